@@ -1,0 +1,1 @@
+"""The presets that ship with vcprep, one JSON file each."""

@@ -1,0 +1,61 @@
+"""From a folder of raw recordings to a voice-conversion training run that fits the machine.
+
+The public API is `__all__`. Each name is loaded on first use, so importing vcprep costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+__all__ = [
+    "VcprepError",
+    "convert",
+    "demo",
+    "doctor",
+    "exclude",
+    "export",
+    "features",
+    "include",
+    "measure_loudness",
+    "report",
+    "run",
+    "slice",
+    "stats",
+    "track_pitch",
+    "train",
+    "tune",
+]
+
+if TYPE_CHECKING:
+    from vcprep.audio.loudness import measure_loudness
+    from vcprep.errors import VcprepError
+    from vcprep.extraction.pitch import track_pitch
+    from vcprep.pipeline.checkup import doctor
+    from vcprep.pipeline.clips import slice
+    from vcprep.pipeline.conversion import convert
+    from vcprep.pipeline.curation import exclude, include, report
+    from vcprep.pipeline.measuring import features, stats
+    from vcprep.pipeline.training import demo, export, run, train, tune
+
+_HOMES = {
+    "audio.loudness": ("measure_loudness",),
+    "errors": ("VcprepError",),
+    "extraction.pitch": ("track_pitch",),
+    "pipeline.checkup": ("doctor",),
+    "pipeline.clips": ("slice",),
+    "pipeline.conversion": ("convert",),
+    "pipeline.curation": ("exclude", "include", "report"),
+    "pipeline.measuring": ("features", "stats"),
+    "pipeline.training": ("demo", "export", "run", "train", "tune"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"vcprep.{module}"), name)
+    raise AttributeError(f"module 'vcprep' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

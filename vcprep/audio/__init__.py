@@ -1,0 +1,1 @@
+"""Decoding, mixing, resampling and loudness: arrays in and out, no knowledge of datasets."""

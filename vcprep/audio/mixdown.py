@@ -1,0 +1,77 @@
+"""Turn several channels into one without losing or cancelling the voice."""
+
+import numpy as np
+
+Weights = tuple[float, ...]
+
+_STRIDE = 37  # powers and correlations need only a sample of the frames
+_WINDOW = 128  # of those: about 0.1 s
+_CENTRE = 2
+
+
+def even_weights(channels: int) -> Weights:
+    return (1 / channels,) * channels
+
+
+def mix(block: np.ndarray, weights: Weights) -> np.ndarray:
+    """(frames, channels), int16 or float32 -> (frames,) float32."""
+    scale = np.float32(1 / 32768 if block.dtype == np.int16 else 1)
+    if weights == (0.5, 0.5) and block.dtype == np.int16 and block.flags.c_contiguous:
+        # Each stereo frame as one 32-bit word: the shifts vectorise, which strided columns do not.
+        words = block.view(np.int32)[:, 0]
+        both = words << 16
+        both >>= 16
+        both += words >> 16
+        mono = both.astype(np.float32)
+        mono *= scale / 2
+        return mono
+    used = [(channel, np.float32(weight) * scale) for channel, weight in enumerate(weights) if weight]
+    mono = block[:, used[0][0]] * used[0][1]
+    for channel, weight in used[1:]:
+        mono += block[:, channel] * weight
+    return mono
+
+
+class ChannelSurvey:
+    """Gathers, over a whole recording, what each channel carries."""
+
+    def __init__(self, channels: int) -> None:
+        self.covariance = np.zeros((channels, channels))
+        self.loudest = np.zeros(channels)
+        self.quietest = np.full(channels, np.inf)
+
+    def add(self, block: np.ndarray) -> None:
+        channels = block.shape[1]
+        if channels == 1 or len(block) < _STRIDE * _WINDOW:
+            return
+        sample = block[::_STRIDE].T.astype(np.float32, order="C")
+        windows = sample[:, : sample.shape[1] // _WINDOW * _WINDOW].reshape(channels, -1, _WINDOW)
+        windows = windows - windows.mean(2, keepdims=True)
+        power = np.einsum("cwn,cwn->cw", windows, windows)
+        flat = windows.reshape(channels, -1)
+        self.covariance += np.einsum("an,bn->ab", flat, flat)
+        self.loudest = np.maximum(self.loudest, power.max(1))
+        # The lower fifth, not the minimum: a codec fades even steady hiss in and out.
+        fifth = power.shape[1] // 5
+        self.quietest = np.minimum(self.quietest, np.partition(power, fifth, axis=1)[:, fifth])
+
+    def merge(self, other: "ChannelSurvey") -> None:
+        self.covariance += other.covariance
+        self.loudest = np.maximum(self.loudest, other.loudest)
+        self.quietest = np.minimum(self.quietest, other.quietest)
+
+    def weights(self) -> Weights:
+        """The mean of the channels that carry something, with any in opposite phase turned round."""
+        power = np.diag(self.covariance)
+        if not power.any():
+            return even_weights(len(power))
+        # A quiet channel may hold a second speaker. Only one that never changes is certainly hiss or nothing.
+        live = (self.loudest > 8 * self.quietest) & (self.loudest > 1e-7 * self.loudest.max())
+        if not live.any():
+            live = power > 1e-2 * power.max()
+        strongest = int(np.argmax(power * live))
+        if len(power) in (6, 8) and live[_CENTRE] and power[_CENTRE] >= power[strongest] / 2:
+            live, strongest = np.arange(len(power)) == _CENTRE, _CENTRE  # surround sound keeps speech there
+        signs = np.where(self.covariance[strongest] < -0.3 * np.sqrt(power * power[strongest]), -1, 1)
+        signs *= signs[np.argmax(live)]
+        return tuple(float(weight) for weight in signs * live / live.sum())

@@ -1,0 +1,41 @@
+"""Clips on disk, and changes of sample rate."""
+
+import wave
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+from vcprep.errors import VcprepError
+from vcprep.files import atomic_write
+
+HEADER_BYTES = 44
+
+
+def resample(mono: np.ndarray, from_hz: int, to_hz: int) -> np.ndarray:
+    return mono if from_hz == to_hz else soxr.resample(mono, from_hz, to_hz, "HQ")
+
+
+def write_pcm16(path: Path, samples: np.ndarray, sample_rate: int) -> None:
+    """Write (frames,) int16. Unlike libsndfile, `wave` reports a full disk as the OSError that it is."""
+    with atomic_write(path) as file, wave.open(file, "wb") as out:
+        out.setparams((1, 2, sample_rate, len(samples), "NONE", ""))
+        out.writeframesraw(samples.data)
+
+
+def to_pcm16(mono: np.ndarray) -> np.ndarray:
+    return np.rint(np.clip(mono * 32768, -32768, 32767)).astype(np.int16)
+
+
+def read_clip(path: Path, sample_rate: int) -> np.ndarray:
+    """One of the dataset's clips as (frames,) float32 at the given rate."""
+    try:
+        with open(path, "rb") as file:
+            samples, stored_hz = soundfile.read(file, dtype="int16")
+    except (soundfile.SoundFileError, FileNotFoundError):
+        raise VcprepError(
+            f"The clip {path} is damaged or gone. Delete it to leave it out, "
+            "or make it again with: vcprep slice RAW OUT --rebuild-missing"
+        ) from None
+    return resample(samples * np.float32(1 / 32768), stored_hz, sample_rate)

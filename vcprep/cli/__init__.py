@@ -1,0 +1,64 @@
+"""The command line: arguments in, text out. Each command calls the public function of the same name."""
+
+import errno
+import io
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+import vcprep
+from vcprep.cli import preparing, reviewing, training
+from vcprep.errors import UsageError, VcprepError
+
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(vcprep.__version__, prog_name="vcprep")
+def cli() -> None:
+    """From a folder of raw recordings to a voice-conversion training run that fits this machine.
+
+    To begin:  vcprep run RAW OUT
+    """
+
+
+for _command in (
+    *(training.run, preparing.slice_, preparing.features, training.tune, training.train, training.convert),
+    *(training.export, reviewing.doctor, reviewing.report, reviewing.exclude, reviewing.include),
+    *(preparing.stats, training.demo),
+):
+    cli.add_command(_command)
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    from vcprep import console
+
+    console.say(message)
+    sys.exit(status)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # redirected on Windows, they would use a code page
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads would spin on the workers' cores
+    try:
+        cli.main(prog_name="vcprep", standalone_mode=False, windows_expand_args=False)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        _fail("Stopped. Finished work is kept: run the same command again to go on.", 130)
+    except VcprepError as error:
+        _fail(f"Error: {error}", 2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC)):
+            _fail("Error: The disk is full. Finished work is kept: free some space, then run the same command again.")
+        _fail(f"Error: {error}. Check that the place exists, may be written to, and is not open in another program.")
+    except ImportError as error:
+        _fail(f"Error: A library cannot be loaded ({error}). `vcprep doctor` checks torch; else install vcprep again.")

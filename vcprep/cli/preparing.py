@@ -1,0 +1,48 @@
+"""The commands that turn recordings into clips and features."""
+
+from typing import Any
+
+import click
+
+from vcprep.cli import shared
+
+
+@click.command("slice")
+@click.argument("raw")
+@click.argument("out")
+@shared.slicing
+@shared.as_json
+def slice_(**options: Any) -> None:
+    """Cut recordings into levelled clips.
+
+    RAW is a folder of recordings, one recording, or a table of them. OUT is the dataset folder to make or update;
+    it keeps its settings until you give others.
+    """
+    shared.call("slice", **options)
+
+
+@click.command()
+@shared.dataset
+@click.option("--only", type=click.Choice(["pitch", "content"]), help="Just one of the two.")
+@shared.pitch
+@shared.encoder
+@shared.device
+@shared.workers
+@shared.as_json
+def features(**options: Any) -> None:
+    """Extract pitch and content features."""
+    shared.call("features", **options)
+
+
+@click.command()
+@click.argument("raw")
+@click.option("-o", "--output", metavar="FILE", help="A .csv, .tsv or .jsonl table.  [default: stats.csv]")
+@shared.pitch
+@shared.workers
+@shared.as_json
+def stats(**options: Any) -> None:
+    """Measure a corpus that is already cut, copying no audio.
+
+    Writes a table of duration, loudness, and pitch mean and spread for each file in RAW.
+    """
+    shared.call("stats", **options)

@@ -1,0 +1,57 @@
+"""Options that several commands take, and how a result is printed."""
+
+import dataclasses
+import json
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+import vcprep
+
+Decorator = Callable[[Any], Any]
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def call(name: str, as_json: bool, **options: Any) -> Any:
+    """Run a public function with the options that were given, so that its own defaults are the only ones."""
+    result = getattr(vcprep, name)(**{key: value for key, value in options.items() if value is not None})
+    if result is not None:  # None in all but the first process under torchrun
+        from vcprep.console import printable
+
+        print(json.dumps(dataclasses.asdict(result), indent=2) if as_json else printable(str(result)))
+    return result
+
+
+POSITIVE = click.IntRange(min=1)
+dataset = click.argument("dataset", required=False)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+jobs = click.option("--jobs", type=POSITIVE, metavar="N", help="Worker processes.  [default: all cores that RAM allows]")
+workers = together(jobs, click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler to run the work on."))
+device = click.option("--device", metavar="NAME", help="cpu, cuda, cuda:1, mps or xpu.  [default: the best one]")
+encoder = click.option("--encoder", metavar="NAME", help="Content encoder: a Hugging Face name or a folder.")
+pitch = click.option("--pitch", type=click.Choice(["swiftf0", "pyin"]), help="Pitch tracker.  [default: swiftf0]")
+machine = click.option("--machine", metavar="FILE", help="The record of another machine, in place of this one.")
+slicing = together(
+    click.option("--max-seconds", type=float, help="The longest clip.  [default: 10]"),
+    click.option("--sample-rate", type=int, help="Of the clips, in Hz.  [default: 44100]"),
+    click.option("--lufs", type=float, help="Target loudness.  [default: -23]"),
+    click.option(
+        "--normalize",
+        type=click.Choice(["clip", "recording", "off"]),
+        help="Level each clip, each recording as a whole, or nothing.  [default: clip]",
+    ),
+    click.option("--speaker", metavar="NAME", help="One name for all recordings.  [default: RAW's subfolders]"),
+    click.option("--strict", is_flag=True, help="Fail if any file cannot be used in full."),
+    click.option("--rebuild-missing", is_flag=True, help="Make deleted clips again."),
+    click.option("--replace", is_flag=True, help="Accept a RAW that lacks the dataset's earlier recordings."),
+    workers,
+)

@@ -1,0 +1,116 @@
+"""The commands that tune, train and use a model."""
+
+from typing import Any
+
+import click
+
+from vcprep.cli import shared
+
+TRAINERS = ("builtin", "so-vits-svc-fork", "rvc", "applio", "ddsp-svc")
+
+_preset = click.option(
+    "--preset", metavar="NAME", help="cpu, laptop, desktop, workstation, colab or a file.  [default: by the hardware]"
+)
+_trainer = shared.together(
+    click.option("--trainer", type=click.Choice(TRAINERS), help="[default: builtin]"),
+    click.option("--trainer-path", metavar="PATH", help="Another trainer's folder or program."),
+    click.option("--trainer-python", metavar="PATH", help="Its Python, if that is not inside its folder."),
+)
+_handing_over = shared.together(
+    shared.encoder,
+    click.option("--allow-encoder-mismatch", is_flag=True, help="Accept an encoder that the trainer does not use."),
+    click.option("--from-scratch", is_flag=True, help="No pretrained weights; for builtin, begin a new model."),
+    click.option("--exclude-flagged", is_flag=True, help="Exclude every clip that the report flags."),
+    click.option("--batch-size", type=shared.POSITIVE, metavar="N", help="In place of the tuned value, this time."),
+    click.option("--num-workers", type=click.IntRange(min=0), metavar="N", help="Likewise."),
+    click.option("--name", help="Other trainers: the model's name.  [default: the speaker's]"),
+    click.option("--model-rate", type=click.Choice(["32k", "40k", "48k"]), help="RVC and Applio.  [default: 40k]"),
+    click.option("--pretrained", nargs=2, metavar="G D", help="Other trainers: starting weights."),
+    click.option("--epochs", type=shared.POSITIVE, metavar="N", help="Other trainers: epochs in all."),
+    click.option("--save-every", type=shared.POSITIVE, metavar="N", help="Other trainers: epochs between saves."),
+)
+_limits = shared.together(
+    click.option("--max-steps", type=shared.POSITIVE, metavar="N", help="Steps in all, earlier runs included."),
+    click.option("--max-minutes", type=click.FloatRange(min=0, min_open=True), metavar="M", help="Of this training."),
+)
+_training = shared.together(
+    _preset,
+    _trainer,
+    shared.device,
+    _limits,
+    click.option("--dry-run", is_flag=True, help="Prepare, and show what would run."),
+    _handing_over,
+    shared.as_json,
+)
+
+
+@click.command()
+@click.argument("raw")
+@click.argument("out")
+@shared.slicing
+@_training
+def run(**options: Any) -> None:
+    """Do it all: slice, extract, report, tune and train."""
+    shared.call("run", **options)
+
+
+@click.command()
+@shared.dataset
+@_preset
+@_trainer
+@shared.machine
+@shared.device
+@click.option("--remeasure", is_flag=True, help="Run the trials again, though they are remembered.")
+@shared.as_json
+def tune(**options: Any) -> None:
+    """Fit batch size, workers and precision to the machine."""
+    shared.call("tune", **options)
+
+
+@click.command()
+@shared.dataset
+@shared.jobs
+@_training
+def train(**options: Any) -> None:
+    """Train a model, or go on training it."""
+    shared.call("train", **options)
+
+
+@click.command()
+@click.argument("model", metavar="DATASET_OR_MODEL")
+@click.argument("source", metavar="INPUT")
+@click.option("-o", "--output", required=True, help="A .wav or .flac file, or a folder.")
+@click.option("--speaker", metavar="NAME", help="Which of the model's voices.")
+@click.option("--transpose", type=float, metavar="SEMITONES", help="In place of automatic pitch matching.")
+@shared.encoder
+@shared.device
+@shared.as_json
+def convert(**options: Any) -> None:
+    """Turn a recording, or a folder of them, into the trained voice."""
+    shared.call("convert", **options)
+
+
+@click.command()
+@click.argument("dataset")
+@click.argument("dest")
+@click.option("--to", required=True, type=click.Choice([*TRAINERS[1:], "audiofolder", "lhotse"]))
+@_preset
+@shared.machine
+@shared.device
+@shared.jobs
+@_handing_over
+@shared.as_json
+def export(**options: Any) -> None:
+    """Write a folder that another trainer or library can use as it is."""
+    shared.call("export", **options)
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", required=False)
+@shared.device
+@shared.encoder
+@_limits
+@shared.as_json
+def demo(**options: Any) -> None:
+    """Run the whole chain on a bundled synthetic recording."""
+    shared.call("demo", **options)

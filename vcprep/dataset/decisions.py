@@ -1,0 +1,70 @@
+"""What the user excluded or included. A decision holds for as long as its clip is cut at the same place."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+from vcprep import console, files
+from vcprep.dataset.folder import Dataset
+from vcprep.dataset.records import Clip, Journal
+from vcprep.errors import VcprepError
+
+DELETED = "deleted by hand"
+
+
+def _journal(dataset: Dataset) -> Journal:
+    return Journal(dataset.root / "decisions.jsonl")
+
+
+def decide(dataset: Dataset, clips: Iterable[Clip], *, kept: bool, why: str) -> None:
+    _journal(dataset).append(
+        {"id": c.id, "source": c.source, "start": c.start, "end": c.end, "kept": kept, "why": why} for c in clips
+    )
+    dataset.changed = True
+
+
+def verdicts(dataset: Dataset) -> dict[str, tuple[bool, str]]:
+    """(kept, why) by clip id, for the clips that the user decided on. The last word counts."""
+    path = _journal(dataset).path
+    latest = {}
+    for number, line in enumerate(files.read_text(path).split("\n") if path.exists() else [], 1):
+        try:
+            row = json.loads(line)
+            latest[row["id"], row["end"]] = bool(row["kept"]), str(row.get("why", ""))
+        except (ValueError, KeyError, TypeError):
+            if line.strip():
+                console.warn(f"Line {number} of {path} is not a decision, and was passed over. Delete that line.")
+    return {c.id: latest[c.id, c.end] for c in (dataset.clips() if latest else []) if (c.id, c.end) in latest}
+
+
+def kept_clips(dataset: Dataset) -> list[Clip]:
+    decided = verdicts(dataset)
+    return [clip for clip in dataset.clips() if decided.get(clip.id, (True,))[0]]
+
+
+def absent_clips(dataset: Dataset, clips: Sequence[Clip]) -> tuple[list[Clip], list[Clip]]:
+    """Those of the clips whose file is (gone, there at the wrong size)."""
+    sizes = {name: entry.stat().st_size for name, entry in files.list_files(dataset.root / "clips", "clips/")}
+    # The listing misses a file whose name the file system spells with another case or other accents.
+    gone = [clip for clip in clips if clip.path not in sizes and not dataset.clip_file(clip).exists()]
+    return gone, [clip for clip in clips if sizes.get(clip.path, clip.bytes) != clip.bytes]
+
+
+def settle_missing(dataset: Dataset, clips: Sequence[Clip] | None = None) -> None:
+    """A few clips deleted by hand are the user's choice. Many are an accident, and the user must say which."""
+    kept = kept_clips(dataset)
+    judged = {clip.id for clip in (kept if clips is None else clips)}
+    gone, damaged = absent_clips(dataset, [clip for clip in kept if clip.id in judged])
+    if damaged or len(gone) > max(3, len(kept) // 5) or 2 * len(gone) > len(kept):
+        example = (damaged or gone)[0].path
+        raise VcprepError(
+            f"{len(gone) + len(damaged)} of {console.count(len(kept), 'clip')} are missing or incomplete, such as "
+            f"{example}. If a copy or upload stopped early, finish it. Otherwise choose:\n"
+            f'  rebuild them from the recordings:  vcprep slice RAW "{dataset.root}" --rebuild-missing\n'
+            f'  accept that they are gone:         vcprep exclude "{dataset.root}" --missing'
+        )
+    if gone:
+        decide(dataset, gone, kept=False, why=DELETED)
+        console.say(
+            f"{console.count(len(gone), 'clip')} deleted by hand, now counted as excluded. "
+            "`vcprep slice RAW OUT --rebuild-missing` brings deleted clips back."
+        )

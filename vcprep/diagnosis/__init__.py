@@ -1,0 +1,1 @@
+"""Machine + folder -> findings: what will be slow, and the fix."""

@@ -1,0 +1,13 @@
+"""Failures that a user can act on. The command line prints them without a traceback."""
+
+
+class VcprepError(Exception):
+    """The work could not be done. The message names the cause and the remedy."""
+
+
+class UsageError(VcprepError):
+    """An option has a value that cannot work."""
+
+
+class UnusableAudioError(VcprepError):
+    """One file cannot be decoded. It is reported, and the other files go on."""

@@ -1,0 +1,1 @@
+"""Pitch and content features of each clip."""

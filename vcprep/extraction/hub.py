@@ -1,0 +1,92 @@
+"""Find a content encoder's files: in a local folder, or on the Hugging Face hub."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from vcprep import console, files
+from vcprep.dataset.names import fingerprint, slug
+from vcprep.errors import VcprepError
+
+DEFAULT_ENCODER = "openai/whisper-base"
+_FAMILIES = ("whisper", "hubert", "wav2vec2", "wavlm")
+_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
+
+
+@dataclass(frozen=True)
+class EncoderSource:
+    name: str  # the hub name, or the folder's absolute path
+    folder: Path
+    family: str
+    layers: tuple[int, ...]  # counted from 1; their outputs are joined
+    width: int
+    normalize: bool  # whether the waveform is standardised first
+    key: str  # names the features: the same weights give the same key, wherever they lie
+
+    @property
+    def dimensions(self) -> int:
+        return self.width * len(self.layers)
+
+
+def find_encoder(name: str, *, last_layer: bool = False, trusted: bool = False) -> EncoderSource:
+    """`last_layer` is for other trainers. `trusted` admits a trainer's own folder whose weights are a torch archive."""
+    local = os.path.isdir(name)
+    folder = Path(name).resolve() if local else _download(name)
+    if not (folder / "config.json").is_file() or not (weights := _weights(folder)):
+        raise VcprepError(f"{name} is not a Transformers model: it needs config.json and model.safetensors.")
+    if weights.suffix == ".bin" and local and not trusted:
+        raise VcprepError(
+            f"{weights} is a pickle, which vcprep does not open. Use a copy of the model that has model.safetensors, "
+            "or give its Hugging Face name."
+        )
+    config = files.read_json(folder / "config.json")
+    if (family := config.get("model_type")) not in _FAMILIES:
+        raise VcprepError(f"{name} is a {family!r} model. Choose one of these families: {', '.join(_FAMILIES)}.")
+    depth = config.get("encoder_layers") or config.get("num_hidden_layers", 12)
+    layers = (depth,) if last_layer else default_layers(family, depth)
+    with open(weights, "rb") as file:
+        file.seek(weights.stat().st_size // 2)
+        identity = f"{weights.stat().st_size}{file.read(2**16).hex()}{layers}"
+    width = config.get("d_model") or config.get("hidden_size", 768)
+    key = f"{slug(family)}{width}-{fingerprint(identity, 8)}"
+    normalize = not last_layer and asks_for_normalizing(folder)  # other trainers mostly ignore the model's wish
+    return EncoderSource(str(folder) if local else name, folder, family, layers, width, normalize, key)
+
+
+def asks_for_normalizing(folder: Path) -> bool:
+    path = folder / "preprocessor_config.json"
+    return path.exists() and bool(files.read_json(path).get("do_normalize"))
+
+
+def default_layers(family: str, depth: int) -> tuple[int, ...]:
+    """Late layers know the words and early ones the sounds. The last of a wav2vec2 model knows only its own task."""
+    shares = (2 / 3, 1) if family in ("whisper", "hubert") else (1 / 2, 3 / 4)
+    return tuple(sorted({max(1, round(share * depth)) for share in shares}))
+
+
+def _weights(folder: Path) -> Path | None:
+    return next((folder / name for name in _WEIGHTS if (folder / name).is_file()), None)
+
+
+def _download(name: str) -> Path:
+    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
+        raise VcprepError(f"The encoder {name} is neither a folder nor a Hugging Face name such as {DEFAULT_ENCODER}.")
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(name, "config.json")
+    if isinstance(cached, str) and _weights(Path(cached).parent):
+        return Path(cached).parent  # so that a machine without a network does not wait for one
+    console.say(f"Downloading the content encoder {name}. This happens once.")
+    try:
+        for weights in ("model*.safetensors*", "pytorch_model.bin"):
+            folder = Path(snapshot_download(name, allow_patterns=["config.json", "preprocessor_config.json", weights]))
+            if _weights(folder):
+                break
+    except Exception as error:
+        raise VcprepError(
+            f"The encoder {name} could not be downloaded ({type(error).__name__}). Check the name and the connection; "
+            "where huggingface.co is blocked, set HF_ENDPOINT to a mirror. Or fetch it on another machine with "
+            f"`hf download {name} --local-dir FOLDER`, and give --encoder FOLDER."
+        ) from None
+    return folder

@@ -1,0 +1,1 @@
+"""What this machine has, as one plain record."""

@@ -1,0 +1,67 @@
+"""The one place where the device and the precision are chosen."""
+
+import re
+from dataclasses import dataclass
+
+from vcprep.errors import UsageError, VcprepError
+from vcprep.machine.builds import is_usable
+from vcprep.machine.record import Gpu, Machine
+
+DEVICE_PATTERN = r"cpu|mps|(cuda|xpu)(:\d+)?"
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str  # as torch spells it
+    gpus: tuple[tuple[int, Gpu], ...]  # the usable cards with torch's index for each, the chosen one first
+    reason: str
+
+    @property
+    def kind(self) -> str:
+        return self.name.split(":")[0]
+
+    @property
+    def gpu(self) -> Gpu | None:
+        return self.gpus[0][1] if self.gpus else None
+
+
+def choose_device(machine: Machine, requested: str | None = None) -> Device:
+    requested = None if requested in (None, "auto") else str(requested).lower()
+    if requested and not re.fullmatch(DEVICE_PATTERN, requested):
+        raise UsageError(f"{requested!r} is not a device. Choose cpu, cuda, cuda:1, mps or xpu.")
+    if requested == "cpu":
+        return Device("cpu", (), "The CPU was asked for.")
+    backend = machine.torch.backend if machine.torch else "cpu"
+    kind = "cuda" if backend == "rocm" else backend
+    usable_vendors = {gpu.vendor for gpu in machine.gpus if is_usable(gpu, machine)}
+    numbered = enumerate(gpu for gpu in machine.gpus if gpu.vendor in usable_vendors)
+    cards = [(index, gpu) for index, gpu in numbered if is_usable(gpu, machine)]
+    if requested:
+        cards = [(index, gpu) for index, gpu in cards if requested in (kind, f"{kind}:{index}")]
+        if not cards:
+            raise VcprepError(
+                f"The device {requested} was asked for (by --device, or in config.json), but torch cannot use it here. "
+                "`vcprep doctor` says why; --device cpu trains without it."
+            )
+    if not cards:
+        why = f"torch cannot use the {machine.gpus[0].name}" if machine.gpus else "No GPU was found"
+        return Device("cpu", (), f"{why}, so the work runs on the CPU.")
+    cards.sort(key=lambda card: -round(card[1].vram_free_gb))
+    index, gpu = cards[0]
+    name = requested if requested and ":" in requested else f"{kind}:{index}" if index else kind
+    return Device(name, tuple(cards), f"The {gpu.name} has {gpu.vram_free_gb:.1f} GB free, and torch can use it.")
+
+
+def choose_precision(device: Device) -> tuple[str, str]:
+    """(precision, reason). Asking torch would not do: it reports emulated bf16 as supported."""
+    if not (gpu := device.gpu):
+        return "fp32", "Half precision is no faster on most CPUs."
+    if gpu.vendor == "nvidia":
+        generation = gpu.generation or (0, 0)
+        if generation >= (8, 0):
+            return "bf16", f"The {gpu.name} computes bf16 natively, and bf16 cannot overflow."
+        if generation < (7, 0) or re.search(r"GTX ?16|MX ?[45]50|\bT(400|5[05]0|600|1[02]00|2000)\b", gpu.name):
+            return "fp32", f"The {gpu.name} has no tensor cores: fp16 is slow on it, or gives NaN."
+    elif re.search(r"Instinct MI[23]|RX [79]\d{3}|Arc|Data Center GPU", gpu.name):
+        return "bf16", f"The {gpu.name} computes bf16 natively, and bf16 cannot overflow."
+    return "fp16", f"The {gpu.name} is fastest in fp16, and has no native bf16 to rely on."

@@ -1,0 +1,50 @@
+"""The loop inside a local worker process."""
+
+import os
+import pickle
+import sys
+import threading
+import time
+import traceback
+
+
+def exit_with_parent(parent_pid: int) -> None:
+    """End this process within a moment of the parent's death, even in the middle of a task."""
+
+    def watch() -> None:
+        if os.name == "nt":  # where a venv's launcher stands between the two, and a parent's id never changes
+            import psutil
+
+            try:
+                psutil.Process(parent_pid).wait()
+            finally:
+                os._exit(1)
+        while os.getppid() == parent_pid:
+            time.sleep(0.1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def serve(parent_pid: int) -> None:
+    exit_with_parent(parent_pid)
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a library prints must not get into the replies
+    while True:
+        try:
+            request = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            return
+        try:
+            reply = pickle.dumps((True, pickle.loads(request)()))
+        except Exception as error:
+            error.add_note(f"In a worker:\n{traceback.format_exc()}")
+            try:
+                pickle.loads(reply := pickle.dumps((False, error)))
+            except Exception:
+                reply = pickle.dumps((False, RuntimeError(traceback.format_exc())))
+        try:
+            replies.write(reply)
+            replies.flush()
+        except OSError:
+            os._exit(1)

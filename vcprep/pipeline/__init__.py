@@ -1,0 +1,5 @@
+"""The public functions, one per command. Each runs the stages that are due."""
+
+import os
+
+StrPath = str | os.PathLike[str]

@@ -1,0 +1,1 @@
+"""Recordings to clips: find the sources, measure their levels, plan the cuts, write the clips."""

@@ -1,0 +1,1 @@
+"""Machine + preset + dataset + the trainer's cost -> config.json."""

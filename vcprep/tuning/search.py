@@ -1,0 +1,83 @@
+"""Improve an estimate by short trials. The trials come through a function, so the choosing stays pure."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from vcprep.errors import VcprepError
+from vcprep.files import GB
+from vcprep.tuning.cost import Budget, Cost, Settings
+from vcprep.tuning.estimate import MOST_WORKERS, Plan, fits
+
+NEAR_BEST = 0.97
+
+
+@dataclass(frozen=True)
+class Trial:
+    settings: Settings
+    items_per_second: float  # 0 if it broke the budget
+    peak_bytes: float = 0  # on the training device, apart from the dataset
+    worker_bytes: float = 0  # the RAM of each loader worker
+
+
+# Gives None when the time for trials is up.
+RunTrial = Callable[[Settings, Budget], Trial | None]
+
+
+def smallest_near_best(trials: Sequence[Trial]) -> Trial:
+    """`trials` run from the smallest setting up. A small one leaves room for other programs, and takes more steps."""
+    best = max(trial.items_per_second for trial in trials)
+    return next(trial for trial in trials if trial.items_per_second >= NEAR_BEST * best)
+
+
+def doublings(low: int, high: int) -> list[int]:
+    values = [low * 2**power for power in range(high.bit_length()) if low * 2**power < high]
+    return [*(value for value in values if value <= 0.8 * high), high]
+
+
+def measure(plan: Plan, cost: Cost, cores: int, run_trial: RunTrial) -> tuple[list[Trial], Trial | None]:
+    """Sweeps one setting at a time, changing `plan`. Returns every trial, and the one of the settings chosen."""
+    sweep: list[Trial] = []
+    chosen: Trial | None = None
+
+    def vary(key: str, values: Iterable[int]) -> None:
+        nonlocal chosen
+        trials: list[Trial] = []
+        for value in values:
+            trial = run_trial(replace(plan.settings, **{key: value}), plan.budget)
+            if trial is None:
+                break
+            sweep.extend([] if trial in sweep else [trial])
+            if not trial.items_per_second:
+                if not trials and key == "batch_size":
+                    raise VcprepError(
+                        f"A trial at batch size {value} outgrew the {(plan.budget.vram_bytes or plan.budget.ram_bytes) / GB:.1f} GB "
+                        "that are to be had. Close other programs, or choose a smaller model (--preset cpu)."
+                    )
+                break
+            trials.append(trial)
+            if len(trials) > 2 and trials.index(smallest_near_best(trials)) < len(trials) - 2:
+                break  # two steps up have brought nothing
+        if trials:
+            chosen = smallest_near_best(trials)
+            tried = ", ".join(str(getattr(trial.settings, key)) for trial in trials)
+            why = f"The smallest of {tried} within {1 - NEAR_BEST:.0%} of the best speed measured."
+            if key == "batch_size" and chosen.settings.batch_size == plan.settings.batch_size:
+                why = f"The fastest of {tried}. {plan.reasons[key]}"
+            plan.choose(key, getattr(chosen.settings, key), why, measured=True)
+
+    def affordable_workers() -> Iterable[int]:
+        yield 0
+        for count in doublings(1, min(MOST_WORKERS, max(1, cores - 1))):
+            seen = max(trial.worker_bytes for trial in sweep) if sweep else 0
+            if fits(plan, replace(cost, worker_bytes=seen or cost.worker_bytes), num_workers=count):
+                yield count
+
+    largest = plan.settings.batch_size
+    vary("batch_size", doublings(max(1, min(4, largest // 4)), largest))
+    if plan.settings.device == "cpu" and cores > 1:
+        vary("threads", doublings(max(1, min(4, cores // 4)), cores))
+    if not plan.settings.data_on_device:
+        vary("num_workers", affordable_workers())
+        if plan.settings.num_workers:
+            vary("prefetch", [depth for depth in (2, 4) if fits(plan, cost, prefetch=depth)])
+    return sweep, chosen

@@ -25,13 +25,14 @@ def printable(text: str) -> str:
     return "".join(c if c == "\n" or c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def progress(what: str, total: float, initial: float = 0) -> Any:
+def progress(what: str, total: float, initial: float = 0, *, hidden: bool = False) -> Any:
     """A bar with the time left. Into a log file it writes a line every 20 s, and nothing for quick work."""
     live = sys.stderr.isatty()
     return tqdm(
         desc=what,
         total=total,
         initial=initial,
+        disable=hidden,
         file=sys.stderr,
         bar_format=_BAR,
         dynamic_ncols=live,

@@ -1,6 +1,8 @@
 """Clips on disk, and changes of sample rate."""
 
+import struct
 import wave
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,7 @@ import soundfile
 import soxr
 
 from vcprep.errors import VcprepError
-from vcprep.files import atomic_write
+from vcprep.files import atomic_write, write_bytes
 
 HEADER_BYTES = 44
 
@@ -22,6 +24,20 @@ def write_pcm16(path: Path, samples: np.ndarray, sample_rate: int) -> None:
     with atomic_write(path) as file, wave.open(file, "wb") as out:
         out.setparams((1, 2, sample_rate, len(samples), "NONE", ""))
         out.writeframesraw(samples.data)
+
+
+def write_float32(path: Path, mono: np.ndarray, sample_rate: int) -> None:
+    """A bare float WAV. libsndfile would add a chunk that other trainers' readers warn about, once per file."""
+    data = mono.astype("<f4").tobytes()
+    layout = struct.pack("<HHIIHH", 3, 1, sample_rate, 4 * sample_rate, 4, 32)
+    header = struct.pack("<4sI4s4sI16s4sI", b"RIFF", 36 + len(data), b"WAVE", b"fmt ", 16, layout, b"data", len(data))
+    write_bytes(path, header + data)
+
+
+def is_pcm16(path: Path) -> bool:
+    with suppress(soundfile.SoundFileError), open(path, "rb") as file:
+        return soundfile.info(file).subtype == "PCM_16"
+    return False
 
 
 def to_pcm16(mono: np.ndarray) -> np.ndarray:

@@ -21,9 +21,9 @@ def together(*decorators: Decorator) -> Decorator:
     return apply
 
 
-def call(name: str, as_json: bool, **options: Any) -> Any:
+def call(function: str, /, as_json: bool, **options: Any) -> Any:
     """Run a public function with the options that were given, so that its own defaults are the only ones."""
-    result = getattr(vcprep, name)(**{key: value for key, value in options.items() if value is not None})
+    result = getattr(vcprep, function)(**{key: value for key, value in options.items() if value is not None})
     if result is not None:  # None in all but the first process under torchrun
         from vcprep.console import printable
 

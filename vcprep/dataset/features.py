@@ -16,6 +16,15 @@ from vcprep.errors import VcprepError
 _OWN_FILE = re.compile(r"[0-9a-f]{2}/([0-9a-f]{20})\.\w+")
 
 
+def save_array(path: Path, array: np.ndarray) -> int:
+    """Write a .npy file, and give its size. `np.save` would hide the error number of a full disk."""
+    array = np.ascontiguousarray(array)
+    with files.atomic_write(path) as file:
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+        file.write(array.tobytes())
+        return file.tell()
+
+
 @dataclass(frozen=True)
 class FeatureSet:
     """One folder under `features/`. Its name holds the method and its version, so two methods never mix."""
@@ -32,10 +41,7 @@ class FeatureSet:
 
     def save(self, digest: str, array: np.ndarray, **measurements: Any) -> dict[str, Any]:
         """Store a clip's array. Returns the row that the main process adds to the journal."""
-        with files.atomic_write(self.path(digest)) as file:
-            np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array := np.ascontiguousarray(array)))
-            file.write(array.tobytes())  # `np.save` would hide a full disk's error number
-            return {"digest": digest, "bytes": file.tell(), **measurements}
+        return {"digest": digest, "bytes": save_array(self.path(digest), array), **measurements}
 
     def load(self, digest: str, *, lazily: bool = False) -> np.ndarray:
         try:

@@ -61,7 +61,7 @@ def asks_for_normalizing(folder: Path) -> bool:
 
 def default_layers(family: str, depth: int) -> tuple[int, ...]:
     """Late layers know the words and early ones the sounds. The last of a wav2vec2 model knows only its own task."""
-    shares = (2 / 3, 1) if family in ("whisper", "hubert") else (1 / 2, 3 / 4)
+    shares = {"whisper": (2 / 3, 5 / 6), "hubert": (2 / 3, 1)}.get(family, (1 / 2, 3 / 4))
     return tuple(sorted({max(1, round(share * depth)) for share in shares}))
 
 

@@ -59,9 +59,11 @@ def _track(tracker: str, root: Path, store: FeatureSet, clips: Sequence[Clip]) -
 
 def dataset_encoder(dataset: Dataset, name: str | None) -> EncoderSource:
     """The encoder asked for now, else the one asked for last, else the default."""
-    source = find_encoder(name or remembered(dataset.root).get("encoder", DEFAULT_ENCODER))
+    return find_encoder(name or remembered(dataset.root).get("encoder", DEFAULT_ENCODER))
+
+
+def remember_encoder(dataset: Dataset, source: EncoderSource) -> None:
     remember(dataset.root, encoder=source.name, encoder_dimensions=source.dimensions)
-    return source
 
 
 def content_set(dataset: Dataset, source: EncoderSource) -> FeatureSet:
@@ -71,15 +73,16 @@ def content_set(dataset: Dataset, source: EncoderSource) -> FeatureSet:
 def ensure_content(
     dataset: Dataset, clips: Sequence[Clip], workers: Workers, source: EncoderSource, pick_device: PickDevice
 ) -> int:
+    remember_encoder(dataset, source)
     store = content_set(dataset, source)
     if todo := store.missing(clips):
         with encoder_workers(dataset, workers, pick_device(), sum(c.duration for c in todo)) as (executor, device):
-            work = partial(_encode_clips, source, device)
+            work = partial(encode_clips, source, device)
             extract(dataset, executor, store, todo, work, label="Content", bytes_per_second=100 * source.dimensions)
     return len(todo)
 
 
-def _encode_clips(source: EncoderSource, device: str, root: Path, store: FeatureSet, clips: Sequence[Clip]) -> Rows:
+def encode_clips(source: EncoderSource, device: str, root: Path, store: FeatureSet, clips: Sequence[Clip]) -> Rows:
     encoded = encode(source, device, [read_clip(root / clip.path, pitch.RATE_HZ) for clip in clips])
     return [store.save(clip.digest, features) for clip, features in zip(clips, encoded, strict=True)]
 

@@ -80,4 +80,7 @@ def measure(plan: Plan, cost: Cost, cores: int, run_trial: RunTrial) -> tuple[li
         vary("num_workers", affordable_workers())
         if plan.settings.num_workers:
             vary("prefetch", [depth for depth in (2, 4) if fits(plan, cost, prefetch=depth)])
+    if chosen:  # a process never gives memory back, so only the rising sweep of batch sizes shows true peaks
+        first = next(trial for trial in sweep if trial.settings.batch_size == plan.settings.batch_size)
+        chosen = replace(chosen, peak_bytes=first.peak_bytes)
     return sweep, chosen

@@ -1,0 +1,170 @@
+"""`convert`."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import soundfile
+
+from vcprep import console, files
+from vcprep.audio import wav
+from vcprep.audio.probe import probe
+from vcprep.dataset.folder import is_dataset
+from vcprep.errors import UnusableAudioError, UsageError, VcprepError
+from vcprep.extraction.hub import find_encoder
+from vcprep.machine.limits import usable_cores
+from vcprep.parallel.executor import Workers
+from vcprep.pipeline import StrPath
+from vcprep.pipeline.measuring import device_picker
+from vcprep.slicing.scan import scan_here
+from vcprep.slicing.sources import Source, list_sources
+from vcprep.voice.analysis import RATE_HZ
+from vcprep.voice.archive import read_archive
+
+if TYPE_CHECKING:
+    from vcprep.voice.conversion import Converter
+
+_SUFFIXES = (".wav", ".flac")
+_LISTED = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvertResult:
+    speaker: str
+    files: list[dict[str, Any]]  # source, output, seconds, semitones, sung
+    problems: list[dict[str, str]]  # source, reason
+
+    def __str__(self) -> str:
+        lines = [
+            f"{row['output']}  ({console.span(row['seconds'])}, pitch {row['semitones']:+.1f} semitones"
+            f"{': singing, so whole octaves' if row['sung'] else ''})"
+            for row in self.files[:_LISTED]
+        ]
+        lines += [f"{row['source']}: {row['reason']}" for row in self.problems]
+        return "\n".join([*lines, f"{console.count(len(self.files), 'file')} converted to {self.speaker}."])
+
+
+def convert(
+    model: StrPath,
+    source: StrPath,
+    output: StrPath,
+    *,
+    speaker: str | None = None,
+    transpose: float | None = None,
+    encoder: StrPath | None = None,
+    device: str | None = None,
+) -> ConvertResult:
+    """Turn the file or folder `source` into the voice of `model`, a dataset or a model file."""
+    if transpose is not None and not (math.isfinite(transpose) and abs(transpose) <= 48):
+        raise UsageError(f"--transpose is in semitones, from -48 to 48, and cannot be {transpose}.")
+    path = _model_file(Path(model))
+    about = read_archive(path, "model", header_only=True)[1]
+    number = _speaker_number(about["speakers"], speaker)
+    targets = _pair_with_outputs(Path(source), Path(output))
+    found = find_encoder(str(encoder or about["encoder"]))
+    if found.key != about["encoder_key"]:
+        raise VcprepError(f"This model was trained on {about['encoder']}, and {found.name} has other weights. Name the same with --encoder.")
+    chosen = device_picker(device, Workers())()
+    assert chosen
+
+    import torch
+
+    from vcprep.extraction.encoder import load_encoder
+    from vcprep.voice.conversion import Converter
+    from vcprep.voice.model import Voice
+
+    torch.set_num_threads(min(usable_cores(), 8))
+    converter = Converter(Voice.load(path, torch.device(chosen.name)), number, load_encoder(found, chosen.name))
+    result = ConvertResult(speaker=about["speakers"][number], files=[], problems=[])
+    with console.progress("Converting", len(targets) + 1e-6) as bar:
+        for recording, target in targets:
+            try:
+                _convert_file(converter, recording, target, transpose, result, bar)
+            except UnusableAudioError as error:
+                result.problems.append({"source": recording.name, "reason": str(error)})
+    if not result.files:
+        raise VcprepError(f"Nothing could be converted.\n{result}")
+    return result
+
+
+def _model_file(given: Path) -> Path:
+    candidates = (given, given / "runs/builtin/model.safetensors", given / "model.safetensors")
+    if path := next((path for path in candidates if path.is_file()), None):
+        return path
+    if is_dataset(given):
+        raise VcprepError(f'{given} has no built-in model yet. Train one with: vcprep train "{given}"')
+    raise VcprepError(f"{given} is neither a vcprep dataset nor a model file. Check the path.")
+
+
+def _speaker_number(speakers: list[str], name: str | None) -> int:
+    if name in speakers or (name is None and len(speakers) == 1):
+        return speakers.index(name) if name else 0
+    what = "This model has several voices" if name is None else f"This model has no voice called {name!r}"
+    raise UsageError(f"{what}. Choose with --speaker: {', '.join(speakers)}.")
+
+
+def _pair_with_outputs(source: Path, output: Path) -> list[tuple[Source, Path]]:
+    if source.is_file() and source.suffix.lower() in (".csv", ".tsv", ".jsonl"):
+        raise UsageError(f"{source} is a table. Give a recording, or a folder of them.")
+    recordings = list_sources(source).sources
+    if source.is_dir():
+        if output.resolve().is_relative_to(source.resolve()) or output.is_file():
+            raise VcprepError(f"The output for a folder must be a folder outside it, and {output} is not. Choose another.")
+    elif output.suffix and not output.is_dir():
+        if output.suffix.lower() not in _SUFFIXES:
+            raise UsageError(f"vcprep writes .wav and .flac, not {output.suffix}. Change the name after -o.")
+        return _not_overwriting([(recordings[0], output)])
+    # a.wav and a.mp3 must not both become a.wav, nor a.wav and A.wav where case is ignored.
+    taken: Counter[str] = Counter()
+    pairs = []
+    for recording in recordings:
+        stem = name = str(Path(recording.name).with_suffix(""))
+        while taken[name.casefold()]:
+            taken[stem.casefold()] += 1
+            name = f"{stem} ({taken[stem.casefold()]})"
+        taken[name.casefold()] += 1
+        pairs.append((recording, output / f"{name}.wav"))
+    return _not_overwriting(pairs)
+
+
+def _not_overwriting(pairs: list[tuple[Source, Path]]) -> list[tuple[Source, Path]]:
+    inputs = {Path(recording.path).resolve() for recording, _ in pairs}
+    if clash := next((target for _, target in pairs if target.resolve() in inputs), None):
+        raise VcprepError(f"The output would overwrite the recording {clash}. Choose another name after -o.")
+    return pairs
+
+
+def _convert_file(converter: "Converter", recording: Source, target: Path, transpose: float | None, result: ConvertResult, bar: Any) -> None:
+    from vcprep.voice.conversion import survey
+
+    if recording.problem:
+        raise UnusableAudioError(recording.problem)
+    with TemporaryDirectory(prefix="vcprep-") as scratch:
+        scanned = scan_here(probe(Path(recording.path)), Path(scratch))
+        if (seconds := scanned.frames / scanned.mono.info.sample_rate) < 0.05:
+            raise UnusableAudioError(f"too short: {seconds:.2f} s")
+        surveyed = survey(scanned)
+        pitch_map = converter.pitch_map(surveyed, transpose)
+
+        def blocks() -> Iterable[np.ndarray]:
+            for block in converter.convert(scanned, surveyed, pitch_map):
+                yield wav.to_pcm16(block)
+                bar.update(len(block) / RATE_HZ / (seconds + 0.01))
+
+        files.require_space(target.parent, 2 * RATE_HZ * seconds, f"Converting {recording.name}")
+        kind = "FLAC" if target.suffix.lower() == ".flac" else "WAV" if seconds < 12 * 3600 else "RF64"
+        with files.atomic_write(target) as file, soundfile.SoundFile(file.fileno(), "w", RATE_HZ, 1, "PCM_16", format=kind, closefd=False) as out:
+            try:
+                for block in blocks():
+                    out.write(block)
+            except soundfile.SoundFileError:
+                raise VcprepError(f"{target} could not be written. Check that its disk has room.") from None
+    row = {"source": recording.name, "output": str(target), "seconds": round(seconds, 2)}
+    result.files.append(row | {"semitones": round(pitch_map.semitones, 2), "sung": pitch_map.sung})
+    if scanned.shortfall:
+        result.problems.append({"source": recording.name, "reason": f"{scanned.shortfall}; that much was converted"})

@@ -1,0 +1,135 @@
+"""Run another trainer as a child process: no shell, a full log, a progress bar, and a clean stop."""
+
+import os
+import queue
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from vcprep import console
+from vcprep.errors import VcprepError
+from vcprep.machine.signals import interruptible
+from vcprep.trainers.install import shown
+
+_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_OUT_OF_MEMORY = re.compile(r"out of memory|OutOfMemoryError|can't allocate memory|STATUS_ALLOC_FAILED|MemoryError", re.I)
+_GRACE_S = 15
+
+
+@dataclass
+class Outcome:
+    step: int
+    status: int = 0
+    out_of_memory: bool = False
+    interrupted: bool = False
+    stopped_by_us: bool = False
+    last_lines: deque[str] = field(default_factory=lambda: deque(maxlen=12))
+
+
+def launch(
+    command: Sequence[str],
+    folder: Path,
+    log: Path,
+    *,
+    environment: Mapping[str, str] | None = None,
+    steps: tuple[int, int] = (0, 1),
+    parse_step: Callable[[str], int | None] = lambda line: None,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> Outcome:
+    """`steps` is (done before, in all). `should_stop` is asked a few times a second."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    outcome = Outcome(step=steps[0])
+    lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+    with open(log, "a", encoding="utf-8", errors="replace", buffering=1) as file, interruptible() as stop:
+        file.write(f"\n$ {shown(command)}\n")
+        process = _start(command, folder, environment or {})
+        threading.Thread(target=_read_lines, args=(process, lines), daemon=True).start()
+        family: set[psutil.Process] = set()
+        checked_at, kill_at = 0.0, float("inf")
+        try:
+            with console.progress("Training", steps[1], steps[0]) as bar:
+                while True:
+                    if (now := time.monotonic()) > checked_at + 0.25:
+                        checked_at = now
+                        with suppress(psutil.Error):  # noted while they can be found: orphans have no parent to ask
+                            family.update(psutil.Process(process.pid).children(recursive=True))
+                        if stop.is_set() and not outcome.interrupted:
+                            outcome.interrupted, kill_at = True, now + _GRACE_S
+                            _interrupt(process)
+                        if process.poll() is not None:  # loader workers that outlive it keep the pipe open
+                            kill_at = min(kill_at, now + 1)
+                        outcome.stopped_by_us = process.poll() is None and should_stop()
+                        if outcome.stopped_by_us or now > kill_at:
+                            break
+                    try:
+                        line = lines.get(timeout=0.25)
+                    except queue.Empty:
+                        continue
+                    if line is None:
+                        with suppress(subprocess.TimeoutExpired):
+                            process.wait(_GRACE_S)
+                        break
+                    step = parse_step(line)
+                    if step is not None and step == outcome.step and "━" in line:
+                        continue  # a bar redrawn ten times a second
+                    file.write(line + "\n")
+                    outcome.last_lines.append(line)
+                    if _OUT_OF_MEMORY.search(line):
+                        outcome.out_of_memory = True
+                    if step is not None and step > outcome.step:
+                        bar.update(min(step, steps[1]) - bar.n)
+                        outcome.step = step
+        finally:
+            process.kill()
+            for member in family:
+                with suppress(psutil.Error):
+                    member.kill()
+            outcome.status = process.wait()
+    return outcome
+
+
+def _start(command: Sequence[str], folder: Path, environment: Mapping[str, str]) -> subprocess.Popen[str]:
+    inherited = {key: value for key, value in os.environ.items() if key not in ("PYTHONHOME", "VIRTUAL_ENV")}
+    try:
+        return subprocess.Popen(
+            command,
+            cwd=folder,
+            env={**inherited, "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8", **environment},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            # In a group of its own it hears Ctrl-C once, from us, however the signal reached vcprep.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+    except OSError as error:
+        raise VcprepError(f"{command[0]} cannot be started ({error.strerror}). Check --trainer-path.") from None
+
+
+def _read_lines(process: subprocess.Popen[str], lines: queue.SimpleQueue[str | None]) -> None:
+    assert process.stdout
+    with process.stdout:
+        for line in process.stdout:
+            if line := _ESCAPES.sub("", line).rstrip():
+                lines.put(line)
+    lines.put(None)
+
+
+def _interrupt(process: subprocess.Popen[str]) -> None:
+    with suppress(OSError):
+        if sys.platform == "win32":
+            process.send_signal(signal.CTRL_BREAK_EVENT)
+        else:
+            os.killpg(process.pid, signal.SIGINT)

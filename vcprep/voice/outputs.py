@@ -1,0 +1,70 @@
+"""What a run leaves for people: the model, samples to listen to, and curves for TensorBoard."""
+
+import copy
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event
+from tensorboardX.summary import scalar
+
+from vcprep.audio import wav
+from vcprep.extraction import pitch
+from vcprep.voice import analysis
+from vcprep.voice.batches import whole_clip
+from vcprep.voice.job import Job
+from vcprep.voice.model import Speaker, Voice, tensors_under
+from vcprep.voice.network import Network
+from vcprep.voice.preparation import disguise
+from vcprep.voice.synthesis import synthesise
+
+_KEPT_SAMPLES = 20
+
+
+def publish(job: Job, like: Network, weights: dict[str, np.ndarray], step: int) -> list[Path]:
+    """Write the model with these weights, and a held-out clip converted by it. Returns (before, after)."""
+    network = copy.deepcopy(like)
+    network.load_state_dict(tensors_under(weights, "best"))
+    voice = Voice(network, Voice.gather_banks(network, job.training), job.state.speakers, job.encoder, job.state.encoder_key, step)
+    voice.save(job.run / "model.safetensors")
+
+    # The held-out clip in a stranger's voice, turned back into the target's: a real conversion, with no encoder to load.
+    corpus, folder = job.held_out, job.run / "samples"
+    clip = int(np.argmax(corpus.lengths + corpus.lengths.max() * (corpus.copies > 1)))
+    number, digest = min(1, corpus.copies[clip] - 1), corpus.digests[clip].decode()
+    content, frames, speaker = whole_clip(corpus, clip, number)
+    spoken = Speaker(voice, int(speaker)).respeak(content[0], frames[0]).cpu().numpy()
+    stored = corpus.stores.frames.load(digest)
+    paths = [folder / "before.wav", folder / f"step-{step}.wav"]
+    heard = disguise(stored, digest, number) if number else synthesise(stored, pitch.RATE_HZ)
+    wav.write_pcm16(paths[0], wav.to_pcm16(heard), pitch.RATE_HZ)
+    wav.write_pcm16(paths[1], wav.to_pcm16(synthesise(spoken, analysis.RATE_HZ)), analysis.RATE_HZ)
+    ours = [path for path in folder.glob("step-*.wav") if path.stem[5:].isdecimal()]
+    for old in sorted(ours, key=lambda path: path.stat().st_mtime)[1:-_KEPT_SAMPLES]:
+        old.unlink()
+    return paths
+
+
+class Curves:
+    """Written in this thread: `SummaryWriter`'s own would die on a full disk, and leave training blocked on its queue."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._writer: Any = None  # opened by the first value, so that a process with nothing to say writes no file
+
+    def add(self, step: int, **values: float) -> None:
+        with suppress(OSError):
+            if self._writer is None:
+                self._folder.mkdir(parents=True, exist_ok=True)
+                self._writer = EventsWriter(str(self._folder / "events"), f".{time.time_ns()}")
+            for name, value in values.items():
+                self._writer.write_event(Event(wall_time=time.time(), step=step, summary=scalar(name.replace("_", "/"), value)))
+            self._writer.flush()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            if self._writer:
+                self._writer.close()

@@ -1,0 +1,51 @@
+"""Everything about a run, apart from tensors, that a checkpoint must hold for it to go on exactly."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Schedule:
+    peak_rate: float = 3e-3
+    warm_up_steps: int = 30
+    decay_from_step: int = 300  # then as the inverse square root
+    averaging: float = 8.0  # the weights are averaged over about 1 / this of the run so far
+    patience_steps: int = 1500  # or half the run so far, if that is more
+
+
+@dataclass
+class State:
+    model_size: str
+    speakers: list[str]
+    encoder_key: str
+    held_out: list[str]  # digests
+    effective_batch: int  # items per step, over all processes
+    micro_batch: int  # items on the device at once
+    precision: str
+    configured: list[Any]  # the batch size and precision that the two above were derived from
+    schedule: Schedule = field(default_factory=Schedule)
+    step: int = 0
+    loss_scale: float = 1024.0
+    bad_steps: int = 0  # in a row
+    skipped_steps: int = 0
+    best_step: int = 0
+    best_loss: float | None = None
+    data_key: str = ""
+    data_since_step: int = 0
+    history: list[dict[str, float]] = field(default_factory=list)
+    events: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def learning_rate(self) -> float:
+        plan = self.schedule
+        return plan.peak_rate * min(1.0, self.step / plan.warm_up_steps, (plan.decay_from_step / self.step) ** 0.5)
+
+    @property
+    def validation_is_due(self) -> bool:
+        """By step and not by time, so that which weights count as best does not depend on the machine's speed."""
+        return self.step % (100 if self.step < 2000 else 250 if self.step < 10_000 else 1000) == 0
+
+    @property
+    def has_stopped_improving(self) -> bool:
+        waited = self.step - max(self.best_step, self.data_since_step)
+        return self.validation_is_due and waited >= max(self.schedule.patience_steps, self.step // 2)

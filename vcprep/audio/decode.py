@@ -172,7 +172,7 @@ def _frame_samples(frame: Any) -> np.ndarray:
 
 
 def _finite(block: np.ndarray) -> np.ndarray:
-    if -_LARGEST_SAMPLE <= block.min() and block.max() <= _LARGEST_SAMPLE:  # false for NaN too
+    if block.min() >= -_LARGEST_SAMPLE and block.max() <= _LARGEST_SAMPLE:  # false for NaN too
         return block
     return np.where(np.abs(block) <= _LARGEST_SAMPLE, block, np.float32(0))
 

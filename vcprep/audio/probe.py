@@ -120,9 +120,7 @@ def open_container(file: BinaryIO, *, ignore_length: bool = False, mp3_from_byte
     if ignore_length:
         options["ignore_length"] = "1"
     source: Any = _Nameless(file, mp3_from_byte)
-    return av.open(
-        source, "r", "mp3" if mp3_from_byte else None, container_options=options, metadata_errors="replace"
-    )
+    return av.open(source, "r", "mp3" if mp3_from_byte else None, container_options=options, metadata_errors="replace")
 
 
 def probe_stream(path: Path, *, ignore_length: bool = False) -> AudioInfo:

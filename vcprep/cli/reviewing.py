@@ -1,5 +1,6 @@
 """The commands that look at a machine or a dataset, and choose clips."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,6 +12,13 @@ _selection = shared.together(
     click.option("--flag", "flags", multiple=True, metavar="NAME", help="Every clip with this flag. May be repeated."),
     shared.as_json,
 )
+
+
+def _dataset_first(options: dict[str, Any]) -> dict[str, Any]:
+    from vcprep.dataset.folder import is_dataset
+
+    items = options["items"]
+    return options | {"dataset": items[0], "items": items[1:]} if items and is_dataset(Path(items[0])) else options
 
 
 @click.command()
@@ -40,7 +48,7 @@ def report(**options: Any) -> None:
 @click.option("--missing", is_flag=True, help="Every clip whose file is gone or incomplete.")
 def exclude(**options: Any) -> None:
     """Leave clips out of training and exports. Nothing is deleted."""
-    shared.call("exclude", **options)
+    shared.call("exclude", **_dataset_first(options))
 
 
 @click.command()
@@ -48,4 +56,4 @@ def exclude(**options: Any) -> None:
 @click.option("--all", "everything", is_flag=True, help="Every excluded clip.")
 def include(**options: Any) -> None:
     """Take excluded clips back."""
-    shared.call("include", **options)
+    shared.call("include", **_dataset_first(options))

@@ -34,7 +34,9 @@ def call(function: str, /, as_json: bool, **options: Any) -> Any:
 POSITIVE = click.IntRange(min=1)
 dataset = click.argument("dataset", required=False)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-jobs = click.option("--jobs", type=POSITIVE, metavar="N", help="Worker processes.  [default: all cores that RAM allows]")
+jobs = click.option(
+    "--jobs", type=POSITIVE, metavar="N", help="Worker processes.  [default: all cores that RAM allows]"
+)
 workers = together(jobs, click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler to run the work on."))
 device = click.option("--device", metavar="NAME", help="cpu, cuda, cuda:1, mps or xpu.  [default: the best one]")
 encoder = click.option("--encoder", metavar="NAME", help="Content encoder: a Hugging Face name or a folder.")

@@ -23,7 +23,7 @@ def is_dataset(folder: Path) -> bool:
     try:
         return "vcprep_format" in files.read_json(folder / MARKER)
     except VcprepError:
-        return (folder / MARKER).is_file() and (folder / "records").is_dir()  # ours, but damaged: `open` says how
+        return os.path.isfile(folder / MARKER) and (folder / "records").is_dir()  # ours, but damaged: `open` says how
 
 
 def find_dataset(given: str | os.PathLike[str] | None) -> Path:

@@ -60,7 +60,12 @@ def _unusable(machine: Machine, torch: Torch, gpu: Gpu) -> Finding:
     if "out of memory" in (torch.gpu_error or ""):
         return Finding("gpu-unsupported", "error", f"The {gpu.name} has no memory left.", "Close what is using it.")
     message = f"torch {torch.version} cannot start the {gpu.name}: {torch.gpu_error or 'it does not see the card'}"
-    return Finding("gpu-unsupported", "error", message, f"{fix}\nIf that build is installed already, update the driver and restart.")
+    return Finding(
+        "gpu-unsupported",
+        "error",
+        message,
+        f"{fix}\nIf that build is installed already, update the driver and restart.",
+    )
 
 
 def _memory(machine: Machine) -> Iterator[Finding]:
@@ -97,7 +102,9 @@ def _memory(machine: Machine) -> Iterator[Finding]:
 
 def spill_effect(machine: Machine) -> str:
     if machine.os == "windows":
-        return "What does not fit, Windows moves to ordinary RAM without a word, and training runs several times slower."
+        return (
+            "What does not fit, Windows moves to ordinary RAM without a word, and training runs several times slower."
+        )
     return "Training stops with an out-of-memory error when the rest is used up."
 
 

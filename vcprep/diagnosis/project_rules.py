@@ -59,15 +59,21 @@ def _clips(project: Project) -> Iterator[Finding]:
         [s for s in project.clip_seconds if project.cropped_over_s < s <= longest],
         f"over {project.cropped_over_s:g} s: each is loaded whole at every step, and only a part of it is trained on",
     )
-    yield from finding("short-clips", [s for s in project.clip_seconds if 0 < s < shortest], f"under {shortest:.2f} s, {drops}")
+    yield from finding(
+        "short-clips", [s for s in project.clip_seconds if 0 < s < shortest], f"under {shortest:.2f} s, {drops}"
+    )
 
 
 def _batch(project: Project, settings: Settings, machine: Machine, free: Budget) -> Iterator[Finding]:
     cost, batch = project.cost, settings.batch_size
-    needs, allowed = (cost.ram_bytes, free.ram_bytes) if settings.device == "cpu" else (cost.vram_bytes, free.vram_bytes)
+    needs, allowed = (
+        (cost.ram_bytes, free.ram_bytes) if settings.device == "cpu" else (cost.vram_bytes, free.vram_bytes)
+    )
     alone = replace(settings, num_workers=0)
     if needs(alone) > allowed:
-        fitting = max((b for b in range(1, min(batch, 1024)) if needs(replace(alone, batch_size=b)) <= 0.9 * allowed), default=1)
+        fitting = max(
+            (b for b in range(1, min(batch, 1024)) if needs(replace(alone, batch_size=b)) <= 0.9 * allowed), default=1
+        )
         on_cpu = settings.device == "cpu"
         yield Finding(
             "swapping" if on_cpu else "vram-spill",
@@ -105,7 +111,9 @@ def _workers(project: Project, settings: Settings, machine: Machine, free: Budge
         )
         yield Finding("too-many-workers", "warning", message, fix)
     elif workers > min(machine.cpus, MOST_WORKERS + 8):
-        message = f"{workers} loader workers on {machine.cpus} cores get in each other's way, and load slower than fewer."
+        message = (
+            f"{workers} loader workers on {machine.cpus} cores get in each other's way, and load slower than fewer."
+        )
         yield Finding("too-many-workers", "warning", message, fix)
     if settings.device != "cpu" and workers <= 1 and sensible >= 4 and not settings.data_on_device:
         message = f"One core loads the data while {machine.cpus - 1} stay idle, so the GPU waits."

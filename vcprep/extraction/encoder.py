@@ -37,9 +37,13 @@ class Encoder:
                 source.folder, dtype=torch.float32, weights_only=True, output_loading_info=True
             )
         except Exception as error:
-            raise VcprepError(f"The encoder in {source.folder} cannot be loaded ({error}). Download it again.") from None
+            raise VcprepError(
+                f"The encoder in {source.folder} cannot be loaded ({error}). Download it again."
+            ) from None
         if missing := [key for key in report["missing_keys"] if "encoder." in key]:
-            raise VcprepError(f"The encoder in {source.folder} lacks weights such as {min(missing)}. Download it again.")
+            raise VcprepError(
+                f"The encoder in {source.folder} lacks weights such as {min(missing)}. Download it again."
+            )
         self._model: Any = (model.encoder if source.family == "whisper" else model).eval().to(self.device)
         if source.family == "whisper":
             filters = transformers.WhisperFeatureExtractor(feature_size=model.config.num_mel_bins).mel_filters

@@ -55,7 +55,9 @@ def light_workers(dataset: Dataset, workers: Workers) -> Iterator[Executor]:
 
 
 @contextmanager
-def encoder_workers(dataset: Dataset, workers: Workers, device: Device | None, seconds: float) -> Iterator[tuple[Executor, str]]:
+def encoder_workers(
+    dataset: Dataset, workers: Workers, device: Device | None, seconds: float
+) -> Iterator[tuple[Executor, str]]:
     """Workers that each hold an encoder, and the device that they should ask for: one for each card, or each core."""
     if device and device.gpu:
         cards = device.gpus[: workers.jobs]
@@ -66,6 +68,8 @@ def encoder_workers(dataset: Dataset, workers: Workers, device: Device | None, s
             executor.close()
         return
     if workers.jobs is None and not workers.cluster:
-        workers = Workers(min(usable_cores(), 1 + int(seconds // 100)))  # loading a model takes as long as 100 s of audio
+        workers = Workers(
+            min(usable_cores(), 1 + int(seconds // 100))
+        )  # loading a model takes as long as 100 s of audio
     with workers.start(worker_bytes=_ENCODER_WORKER_BYTES, shared=[dataset.root / MARKER]) as started:
         yield started, device.name if device else "auto"

@@ -16,7 +16,9 @@ from vcprep.trainers.install import python_in
 from vcprep.tuning.config import read_config
 
 
-def doctor(folder: StrPath | None = None, *, machine: StrPath | None = None, save_machine: StrPath | None = None) -> DoctorResult:
+def doctor(
+    folder: StrPath | None = None, *, machine: StrPath | None = None, save_machine: StrPath | None = None
+) -> DoctorResult:
     """Find what is or will be slow, on this machine or the one that `machine` records. Changes nothing in `folder`."""
     place = Path(folder or "")
     projects = _read_projects(place) if folder else []
@@ -29,7 +31,9 @@ def doctor(folder: StrPath | None = None, *, machine: StrPath | None = None, sav
         record = probe_machine(place, python) if python else probe_machine(place)
     if save_machine:
         files.write_json(Path(save_machine), record.as_json())
-    findings = examine_machine(record) + [finding for project in projects for finding in examine_project(project, record)]
+    findings = examine_machine(record) + [
+        finding for project in projects for finding in examine_project(project, record)
+    ]
     device = choose_device(record)
     return DoctorResult(
         machine=str(record),
@@ -41,7 +45,9 @@ def doctor(folder: StrPath | None = None, *, machine: StrPath | None = None, sav
 
 def _read_projects(folder: Path) -> list[Project]:
     if not folder.is_dir():
-        raise VcprepError(f"{folder} is not a folder. Give a dataset or a trainer's project, or nothing to check the machine alone.")
+        raise VcprepError(
+            f"{folder} is not a folder. Give a dataset or a trainer's project, or nothing to check the machine alone."
+        )
     if is_dataset(folder):
         config = read_config(folder)
         adapter = trainers.adapter(config.trainer)(Dataset(folder), Options())

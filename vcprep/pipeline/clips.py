@@ -36,7 +36,12 @@ def slice(
 ) -> SliceResult:
     """Cut the recordings in `raw` into clips in the dataset `out`. A setting left as None stays as the dataset has it."""
     raw, out = Path(raw), Path(out)
-    given: dict[str, Any] = {"max_seconds": max_seconds, "sample_rate": sample_rate, "lufs": lufs, "normalize": normalize}
+    given: dict[str, Any] = {
+        "max_seconds": max_seconds,
+        "sample_rate": sample_rate,
+        "lufs": lufs,
+        "normalize": normalize,
+    }
     given = {name: value for name, value in given.items() if value is not None}
     if speaker is not None:
         given["speaker"] = speaker.strip() or None
@@ -54,7 +59,9 @@ def slice(
         for name, value in dataclasses.asdict(settings).items():
             if name not in given and value != usual[name]:
                 console.say(f"Keeping this dataset's --{name.replace('_', '-')} {value}.")
-        sliced = slice_dataset(dataset, raw, listing, settings, workers, rebuild_missing=rebuild_missing, replace=replace)
+        sliced = slice_dataset(
+            dataset, raw, listing, settings, workers, rebuild_missing=rebuild_missing, replace=replace
+        )
         result = summarise(dataset, sliced, len(listing.passed_over))
         if not dataset.clips():
             raise VcprepError(f"Nothing in {raw} was usable. Give recordings that hold a voice.\n{result}")

@@ -68,7 +68,9 @@ def convert(
     targets = _pair_with_outputs(Path(source), Path(output))
     found = find_encoder(str(encoder or about["encoder"]))
     if found.key != about["encoder_key"]:
-        raise VcprepError(f"This model was trained on {about['encoder']}, and {found.name} has other weights. Name the same with --encoder.")
+        raise VcprepError(
+            f"This model was trained on {about['encoder']}, and {found.name} has other weights. Name the same with --encoder."
+        )
     chosen = device_picker(device, Workers())()
     assert chosen
 
@@ -114,7 +116,9 @@ def _pair_with_outputs(source: Path, output: Path) -> list[tuple[Source, Path]]:
     recordings = list_sources(source).sources
     if source.is_dir():
         if output.resolve().is_relative_to(source.resolve()) or output.is_file():
-            raise VcprepError(f"The output for a folder must be a folder outside it, and {output} is not. Choose another.")
+            raise VcprepError(
+                f"The output for a folder must be a folder outside it, and {output} is not. Choose another."
+            )
     elif output.suffix and not output.is_dir():
         if output.suffix.lower() not in _SUFFIXES:
             raise UsageError(f"vcprep writes .wav and .flac, not {output.suffix}. Change the name after -o.")
@@ -139,7 +143,9 @@ def _not_overwriting(pairs: list[tuple[Source, Path]]) -> list[tuple[Source, Pat
     return pairs
 
 
-def _convert_file(converter: "Converter", recording: Source, target: Path, transpose: float | None, result: ConvertResult, bar: Any) -> None:
+def _convert_file(
+    converter: "Converter", recording: Source, target: Path, transpose: float | None, result: ConvertResult, bar: Any
+) -> None:
     from vcprep.voice.conversion import survey
 
     if recording.problem:
@@ -158,7 +164,10 @@ def _convert_file(converter: "Converter", recording: Source, target: Path, trans
 
         files.require_space(target.parent, 2 * RATE_HZ * seconds, f"Converting {recording.name}")
         kind = "FLAC" if target.suffix.lower() == ".flac" else "WAV" if seconds < 12 * 3600 else "RF64"
-        with files.atomic_write(target) as file, soundfile.SoundFile(file.fileno(), "w", RATE_HZ, 1, "PCM_16", format=kind, closefd=False) as out:
+        with (
+            files.atomic_write(target) as file,
+            soundfile.SoundFile(file.fileno(), "w", RATE_HZ, 1, "PCM_16", format=kind, closefd=False) as out,
+        ):
             try:
                 for block in blocks():
                     out.write(block)

@@ -11,8 +11,8 @@ from typing import Any
 from vcprep import console, files, trainers
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
-from vcprep.diagnosis.machine_rules import WRONG_TORCH, examine_machine
 from vcprep.diagnosis.findings import worst_first
+from vcprep.diagnosis.machine_rules import WRONG_TORCH, examine_machine
 from vcprep.errors import UsageError, VcprepError
 from vcprep.machine.devices import choose_device
 from vcprep.machine.power import awake
@@ -22,7 +22,7 @@ from vcprep.parallel.executor import Workers
 from vcprep.pipeline import StrPath, clips
 from vcprep.pipeline.curation import review
 from vcprep.pipeline.measuring import device_picker
-from vcprep.quality.page import write_page
+from vcprep.quality.report import write_report
 from vcprep.trainers import corpora
 from vcprep.trainers.base import Options, Trainer, TrainResult
 from vcprep.trainers.builtin import torchrun_place
@@ -53,7 +53,9 @@ def _require_audio(dataset: Dataset, *, warn: bool = True) -> None:
             "to try, and ten minutes makes a voice. Add recordings to RAW and slice again, or take back excluded clips."
         )
     if warn and seconds < _ENOUGH_S:
-        console.warn(f"Only {console.span(seconds)} of audio: enough to try, but expect a rough voice. Ten minutes or more is good.")
+        console.warn(
+            f"Only {console.span(seconds)} of audio: enough to try, but expect a rough voice. Ten minutes or more is good."
+        )
 
 
 def tune(
@@ -76,7 +78,15 @@ def tune(
         for finding in worst_first(examine_machine(record)):
             console.say(str(finding))
         here = not machine and record.torch is not None
-        return stage.tune(opened.root, adapter, record, preset_name=preset and str(preset), device=device, is_this_machine=here, remeasure=remeasure)
+        return stage.tune(
+            opened.root,
+            adapter,
+            record,
+            preset_name=preset and str(preset),
+            device=device,
+            is_this_machine=here,
+            remeasure=remeasure,
+        )
 
 
 def train(
@@ -131,22 +141,32 @@ def train(
         machine = probe_machine(opened.root, adapter.python(required=True))
         asked = stage.asked_before(config, machine)
         wanted = device or config.edits.get(trainer, {}).get("device") or (not preset and asked.get("device"))
-        _stop_if_unfit(machine, wants_cpu=wanted == "cpu" or (bool(preset) and load_preset(str(preset)).device == "cpu"))
+        _stop_if_unfit(
+            machine, wants_cpu=wanted == "cpu" or (bool(preset) and load_preset(str(preset)).device == "cpu")
+        )
         adapter.check()
         console.say(str(review(opened, workers, exclude_flagged=exclude_flagged)))
         _require_audio(opened, warn=False)
         adapter.clips = kept_clips(opened)
-        config = stage.tune(opened.root, adapter, machine, preset_name=preset and str(preset), device=device, only_if_stale=True)
+        config = stage.tune(
+            opened.root, adapter, machine, preset_name=preset and str(preset), device=device, only_if_stale=True
+        )
         settings = _with_flags(config.settings, adapter, machine, batch_size, num_workers)
-        console.say(config.reasons["device"] if settings.device == config.tuned["device"] else f"Training on {settings.device}, as asked.")
+        console.say(
+            config.reasons["device"]
+            if settings.device == config.tuned["device"]
+            else f"Training on {settings.device}, as asked."
+        )
         # Another trainer's GPU is no use to vcprep's own torch, which may be a different build.
-        on = settings.device if trainer == "builtin" and settings.processes == 1 else device if device == "cpu" else None
+        on = (
+            settings.device if trainer == "builtin" and settings.processes == 1 else device if device == "cpu" else None
+        )
         try:
             adapter.prepare(settings, workers, device_picker(on, workers))
             return adapter.train(settings)
         finally:
             with suppress(OSError):
-                write_page(opened)
+                write_report(opened)
 
 
 def _follow() -> None:
@@ -155,7 +175,9 @@ def _follow() -> None:
     follow_torchrun()
 
 
-def _check_choices(trainer: str, preset: StrPath | None, batch_size: int | None, num_workers: int | None) -> type[Trainer]:
+def _check_choices(
+    trainer: str, preset: StrPath | None, batch_size: int | None, num_workers: int | None
+) -> type[Trainer]:
     if preset:
         load_preset(str(preset))
     if (batch_size is not None and batch_size < 1) or (num_workers or 0) < 0:
@@ -171,11 +193,15 @@ def _stop_if_unfit(machine: Machine, *, wants_cpu: bool) -> None:
         console.say(str(finding))
 
 
-def _with_flags(settings: Settings, adapter: Trainer, machine: Machine, batch_size: int | None, num_workers: int | None) -> Settings:
+def _with_flags(
+    settings: Settings, adapter: Trainer, machine: Machine, batch_size: int | None, num_workers: int | None
+) -> Settings:
     cost = adapter.cost(settings.model_size)
     settings = replace(settings, batch_size=batch_size or settings.batch_size)
     if num_workers is not None:
-        settings = replace(settings, num_workers=num_workers, data_on_device=settings.data_on_device and not num_workers)
+        settings = replace(
+            settings, num_workers=num_workers, data_on_device=settings.data_on_device and not num_workers
+        )
     if settings.num_workers != (allowed := cost.fixed_workers or max(cost.fewest_workers, settings.num_workers)):
         console.warn(f"{adapter.name} cannot run with {settings.num_workers} workers, and gets {allowed}.")
         settings = replace(settings, num_workers=allowed)
@@ -221,7 +247,11 @@ def export(
     )
     workers, dest = Workers(jobs), Path(dest).resolve()
     with clips.open_sliced(dataset, workers) as opened:
-        if dest.is_file() or dest == opened.root or any(dest.is_relative_to(opened.root / own) for own in ("clips", "features", "records")):
+        if (
+            dest.is_file()
+            or dest == opened.root
+            or any(dest.is_relative_to(opened.root / own) for own in ("clips", "features", "records"))
+        ):
             raise VcprepError(f"{dest} cannot take an export. Choose a new folder beside the dataset.")
         if exclude_flagged or to in corpora.FORMATS:
             review(opened, workers, exclude_flagged=exclude_flagged)
@@ -235,9 +265,13 @@ def export(
         adapter.check()
         record = read_machine(Path(machine)) if machine else _planned_machine(opened, to) or probe_machine(opened.root)
         try:
-            config = stage.tune(opened.root, adapter, record, preset_name=preset and str(preset), device=device, is_this_machine=False)
+            config = stage.tune(
+                opened.root, adapter, record, preset_name=preset and str(preset), device=device, is_this_machine=False
+            )
         except VcprepError as error:
-            raise type(error)(f"{error} If it will train on another computer, add --machine FILE, from `vcprep doctor --save-machine` there.") from None
+            raise type(error)(
+                f"{error} If it will train on another computer, add --machine FILE, from `vcprep doctor --save-machine` there."
+            ) from None
         settings = _with_flags(config.settings, adapter, record, batch_size, num_workers)
         adapter.prepare(settings, workers, device_picker("cpu" if device == "cpu" else None, workers))
         return adapter.export(settings)
@@ -248,7 +282,11 @@ def _planned_machine(dataset: Dataset, trainer: str) -> Machine | None:
     from vcprep.validation import validated
 
     config = read_config(dataset.root)
-    return validated(Machine, config.machine, dataset.root / "config.json", "machine.") if config.trainer == trainer else None
+    return (
+        validated(Machine, config.machine, dataset.root / "config.json", "machine.")
+        if config.trainer == trainer
+        else None
+    )
 
 
 def run(raw: StrPath, out: StrPath, **options: Any) -> TrainResult | None:
@@ -258,7 +296,9 @@ def run(raw: StrPath, out: StrPath, **options: Any) -> TrainResult | None:
         raise TypeError(f"run() got an unexpected keyword argument {min(unknown)!r}")
     if not torchrun_place()[0]:
         # A mistyped preset should not come to light only after an hour of slicing.
-        _check_choices(options.get("trainer", "builtin"), *(options.get(key) for key in ("preset", "batch_size", "num_workers")))
+        _check_choices(
+            options.get("trainer", "builtin"), *(options.get(key) for key in ("preset", "batch_size", "num_workers"))
+        )
         console.say(str(clips.slice(raw, out, **{key: value for key, value in options.items() if key in slicing})))
     return train(out, **{key: value for key, value in options.items() if key in training})
 
@@ -278,4 +318,11 @@ def demo(
             raise VcprepError(f"{raw.parent} already holds other recordings. Give the demo a new folder.")
         files.write_bytes(raw, (resources.files("vcprep") / "demo.opus").read_bytes())
     console.say("The demo recording is synthetic speech, made with Piper's LJ Speech voice.")
-    return run(raw.parent, Path(folder) / "dataset", device=device, encoder=encoder, max_steps=max_steps, max_minutes=max_minutes)
+    return run(
+        raw.parent,
+        Path(folder) / "dataset",
+        device=device,
+        encoder=encoder,
+        max_steps=max_steps,
+        max_minutes=max_minutes,
+    )

@@ -1,0 +1,1 @@
+"""Measure every clip, flag the doubtful ones, and show the dataset on one page."""

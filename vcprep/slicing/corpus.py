@@ -39,7 +39,9 @@ def read_corpus(table: Path) -> list[Source]:
         if (header := tuple(cells)) not in roles_by_header:
             roles_by_header[header] = _find_roles(header)
         given = {role: cells.pop(column) for role, column in roles_by_header[header].items()}
-        source = _source(folder, line, {role: "" if value is None else str(value).strip() for role, value in given.items()})
+        source = _source(
+            folder, line, {role: "" if value is None else str(value).strip() for role, value in given.items()}
+        )
         source.columns = cells
         repeats[source.key] += 1
         if repeats[source.key] > 1:
@@ -98,7 +100,9 @@ def _json_rows(table: Path, text: str) -> Iterator[Row]:
             except ValueError:
                 cells = None
             if not isinstance(cells, dict):
-                raise VcprepError(f"Line {number} of {table} is not a JSON object. JSON Lines has one {{...}} per line.")
+                raise VcprepError(
+                    f"Line {number} of {table} is not a JSON object. JSON Lines has one {{...}} per line."
+                )
             yield number, cells
 
 
@@ -133,7 +137,9 @@ def _records(table: Path, lines: io.StringIO, delimiter: str, skipped: int) -> I
                 raise csv.Error
     except csv.Error:
         if delimiter not in "\t|":
-            raise VcprepError(f"{table} has a stray quote on or after line {line + 1}. Close it, or remove it.") from None
+            raise VcprepError(
+                f"{table} has a stray quote on or after line {line + 1}. Close it, or remove it."
+            ) from None
         return read(csv.QUOTE_NONE)
     return read(csv.QUOTE_MINIMAL)
 
@@ -141,7 +147,10 @@ def _records(table: Path, lines: io.StringIO, delimiter: str, skipped: int) -> I
 def _find_header(table: Path, lines: io.StringIO) -> tuple[int, str, list[str]]:
     """Reads up to the first line that names a path column: (its number, the delimiter, the column names)."""
     for number, line in enumerate(islice(iter(lines.readline, ""), _TITLE_ROWS), 1):
-        readings = [(d, [cell.strip() for cell in next(csv.reader([line], delimiter=d, skipinitialspace=True), [])]) for d in ",\t;|"]
+        readings = [
+            (d, [cell.strip() for cell in next(csv.reader([line], delimiter=d, skipinitialspace=True), [])])
+            for d in ",\t;|"
+        ]
         delimiter, header = max(readings, key=lambda reading: len(reading[1]))
         if "path" in _find_roles(tuple(header)):
             return number, delimiter if len(header) > 1 else "\t", header

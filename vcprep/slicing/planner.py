@@ -64,7 +64,11 @@ def _boundaries(runs: list[tuple[int, int]], dips: np.ndarray, frames: int, cap:
     for (start, end), (first, last), following in zip(runs, inner, [*runs[1:], None], strict=True):
         if end - start > cap // 3:
             found += map(_Boundary, *[places[first:last].tolist()] * 2, costs[first:last].tolist())
-        found.append(_Boundary(end, following[0], 45 / (following[0] - end)) if following else _Boundary(end, 2 * frames - end, 0))
+        found.append(
+            _Boundary(end, following[0], 45 / (following[0] - end))
+            if following
+            else _Boundary(end, 2 * frames - end, 0)
+        )
     return found
 
 

@@ -56,7 +56,9 @@ def slice_short(root: Path, settings: SliceSettings, sources: Sequence[Source]) 
 
 def blame_file(error: Exception, source: Source) -> str:
     """The reason to record for a file that failed. Trouble with the dataset's own disk is no file's fault: it is raised."""
-    if isinstance(error, OSError) and (error.errno in DISK_FULL or error.filename not in (None, source.path, Path(source.path))):
+    if isinstance(error, OSError) and (
+        error.errno in DISK_FULL or error.filename not in (None, source.path, Path(source.path))
+    ):
         raise error
     return str(error) if isinstance(error, UnusableAudioError) else f"unreadable: {type(error).__name__}: {error}"
 
@@ -78,7 +80,9 @@ def plan_steps(scanned: Scan, max_seconds: float, shortest_s: float = 2.0) -> St
     cap_samples = int(max_seconds * rate)
     # The samples after the last whole frame must fit too, or the last clip would end short of the file.
     cap = cap_samples // hop if scanned.frames <= cap_samples else min(cap_samples // hop, frames - 1)
-    spans = [(start * hop, end * hop) for start, end in plan_clips(activity, frames, cap, round(shortest_s * rate / hop))]
+    spans = [
+        (start * hop, end * hop) for start, end in plan_clips(activity, frames, cap, round(shortest_s * rate / hop))
+    ]
     if spans and spans[-1][1] == frames * hop and scanned.frames - spans[-1][0] <= cap_samples:
         spans[-1] = spans[-1][0], scanned.frames
     return [(scanned.first + start, scanned.first + end) for start, end in spans]

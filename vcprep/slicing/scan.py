@@ -136,7 +136,9 @@ def _parts(info: AudioInfo, first: int, stop: int | None) -> tuple[list[decode.P
     return [decode.WHOLE], decode.Part(first, stop)
 
 
-def _scan_part(info: AudioInfo, part: decode.Part, window: decode.Part, weights: Weights, spool: Path | None) -> _PartScan:
+def _scan_part(
+    info: AudioInfo, part: decode.Part, window: decode.Part, weights: Weights, spool: Path | None
+) -> _PartScan:
     decoder, meter, survey = decode.Decoder(info, part), LevelMeter(info.sample_rate), ChannelSurvey(info.channels)
     frames = 0
 

@@ -16,7 +16,9 @@ _LOWEST_BYTES_PER_SECOND = 1000  # no header is believed beyond what its file co
 _LEAST_SPEECH_SHARE = 0.6  # a low guess: a disk that fills up loses nothing, but a wrong refusal blocks the user
 
 
-def require_space(root: Path, sources: Sequence[Source], settings: SliceSettings, known: Mapping[str, SourceRecord]) -> None:
+def require_space(
+    root: Path, sources: Sequence[Source], settings: SliceSettings, known: Mapping[str, SourceRecord]
+) -> None:
     """Judged from the headers of a few files, scaled to all, less the clips that will be replaced."""
     total_bytes = sum(source.bytes for source in sources)
     bytes_per_second = _LEAST_SPEECH_SHARE * settings.sample_rate * 2

@@ -72,7 +72,9 @@ def slice_dataset(
 
     todo = [source for source in listing.sources if source.key in stale]
     # Failed files are tried at every run. If they fail as before, there is nothing to rewrite.
-    failed_before = {key: known[key] for key in stale if key in known and known[key].reason != _UNFINISHED and not known[key].stamp}
+    failed_before = {
+        key: known[key] for key in stale if key in known and known[key].reason != _UNFINISHED and not known[key].stamp
+    }
     only_retries = len(failed_before) == len(stale) and not (removed or edited or unfinished_raw(dataset))
     require_space(dataset.root, todo, settings, known)
     files.write_json(_origin_file(dataset), {"raw": str(raw.resolve()), "finished": False})

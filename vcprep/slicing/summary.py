@@ -41,7 +41,9 @@ class SliceResult:
             if seconds >= 0.05:
                 lines.append(f"  {console.span(seconds)} {what}")
         if self.peak_limited:
-            lines.append(f"  {console.count(self.peak_limited, 'clip')} held under the loudness target by the -1 dBTP ceiling")
+            lines.append(
+                f"  {console.count(self.peak_limited, 'clip')} held under the loudness target by the -1 dBTP ceiling"
+            )
         if self.passed_over:
             lines.append(f"  {console.count(self.passed_over, 'other file')} passed over: not audio")
         lines += [f"  {row['status']}: {row['source']}: {row['reason']}" for row in self.problems[:_LISTED]]
@@ -76,6 +78,8 @@ def summarise(dataset: Dataset, sliced_now: int = 0, passed_over: int = 0) -> Sl
         seconds_excluded=round(in_clips - in_kept, 2),
         peak_limited=sum(clip.peak_limited for clip in kept),
         speakers={name: round(seconds, 2) for name, seconds in sorted(speakers.items())},
-        problems=[{"source": r.source, "status": r.status, "reason": r.reason or ""} for r in records if r.status != "ok"],
+        problems=[
+            {"source": r.source, "status": r.status, "reason": r.reason or ""} for r in records if r.status != "ok"
+        ],
         passed_over=passed_over,
     )

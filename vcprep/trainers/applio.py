@@ -46,7 +46,9 @@ class Applio(RvcFamily):
         seconds = sum(piece.seconds for piece in self.exported.pieces)
         clock = f"{seconds // 3600:02.0f}:{seconds // 60 % 60:02.0f}:{int(seconds % 60):02}"
         info = {"embedder_model": "contentvec", "speakers_id": len(self.exported.speakers)}
-        files.write_json(self.data_folder / "model_info.json", info | {"total_dataset_duration": clock, "total_seconds": seconds})
+        files.write_json(
+            self.data_folder / "model_info.json", info | {"total_dataset_duration": clock, "total_seconds": seconds}
+        )
 
     @contextmanager
     def launching(self, settings: Settings) -> Iterator[None]:
@@ -68,7 +70,10 @@ class Applio(RvcFamily):
         return [self.interpreter, _ENTRY, *map(str, [*arguments, "HiFi-GAN", checkpointing])]
 
     def how_to_run(self, command: str) -> str:
-        return super().how_to_run(command) + "\nStart its web UI once before: without assets/config.json, its last save fails."
+        return (
+            super().how_to_run(command)
+            + "\nStart its web UI once before: without assets/config.json, its last save fails."
+        )
 
     def parse_step(self, line: str, schedule: Schedule) -> int | None:
         found = re.search(r"\| epoch=(\d+) \|", line)
@@ -82,4 +87,6 @@ class Applio(RvcFamily):
         return int(found[1]) * schedule.steps_per_epoch if found else None
 
     def build_index(self) -> Path | None:
-        return self.run_index_script(["rvc/train/process/extract_index.py", f"logs/{self.model_name}", "Auto"], "*.index")
+        return self.run_index_script(
+            ["rvc/train/process/extract_index.py", f"logs/{self.model_name}", "Auto"], "*.index"
+        )

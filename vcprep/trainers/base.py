@@ -61,7 +61,9 @@ class TrainResult:
         if self.dry_run:
             return f"Nothing was trained (--dry-run). {self.next_step}"
         resumed = f", going on from step {self.resumed_from:,}" if self.resumed_from else ""
-        lines = [f"Trained {self.trainer} to {console.count(self.steps, 'step')} on {self.device}{resumed}: {self.stopped}."]
+        lines = [
+            f"Trained {self.trainer} to {console.count(self.steps, 'step')} on {self.device}{resumed}: {self.stopped}."
+        ]
         lines += [f"Listen: {sample}" for sample in self.samples]
         lines += [self.next_step] if self.next_step else []
         lines += [f"Index: {self.index}"] if self.index else []
@@ -82,7 +84,9 @@ class Trainer(ABC):
         for option in fields(options):
             if option.name in cls.unused_options and getattr(options, option.name):
                 flag = option.name.replace("_", "-")
-                raise UsageError(f"--{flag} does not apply to the {cls.name} trainer. Leave it out, or name another with --trainer.")
+                raise UsageError(
+                    f"--{flag} does not apply to the {cls.name} trainer. Leave it out, or name another with --trainer."
+                )
 
     def python(self, *, required: bool) -> str:
         """The interpreter whose torch will train."""

@@ -89,7 +89,9 @@ class Builtin(Trainer):
         result = TrainResult(trainer=self.name, device=settings.device, folder=str(run))
         plan = f"the {settings.model_size} model on {settings.device} in {settings.precision}, {settings.batch_size} items a batch"
         if self.options.dry_run:
-            return replace(result, dry_run=True, next_step=f"It would train {plan}, for up to {settings.max_steps:,} steps.")
+            return replace(
+                result, dry_run=True, next_step=f"It would train {plan}, for up to {settings.max_steps:,} steps."
+            )
         if self.options.from_scratch and checkpoint_paths(run):
             aside = next(path for n in itertools.count(1) if not (path := run.with_name(f"builtin-old-{n}")).exists())
             files.replace(run, aside)
@@ -98,7 +100,9 @@ class Builtin(Trainer):
         from vcprep.voice.loop import INTERRUPTED, Run
         from vcprep.voice.team import leading
 
-        job = plan_job(run, self.clips, self._stores, self._disguises, self._encoder, settings, self.options.max_minutes)
+        job = plan_job(
+            run, self.clips, self._stores, self._disguises, self._encoder, settings, self.options.max_minutes
+        )
         console.say(f"Training {plan}{f', from step {job.state.step:,}' if job.state.step else ''}.")
         with leading(job, under_torchrun=processes > 1) as team:
             summary = Run(job, team).train()

@@ -32,7 +32,10 @@ def export_corpus(dataset: Dataset, folder: Path, to: str) -> ExportResult:
     _copy_audio(dataset, home / "audio", {_audio_name(digest): path for path, (digest, _) in clips.items()})
     if to == "audiofolder":
         columns = list(dict.fromkeys(key for row in _kept_rows(dataset) for key in row if key not in _INTERNAL))
-        rows = ({"file_name": f"audio/{_audio_name(r['digest'])}"} | {k: r.get(k) for k in columns} for r in _kept_rows(dataset))
+        rows = (
+            {"file_name": f"audio/{_audio_name(r['digest'])}"} | {k: r.get(k) for k in columns}
+            for r in _kept_rows(dataset)
+        )
         files.write_json_lines(home / "metadata.jsonl", rows)
         how = f'datasets.load_dataset("audiofolder", data_dir={str(folder)!r})'
     else:
@@ -40,7 +43,13 @@ def export_corpus(dataset: Dataset, folder: Path, to: str) -> ExportResult:
         how = f"lhotse.load_manifest({str(folder / 'cuts.jsonl.gz')!r})"
     seconds = round(sum(duration for _, duration in clips.values()), 2)
     return ExportResult(
-        format=to, folder=str(folder), clips=len(clips), seconds=seconds, notes=[], command=[], next_step=f"Load it with: {how}"
+        format=to,
+        folder=str(folder),
+        clips=len(clips),
+        seconds=seconds,
+        notes=[],
+        command=[],
+        next_step=f"Load it with: {how}",
     )
 
 

@@ -54,7 +54,9 @@ class Ddsp(External):
     layout = _Layout(_RATE_HZ)
 
     def locate(self) -> Install:
-        return find_checkout("DDSP-SVC", self.options.trainer_path, self.options.trainer_python, ("train.py",), ("ddsp",), sign="ddsp")
+        return find_checkout(
+            "DDSP-SVC", self.options.trainer_path, self.options.trainer_python, ("train.py",), ("ddsp",), sign="ddsp"
+        )
 
     @property
     def _cache_bytes(self) -> float:
@@ -80,9 +82,20 @@ class Ddsp(External):
     def write_config(self, settings: Settings, schedule: Schedule) -> None:
         config = {
             "data": {"sampling_rate": _RATE_HZ, "block_size": _HOP, "duration": 2, "extensions": ["wav"]}
-            | {"f0_extractor": "rmvpe", "f0_min": _LOWEST_HZ, "f0_max": 800, "train_path": "data/train", "valid_path": "data/val"}
+            | {
+                "f0_extractor": "rmvpe",
+                "f0_min": _LOWEST_HZ,
+                "f0_max": 800,
+                "train_path": "data/train",
+                "valid_path": "data/val",
+            }
             | {"encoder": "contentvec768l12", "encoder_ckpt": "pretrain/contentvec/checkpoint_best_legacy_500.pt"}
-            | {"encoder_sample_rate": 16000, "encoder_hop_size": 320, "encoder_out_channels": 768, "cnhubertsoft_gate": 10},
+            | {
+                "encoder_sample_rate": 16000,
+                "encoder_hop_size": 320,
+                "encoder_out_channels": 768,
+                "cnhubertsoft_gate": 10,
+            },
             "model": {"type": "CombSubSuperFast", "win_length": 2048, "n_spk": len(self.exported.speakers)},
             "enhancer": {"type": "nsf-hifigan", "ckpt": "pretrain/nsf_hifigan/model"},
             "loss": {"fft_min": 256, "fft_max": 2048, "n_scale": 4},
@@ -96,7 +109,9 @@ class Ddsp(External):
         files.write_text(self.data_folder / _CONFIG, yaml.safe_dump(config, sort_keys=False))
 
     def command(self, settings: Settings, schedule: Schedule) -> list[str]:
-        start = ["python", "train.py"] if self.destination else [self.install.python, str(self.install.folder / "train.py")]
+        start = (
+            ["python", "train.py"] if self.destination else [self.install.python, str(self.install.folder / "train.py")]
+        )
         return [*start, "-c", _CONFIG]
 
     def how_to_run(self, command: str) -> str:

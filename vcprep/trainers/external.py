@@ -159,7 +159,9 @@ class External(Trainer):
             if not path.is_file():
                 raise VcprepError(f"The pretrained weights {path} do not exist. Check the path.")
         if len({clip.speaker for clip in self.clips}) > self.most_speakers:
-            raise VcprepError(f"{self.name} takes at most {self.most_speakers} speakers. Exclude some, or join them with --speaker.")
+            raise VcprepError(
+                f"{self.name} takes at most {self.most_speakers} speakers. Exclude some, or join them with --speaker."
+            )
 
     def _own_encoder_folder(self) -> Path | None:
         home = self.destination or self.install.folder
@@ -182,13 +184,17 @@ class External(Trainer):
         name = self.options.encoder or str(own or CONTENTVEC)
         source = find_encoder(name, last_layer=True, trusted=Path(name).resolve() == own)
         if source.width != 768 or source.family == "whisper":
-            raise VcprepError(f"{self.name} needs the 768 features of a HuBERT-base model, and {name} is not one. Leave --encoder out.")
+            raise VcprepError(
+                f"{self.name} needs the 768 features of a HuBERT-base model, and {name} is not one. Leave --encoder out."
+            )
         return source
 
     def prepare(self, settings: Settings, workers: Workers, pick_device: PickDevice) -> None:
         encoder = self.find_encoder()
         ensure_pitch(self.dataset, self.clips, workers)
-        self.exported = export_pieces(self.dataset, self.clips, self.data_folder, self.layout, encoder, workers, pick_device)
+        self.exported = export_pieces(
+            self.dataset, self.clips, self.data_folder, self.layout, encoder, workers, pick_device
+        )
 
     def _configure(self, settings: Settings) -> tuple[Schedule, list[str]]:
         options, per_epoch = self.options, self.steps_per_epoch(settings.batch_size)
@@ -211,7 +217,10 @@ class External(Trainer):
             folder=str(self.work_folder),
             clips=len(self.exported.pieces),
             seconds=round(sum(piece.seconds for piece in self.exported.pieces), 2),
-            notes=[*self.exported.notes, f"batch size {settings.batch_size}, for {settings.device}; --machine plans for another computer"],
+            notes=[
+                *self.exported.notes,
+                f"batch size {settings.batch_size}, for {settings.device}; --machine plans for another computer",
+            ],
             command=command,
             next_step=how,
         )
@@ -227,13 +236,22 @@ class External(Trainer):
             schedule, command = self._configure(settings)
             result = replace(result, command=command)
             if self.options.dry_run:
-                return replace(result, dry_run=True, next_step=f"In {self.work_folder} it would run:\n  {shown(command)}")
+                return replace(
+                    result, dry_run=True, next_step=f"In {self.work_folder} it would run:\n  {shown(command)}"
+                )
             model, done = self._newest_model(schedule)
             result = replace(result, resumed_from=done or None)
             if model and done >= schedule.steps:
-                return replace(result, steps=done, model=str(model), stopped="it was there already; raise --max-steps or --epochs to go on")
+                return replace(
+                    result,
+                    steps=done,
+                    model=str(model),
+                    stopped="it was there already; raise --max-steps or --epochs to go on",
+                )
             started = time.time()
-            console.say(f"Training {self.name} for {console.count(schedule.epochs, 'epoch')} of {schedule.steps_per_epoch} steps. Log: {runs / 'train.log'}")
+            console.say(
+                f"Training {self.name} for {console.count(schedule.epochs, 'epoch')} of {schedule.steps_per_epoch} steps. Log: {runs / 'train.log'}"
+            )
             with self.launching(settings):
                 outcome = self._launch(command, settings, schedule, done, deadline)
             killed = outcome.status == -9 and not outcome.stopped_by_us and not outcome.interrupted
@@ -241,14 +259,26 @@ class External(Trainer):
                 break
             failed_batches.append(settings.batch_size)
             settings = replace(settings, batch_size=settings.batch_size // 2)
-            console.warn(f"{self.name} ran out of memory. Starting it again with a batch size of {settings.batch_size}.")
+            console.warn(
+                f"{self.name} ran out of memory. Starting it again with a batch size of {settings.batch_size}."
+            )
         model, steps = self._newest_model(schedule)
         if outcome.interrupted:
             raise KeyboardInterrupt
         on_time = outcome.stopped_by_us and steps < schedule.steps
-        if not model or model.stat().st_mtime < started - 2 or not (outcome.stopped_by_us or self._finished(outcome, steps, schedule)):
-            cause = "ran out of memory even at a batch size of 1" if outcome.out_of_memory else "ended without writing its finished model"
-            raise VcprepError(f"{self.name} {cause}. Its last words, from {runs / 'train.log'}:\n  " + "\n  ".join(outcome.last_lines))
+        if (
+            not model
+            or model.stat().st_mtime < started - 2
+            or not (outcome.stopped_by_us or self._finished(outcome, steps, schedule))
+        ):
+            cause = (
+                "ran out of memory even at a batch size of 1"
+                if outcome.out_of_memory
+                else "ended without writing its finished model"
+            )
+            raise VcprepError(
+                f"{self.name} {cause}. Its last words, from {runs / 'train.log'}:\n  " + "\n  ".join(outcome.last_lines)
+            )
         index = self.build_index()
         result = replace(result, steps=steps, model=str(model), index=index and str(index))
         result = replace(result, stopped="the time was up" if on_time else "it reached its last step")
@@ -268,7 +298,9 @@ class External(Trainer):
                 return model, self.step_of(model, schedule) or 0
         return None, 0
 
-    def _launch(self, command: Sequence[str], settings: Settings, schedule: Schedule, done: int, deadline: float) -> Outcome:
+    def _launch(
+        self, command: Sequence[str], settings: Settings, schedule: Schedule, done: int, deadline: float
+    ) -> Outcome:
         def should_stop() -> bool:
             model, step = self._newest_model(schedule)
             saved_at = model.stat().st_mtime if model and model.exists() else 0

@@ -39,7 +39,9 @@ def usual_places(names: Sequence[str]) -> Iterator[Path]:
             yield from sorted(path for path in root.iterdir() if path.name.lower().startswith(tuple(names)))
 
 
-def find_checkout(trainer: str, given: Path | None, python: str | None, entries: Sequence[str], names: Sequence[str], sign: str = ".") -> Install:
+def find_checkout(
+    trainer: str, given: Path | None, python: str | None, entries: Sequence[str], names: Sequence[str], sign: str = "."
+) -> Install:
     """`given` may be the trainer's folder, the folder that it was unpacked into, or a script or Python inside it.
 
     A folder that was only guessed must also hold `sign`: many projects have a train.py.

@@ -22,7 +22,9 @@ from vcprep.machine.signals import interruptible
 from vcprep.trainers.install import shown
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_OUT_OF_MEMORY = re.compile(r"out of memory|OutOfMemoryError|can't allocate memory|STATUS_ALLOC_FAILED|MemoryError", re.I)
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|OutOfMemoryError|can't allocate memory|STATUS_ALLOC_FAILED|MemoryError", re.I
+)
 _GRACE_S = 15
 
 

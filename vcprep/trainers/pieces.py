@@ -108,7 +108,9 @@ def export_pieces(
         return [stem._replace(name=f"{stem.name}_{i}", seconds=s) for i, s in enumerate(done[stem.name]["seconds"])]
 
     def is_complete(clip: Clip) -> bool:
-        return keys[clip.id] in done and all((folder / p).exists() for each in pieces_of(clip) for p in layout.paths(each))
+        return keys[clip.id] in done and all(
+            (folder / p).exists() for each in pieces_of(clip) for p in layout.paths(each)
+        )
 
     def record(new_rows: list[dict]) -> None:
         journal.append(new_rows)
@@ -130,9 +132,13 @@ def export_pieces(
     _remove_stale(folder, layout, {path for piece in pieces for path in layout.paths(piece)})
     notes = []
     if recut := sum(len(done[key]["seconds"]) > 1 for key in keys.values()):
-        notes.append(f"{console.count(recut, 'clip')} re-cut at pauses to at most {layout.longest_s:g} s, with nothing lost")
+        notes.append(
+            f"{console.count(recut, 'clip')} re-cut at pauses to at most {layout.longest_s:g} s, with nothing lost"
+        )
     if padded := sum(done[key]["padded"] for key in keys.values()):
-        notes.append(f"{console.count(padded, 'clip')} lengthened with silence to {layout.shortest_s:g} s, so as not to be skipped")
+        notes.append(
+            f"{console.count(padded, 'clip')} lengthened with silence to {layout.shortest_s:g} s, so as not to be skipped"
+        )
     return Exported(pieces, speakers, notes)
 
 
@@ -142,7 +148,9 @@ def _held_back(clips: Sequence[Clip]) -> set[str]:
     lasts = {clip.speaker: clip.id for clip in ranked}
     spare = [clip.id for clip in ranked if lasts[clip.speaker] != clip.id]
     if not spare:
-        raise VcprepError("This trainer holds a clip back to validate on, so a speaker needs two clips. Add recordings.")
+        raise VcprepError(
+            "This trainer holds a clip back to validate on, so a speaker needs two clips. Add recordings."
+        )
     return set(spare[: min(4, 1 + len(clips) // 50)])
 
 
@@ -207,5 +215,7 @@ def _export_clips(
             # A closing 0 keeps any added silence unvoiced.
             material = Material(part, content.astype(np.float32), np.append(track_hz, 0), edges[index] / rate)
             layout.write([folder / path for path in layout.paths(piece)], piece, material)
-        rows.append({"key": stem.name, "clip": clip.id, "seconds": [round(len(p) / rate, 4) for p in parts], "padded": padded})
+        rows.append(
+            {"key": stem.name, "clip": clip.id, "seconds": [round(len(p) / rate, 4) for p in parts], "padded": padded}
+        )
     return rows

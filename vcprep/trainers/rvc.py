@@ -27,9 +27,13 @@ class Rvc(RvcFamily):
 
     def locate(self) -> Install:
         options = self.options
-        found = find_checkout("RVC", options.trainer_path, options.trainer_python, (_OLDER, _CURRENT), ("rvc", "retrieval-based"))
+        found = find_checkout(
+            "RVC", options.trainer_path, options.trainer_python, (_OLDER, _CURRENT), ("rvc", "retrieval-based")
+        )
         if (found.folder.parent / "core.py").exists():  # Applio has an rvc/train/train.py too
-            raise VcprepError(f"{found.folder.parent} is Applio. Use --trainer applio, or give RVC's folder with --trainer-path.")
+            raise VcprepError(
+                f"{found.folder.parent} is Applio. Use --trainer applio, or give RVC's folder with --trainer-path."
+            )
         return found
 
     @property
@@ -50,7 +54,9 @@ class Rvc(RvcFamily):
 
     def write_config(self, settings: Settings, schedule: Schedule) -> None:
         super().write_config(settings, schedule)
-        (self.work_folder / "assets/weights").mkdir(parents=True, exist_ok=True)  # else its last save fails, with status 0
+        (self.work_folder / "assets/weights").mkdir(
+            parents=True, exist_ok=True
+        )  # else its last save fails, with status 0
 
     def command(self, settings: Settings, schedule: Schedule) -> list[str]:
         generator, discriminator = self.weights()
@@ -82,7 +88,9 @@ class Rvc(RvcFamily):
 
     def build_index(self) -> Path | None:
         if self.is_older:
-            console.say('This older RVC builds its retrieval index only in its web UI: press "Train feature index" there.')
+            console.say(
+                'This older RVC builds its retrieval index only in its web UI: press "Train feature index" there.'
+            )
             return None
         arguments = ["-m", "train.train_index", self.model_name, "v2", "assets/indices", str(usable_cores())]
         return self.run_index_script(arguments, "added_*.index")

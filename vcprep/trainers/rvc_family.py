@@ -120,7 +120,9 @@ class RvcFamily(External):
     def check(self) -> None:
         super().check()
         if self._rate_in_use() not in (None, self.rate):
-            raise VcprepError(f"{self.data_folder} was trained at {self._rate_in_use()}. Keep that rate, or choose another --name.")
+            raise VcprepError(
+                f"{self.data_folder} was trained at {self._rate_in_use()}. Keep that rate, or choose another --name."
+            )
         if not self.destination and not all((self.work_folder / path).is_file() for path in self.weights() if path):
             raise VcprepError(
                 f"{self.name}'s pretrained weights are missing: {self.work_folder / self.weights()[0]} and its D. "
@@ -156,10 +158,19 @@ class RvcFamily(External):
             "train": vits.OPTIMISER
             | {"log_interval": 200, "segment_size": segment, "epochs": 20000, "batch_size": settings.batch_size}
             | {"init_lr_ratio": 1, "warmup_epochs": 0, "fp16_run": settings.precision == "fp16"},
-            "data": {"max_wav_value": 32768.0, self.rate_key: layout.sample_rate, "hop_length": layout.sample_rate // 100}
+            "data": {
+                "max_wav_value": 32768.0,
+                self.rate_key: layout.sample_rate,
+                "hop_length": layout.sample_rate // 100,
+            }
             | {"filter_length": fft, "win_length": fft, "n_mel_channels": mels, "mel_fmin": 0.0, "mel_fmax": None},
             "model": vits.NETWORK
-            | {"p_dropout": 0, "upsample_rates": rates, "upsample_kernel_sizes": kernels, "spk_embed_dim": self.most_speakers}
+            | {
+                "p_dropout": 0,
+                "upsample_rates": rates,
+                "upsample_kernel_sizes": kernels,
+                "spk_embed_dim": self.most_speakers,
+            }
             | self.more_model_keys(),
         }
         files.write_json(self.data_folder / "config.json", config)
@@ -179,13 +190,18 @@ class RvcFamily(External):
     def run_index_script(self, arguments: Sequence[str], pattern: str) -> Path | None:
         """Their scripts keep any index that they find, so one older than the export is set aside first."""
         newest_data = max(path.stat().st_mtime for path in (self.data_folder / self.layout.folders[1]).iterdir())
-        for old in [*self.data_folder.glob("*.index"), *self.work_folder.glob(f"assets/indices/{self.model_name}_added_*.index")]:
+        for old in [
+            *self.data_folder.glob("*.index"),
+            *self.work_folder.glob(f"assets/indices/{self.model_name}_added_*.index"),
+        ]:
             if not old.exists() or old.stat().st_mtime < newest_data:
                 files.replace(old, old.with_suffix(".index.old"))
         log = self.dataset.run_folder(self.name) / "index.log"
         launch([self.install.python, *arguments], self.work_folder, log)
         if not (index := next(self.data_folder.glob(pattern), None)):
-            console.warn(f"The model is ready, but its retrieval index was not built; {log} says why. It works without one.")
+            console.warn(
+                f"The model is ready, but its retrieval index was not built; {log} says why. It works without one."
+            )
         return index
 
     @classmethod

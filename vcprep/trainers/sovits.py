@@ -123,7 +123,9 @@ class SoVits(External):
         for path in (*on_path, *places):
             is_program = path.is_file() and not path.name.lower().startswith("python")
             python = python_in(path) if path.is_dir() else None if is_program else str(path)
-            beside = python and shutil.which("svc", path=os.pathsep.join([os.path.dirname(python), os.path.join(os.path.dirname(python), "Scripts")]))
+            beside = python and shutil.which(
+                "svc", path=os.pathsep.join([os.path.dirname(python), os.path.join(os.path.dirname(python), "Scripts")])
+            )
             if program := str(path) if is_program else beside or shutil.which("svc", path=str(path)):
                 python = self.options.trainer_python or python or _python_of(Path(program))
                 return Install(Path(os.path.abspath(program)).parent, checked_python(python), os.path.abspath(program))
@@ -185,7 +187,9 @@ class SoVits(External):
 
             console.say("Downloading so-vits-svc-fork's pretrained weights. This happens once.")
             try:  # not left to the trainer, which would store an error page as the weights
-                paths = [Path(hf_hub_download(_WEIGHTS_DATASET, path, repo_type="dataset")) for path in _WEIGHTS.values()]
+                paths = [
+                    Path(hf_hub_download(_WEIGHTS_DATASET, path, repo_type="dataset")) for path in _WEIGHTS.values()
+                ]
             except Exception as error:
                 raise VcprepError(
                     f"The pretrained weights could not be downloaded from {_WEIGHTS_DATASET} ({type(error).__name__}). "
@@ -226,7 +230,17 @@ class SoVits(External):
         items = len(files.read_text(listed).strip().splitlines()) if listed.is_file() else len(seconds)
         cost = _cost(max(seconds, default=_CROPPED_S), max(1, items))
         where = str(path)
-        return [Project(trainer=cls.name, clip_seconds=seconds, cost=cost, settings=settings, where=where, used_s=(0.3, np.inf), cropped_over_s=10.5)]
+        return [
+            Project(
+                trainer=cls.name,
+                clip_seconds=seconds,
+                cost=cost,
+                settings=settings,
+                where=where,
+                used_s=(0.3, np.inf),
+                cropped_over_s=10.5,
+            )
+        ]
 
 
 def _is_whole_archive(path: Path) -> bool:

@@ -40,10 +40,18 @@ class Config:
         if self.sweep:
             lines.append("  batch  threads  workers  prefetch   items/s   peak GB")
             for row in self.sweep:
-                result = f"{row['items_per_second']:10.1f}{row['peak_gb']:10.2f}" if row["items_per_second"] else "   over the memory budget"
-                lines.append(f"{row['batch_size']:7}{row['threads']:9}{row['num_workers']:9}{row['prefetch']:10}{result}")
+                result = (
+                    f"{row['items_per_second']:10.1f}{row['peak_gb']:10.2f}"
+                    if row["items_per_second"]
+                    else "   over the memory budget"
+                )
+                lines.append(
+                    f"{row['batch_size']:7}{row['threads']:9}{row['num_workers']:9}{row['prefetch']:10}{result}"
+                )
         lines.append(f"Settings for {self.trainer}, with the {self.preset} preset:")
-        lines += [f"  {key:15}{value!s:7} {self.basis[key]:10} {self.reasons[key]}" for key, value in self.train.items()]
+        lines += [
+            f"  {key:15}{value!s:7} {self.basis[key]:10} {self.reasons[key]}" for key, value in self.train.items()
+        ]
         outlook = f"Expected peak: {self.prediction['peak_gb']:.1f} GB of {'RAM' if self.train['device'] == 'cpu' else 'VRAM'}."
         if "minutes" in self.prediction:
             outlook += f" Expected training time: up to {console.span(60 * self.prediction['minutes'])}."
@@ -62,7 +70,9 @@ def read_config(root: Path) -> Config:
     config = validated(Config, stored, path)
     for trainer, edits in config.edits.items():
         validated(Settings, _NEUTRAL | edits, path, f"edits.{trainer}.")
-    given = {k: v.strip().lower() if isinstance(v, str) else v for k, v in config.train.items() if v not in (None, "auto")}
+    given = {
+        k: v.strip().lower() if isinstance(v, str) else v for k, v in config.train.items() if v not in (None, "auto")
+    }
     checked = asdict(validated(Settings, _NEUTRAL | given, path, "train."))
     # Deleting a value, or putting the tuned one back, ends an edit.
     before = config.edits.get(config.trainer, {})

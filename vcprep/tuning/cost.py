@@ -76,7 +76,9 @@ class Budget:
     @classmethod
     def everything_free(cls, machine: Machine, device: Device, processes: int = 1) -> "Budget":
         vram_gb = min((gpu.vram_free_gb for _, gpu in device.gpus[:processes]), default=0)
-        return cls(machine.ram_free_gb * GB, vram_gb * GB, float("inf") if machine.shm_gb is None else machine.shm_gb * GB)
+        return cls(
+            machine.ram_free_gb * GB, vram_gb * GB, float("inf") if machine.shm_gb is None else machine.shm_gb * GB
+        )
 
     def under(self, preset: Preset) -> "Budget":
         def share(free_bytes: float, headroom_gb: float) -> float:

@@ -90,7 +90,9 @@ def _place_data(plan: Plan, cost: Cost) -> None:
         return
     size = f"{cost.data_bytes / GB:.2f} GB"
     if fits(plan, cost, data_on_device=True, batch_size=min(16, _useful_batch(plan, cost)[0])):
-        plan.choose("data_on_device", True, f"All {size} of features fit beside the model, so no step waits for a disk.")
+        plan.choose(
+            "data_on_device", True, f"All {size} of features fit beside the model, so no step waits for a disk."
+        )
     else:
         plan.choose("data_on_device", False, f"The {size} of features do not fit, so they are read as they are needed.")
 
@@ -114,7 +116,9 @@ def _share_cores(plan: Plan, cost: Cost, cores: int) -> None:
         workers = _largest(range(cost.fewest_workers, wanted + 1), lambda count: fits(plan, cost, num_workers=count))
         why = f"Enough to feed the device from {cores} cores."
         if workers < wanted:
-            why = f"One more would need {plan.budget.exceeded_by(cost, replace(plan.settings, num_workers=workers + 1))}."
+            why = (
+                f"One more would need {plan.budget.exceeded_by(cost, replace(plan.settings, num_workers=workers + 1))}."
+            )
     plan.choose("num_workers", workers, why)
     if on_cpu:
         threads = max(1, min(cores - workers, _ESTIMATED_THREADS))

@@ -53,7 +53,9 @@ def tune(
     place = fingerprint(machine.identity)
     asked = asked_before(old, machine)
     if preset_name:  # a device asked for earlier gives way to a preset asked for now
-        asked = {"preset": preset_name if preset_name.lower() in shipped_presets() else str(Path(preset_name).resolve())}
+        asked = {
+            "preset": preset_name if preset_name.lower() in shipped_presets() else str(Path(preset_name).resolve())
+        }
     asked |= {"device": device} if device else {}
     fixed = {key: edits[key] for key in _SHAPING if key in edits} | trainer.settled()
     if "device" in asked and (device or "device" not in edits):

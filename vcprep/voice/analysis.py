@@ -48,7 +48,11 @@ def analyse(audio: np.ndarray, track_hz: np.ndarray) -> np.ndarray:
     count = frame_count(len(audio), RATE_HZ)
     frames = np.empty((count, COLUMNS), np.float32)
     f0_hz, voicing = contour(track_hz, count)
-    frames[:, LOG_F0], frames[:, VOICING], frames[:, LEVEL_DB] = np.log(f0_hz), voicing, levels_db(audio, RATE_HZ, count)
+    frames[:, LOG_F0], frames[:, VOICING], frames[:, LEVEL_DB] = (
+        np.log(f0_hz),
+        voicing,
+        levels_db(audio, RATE_HZ, count),
+    )
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(audio, (2 * _FFT, 3 * _FFT)), _FFT)
     starts = np.arange(count) * HOP + 2 * _FFT - _FFT // 2
     for first in range(0, count, _BLOCK_FRAMES):
@@ -91,5 +95,7 @@ def _periodicity(earlier: np.ndarray, later: np.ndarray, f0_hz: np.ndarray) -> n
     edges = np.rint(PERIODICITY_EDGES_HZ * _FFT / RATE_HZ).astype(int)
     window = _hann(4, f0_hz)
     first, second = (np.fft.rfft(windows * window)[:, : edges[-1]] for windows in (earlier, later))
-    cross, own, other = (np.add.reduceat(a * b.conj(), edges[:-1], 1) for a, b in ((first, second), (first, first), (second, second)))
+    cross, own, other = (
+        np.add.reduceat(a * b.conj(), edges[:-1], 1) for a, b in ((first, second), (first, first), (second, second))
+    )
     return np.abs(cross) / np.sqrt(own.real * other.real + 1e-20)

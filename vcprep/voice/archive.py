@@ -28,7 +28,9 @@ def _checksum(arrays: dict[str, np.ndarray]) -> int:
 
 def write_archive(path: Path, kind: str, arrays: dict[str, np.ndarray], about: dict[str, Any]) -> None:
     if not all(np.isfinite(array).all() for array in arrays.values()):
-        raise VcprepError(f"The weights are no longer finite, so {path.name} was not written. Train again to go on from the last checkpoint.")
+        raise VcprepError(
+            f"The weights are no longer finite, so {path.name} was not written. Train again to go on from the last checkpoint."
+        )
     arrays = {name: np.require(array, requirements="C") for name, array in arrays.items()}
     header = {"format": FORMAT, "kind": kind, "checksum": _checksum(arrays), **about}
     files.write_bytes(path, save(arrays, {"vcprep": json.dumps(header)}), durable=True)
@@ -40,10 +42,14 @@ def read_archive(path: Path, kind: str, *, header_only: bool = False) -> tuple[d
             about = json.loads(file.metadata()["vcprep"])
             arrays = {} if header_only else {name: np.array(file.get_tensor(name)) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, KeyError, TypeError, ValueError):
-        raise DamagedArchiveError(f"{path} is damaged, or is not a vcprep {kind}. Copy it again, or train it anew.") from None
+        raise DamagedArchiveError(
+            f"{path} is damaged, or is not a vcprep {kind}. Copy it again, or train it anew."
+        ) from None
     files.check_format(path, about.get("format"), FORMAT)
     if about.get("kind") != kind:
-        raise VcprepError(f"{path} is a vcprep {about.get('kind')}, and a {kind} is needed. Look for model.safetensors.")
+        raise VcprepError(
+            f"{path} is a vcprep {about.get('kind')}, and a {kind} is needed. Look for model.safetensors."
+        )
     if not header_only and about.get("checksum") != _checksum(arrays):
         raise DamagedArchiveError(f"{path} is damaged: its checksum is wrong. Copy it again, or train it anew.")
     return arrays, about

@@ -18,7 +18,9 @@ _KEPT = 3
 
 def checkpoint_paths(run: Path) -> list[Path]:
     """Newest first."""
-    found = [(re.fullmatch(r"step-(\d+)\.safetensors", path.name), path) for path in (run / "checkpoints").glob("step-*")]
+    found = [
+        (re.fullmatch(r"step-(\d+)\.safetensors", path.name), path) for path in (run / "checkpoints").glob("step-*")
+    ]
     return [path for _, path in sorted(((int(match[1]), path) for match, path in found if match), reverse=True)]
 
 
@@ -43,7 +45,9 @@ def newest_sound_checkpoint(run: Path) -> Path | None:
             files.replace(damaged, damaged.with_name(f"damaged-{damaged.name}"))
         return path
     if paths:
-        raise VcprepError(f"Every checkpoint in {run / 'checkpoints'} is damaged. Restore one, or begin again with --from-scratch.")
+        raise VcprepError(
+            f"Every checkpoint in {run / 'checkpoints'} is damaged. Restore one, or begin again with --from-scratch."
+        )
     return None
 
 

@@ -85,7 +85,9 @@ class Converter:
             audio = _read(scanned, first_s, start_s + _CHUNK_S + _CONTEXT_S) * np.float32(surveyed.gain)
             frames = np.zeros((analysis.frame_count(len(audio), pitch.RATE_HZ), COLUMNS), np.float32)
             track_hz = surveyed.track_hz[(offset := int(first_s / pitch.FRAME_S)) :][: len(frames)]
-            f0_hz, frames[:, VOICING] = analysis.contour(np.append(track_hz, 0), len(frames), first_s - offset * pitch.FRAME_S)
+            f0_hz, frames[:, VOICING] = analysis.contour(
+                np.append(track_hz, 0), len(frames), first_s - offset * pitch.FRAME_S
+            )
             frames[:, LOG_F0] = pitch_map.apply(np.log(f0_hz))
             frames[:, LEVEL_DB] = analysis.levels_db(audio, pitch.RATE_HZ, len(frames))
 

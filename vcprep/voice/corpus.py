@@ -45,12 +45,17 @@ class Corpus:
         return len(self.digests)
 
     def subset(self, indices: Sequence[int] | np.ndarray) -> "Corpus":
-        return Corpus(self.stores, *(column[indices] for column in (self.digests, self.lengths, self.copies, self.speakers)))
+        return Corpus(
+            self.stores, *(column[indices] for column in (self.digests, self.lengths, self.copies, self.speakers))
+        )
 
     def read(self, clip: int, copy: int = 0, rows: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Centred content (n, dimensions) and frames (n, 2, COLUMNS), as float16, for some rows of a clip or for all."""
         digest = self.digests[clip].decode()
-        frames, content = self.stores.frames.load(digest, lazily=True), self.stores.contents[copy].load(digest, lazily=True)
+        frames, content = (
+            self.stores.frames.load(digest, lazily=True),
+            self.stores.contents[copy].load(digest, lazily=True),
+        )
         total, number = speech_sum(content, frames[:, LEVEL_DB])
         rows = np.arange(self.lengths[clip]) if rows is None else rows
         # Encoders differ by a frame or two in how many they give.

@@ -48,7 +48,9 @@ def plan_job(
         check_resumable(state, clips, encoder)
     else:
         speakers = sorted({clip.speaker for clip in clips})
-        state = State(settings.model_size, speakers, encoder.key, [], 0, settings.batch_size, settings.precision, configured)
+        state = State(
+            settings.model_size, speakers, encoder.key, [], 0, settings.batch_size, settings.precision, configured
+        )
     if state.configured != configured:  # otherwise, what the run fell back to still holds
         state.micro_batch, state.precision, state.configured = settings.batch_size, settings.precision, configured
     # A smaller batch than before is accumulated up to it, so that the schedule keeps its meaning.
@@ -73,7 +75,9 @@ def plan_job(
     held = np.isin(corpus.digests, np.array(state.held_out, "S"))
     # If no speaker has a clip to spare, validation has to use the training clips.
     held_out = corpus.subset(np.flatnonzero(held if held.any() else ~held)[:_MOST_HELD_OUT])
-    return Job(run, settings, state, checkpoint, corpus.subset(~held), held_out, encoder.name, encoder.dimensions, max_minutes)
+    return Job(
+        run, settings, state, checkpoint, corpus.subset(~held), held_out, encoder.name, encoder.dimensions, max_minutes
+    )
 
 
 def check_resumable(state: State, clips: Sequence[Clip], encoder: EncoderSource) -> None:

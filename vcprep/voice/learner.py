@@ -39,7 +39,9 @@ def fit_statistics(network: Network, corpus: Corpus) -> None:
             content, frames = corpus.read(clip)
             sample.append(frames.reshape(-1, frames.shape[-1]).astype(np.float32))
             squares.append(np.square(content, dtype=np.float32).mean(0))
-            total, number = speech_sum(corpus.stores.contents[0].load(corpus.digests[clip].decode()), sample[-1][:, LEVEL_DB])
+            total, number = speech_sum(
+                corpus.stores.contents[0].load(corpus.digests[clip].decode()), sample[-1][:, LEVEL_DB]
+            )
             means.append(total / max(1, number))
         frames = np.concatenate(sample)
         voiced = frames[frames[:, VOICING] > 0.5, LOG_F0] if (frames[:, VOICING] > 0.5).any() else frames[:, LOG_F0]
@@ -130,14 +132,18 @@ class Learner:
         self.network.zero_grad()
         if self.device.type == "cuda":
             torch.cuda.empty_cache()
-        self._note("out-of-memory", f"Out of memory. Each step's {size} items now go through {state.micro_batch} at a time.")
+        self._note(
+            "out-of-memory", f"Out of memory. Each step's {size} items now go through {state.micro_batch} at a time."
+        )
 
     def _note_bad_step(self) -> None:
         state = self.state
         state.bad_steps, state.skipped_steps = state.bad_steps + 1, state.skipped_steps + 1
         state.loss_scale = max(1.0, state.loss_scale / 2)
         if state.bad_steps >= _BAD_STEPS_BEFORE_FP32 and state.precision != "fp32":
-            self._note("fp32-fallback", f"The loss keeps overflowing in {state.precision}, so training goes on in fp32.")
+            self._note(
+                "fp32-fallback", f"The loss keeps overflowing in {state.precision}, so training goes on in fp32."
+            )
             state.precision, state.bad_steps = "fp32", 0
         elif state.bad_steps >= _BAD_STEPS_BEFORE_STOPPING:
             raise VcprepError(

@@ -108,7 +108,12 @@ class Run:
                         losses = losses[-10:]
                     self.watch.look()
                 stalled = team.leads and state.has_stopped_improving
-                conditions = (state.step >= job.settings.max_steps, elapsed_s >= limit_s, stalled, self._stop_asked.is_set())
+                conditions = (
+                    state.step >= job.settings.max_steps,
+                    elapsed_s >= limit_s,
+                    stalled,
+                    self._stop_asked.is_set(),
+                )
                 if reason := team.highest(max((n for n, met in enumerate(conditions, 1) if met), default=0)):
                     return _REASONS[reason]
                 if team.leads and time.monotonic() >= save_at:
@@ -127,7 +132,9 @@ class Run:
         with self.watch.timing("validate"):
             loss = self.learner.validate(self.job.held_out)
         if math.isfinite(loss):
-            state.history.append({"step": state.step, "train": round(float(np.mean(losses or [loss])), 4), "validation": round(loss, 4)})
+            state.history.append(
+                {"step": state.step, "train": round(float(np.mean(losses or [loss])), 4), "validation": round(loss, 4)}
+            )
             if state.best_loss is None or loss < state.best_loss:
                 state.best_loss, state.best_step, self.best = loss, state.step, arrays_of(self.learner.average, "best")
         return loss
@@ -140,7 +147,9 @@ class Run:
                 arrays = arrays_of(learner.network, "network") | arrays_of(learner.average, "average") | self.best
                 for index, optimiser in enumerate(learner.optimisers):
                     for number, moments in optimiser.state_dict()["state"].items():
-                        arrays |= {f"optimiser{index}.{number}.{key}": value.cpu().numpy() for key, value in moments.items()}
+                        arrays |= {
+                            f"optimiser{index}.{number}.{key}": value.cpu().numpy() for key, value in moments.items()
+                        }
                 save_checkpoint(job.run, state, arrays)
                 self._saved_step = state.step
             # These weights compete for the model file, but leave the state alone: an unbroken run never sees them.

@@ -8,8 +8,9 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 
 _SEMITONE = math.log(2) / 12
 _VIBRATO_FRAMES = 11  # of 16 ms: about one cycle
-_NOTE_FRAMES = 9
-_SUNG_SHARE = 0.3
+_NOTE_FRAMES = 13
+_SUNG_SHARE = 0.26
+_DOUBT_FRAMES = 40  # one level vowel in a short phrase is not yet a song
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,11 @@ def held_share(track_hz: np.ndarray) -> float:
     """The share of voiced frames that lie within a held note. Speech glides all the time."""
     voiced = track_hz > 0
     smooth = uniform_filter1d(np.log(np.where(voiced, track_hz, 1.0)), _VIBRATO_FRAMES)
-    steady = maximum_filter1d(smooth, _NOTE_FRAMES) - minimum_filter1d(smooth, _NOTE_FRAMES) < 0.4 * _SEMITONE
-    held = maximum_filter1d(steady & minimum_filter1d(voiced, _NOTE_FRAMES), _NOTE_FRAMES + _VIBRATO_FRAMES - 1) & voiced
-    return float(held.sum() / max(1, voiced.sum()))
+    steady = maximum_filter1d(smooth, _NOTE_FRAMES) - minimum_filter1d(smooth, _NOTE_FRAMES) < 0.3 * _SEMITONE
+    held = (
+        maximum_filter1d(steady & minimum_filter1d(voiced, _NOTE_FRAMES), _NOTE_FRAMES + _VIBRATO_FRAMES - 1) & voiced
+    )
+    return float(held.sum() / (voiced.sum() + _DOUBT_FRAMES))
 
 
 def match(track_hz: np.ndarray, target_median: float, target_std: float) -> PitchMap:

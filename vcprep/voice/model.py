@@ -72,7 +72,9 @@ class Voice:
         network.load_state_dict(tensors_under(arrays, "network"))
         stored = tensors_under(arrays, "bank")
         banks = [(stored[f"{n}.hidden"], stored[f"{n}.envelopes"]) for n in range(network.shape.speakers)]
-        return cls(network.to(device).eval(), banks, about["speakers"], about["encoder"], about["encoder_key"], about["step"])
+        return cls(
+            network.to(device).eval(), banks, about["speakers"], about["encoder"], about["encoder_key"], about["step"]
+        )
 
 
 class Speaker:

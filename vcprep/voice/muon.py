@@ -32,7 +32,9 @@ class Muon(torch.optim.Optimizer):
             updates = _orthogonalise(torch.stack([direction for _, direction in pairs]))
             for (weight, _), update in zip(pairs, updates, strict=True):
                 # Scaled to the size of an AdamW step, so that both can share one learning rate.
-                weight.mul_(1 - group["lr"] * group["weight_decay"]).add_(update, alpha=-group["lr"] * 0.2 * columns**0.5)
+                weight.mul_(1 - group["lr"] * group["weight_decay"]).add_(
+                    update, alpha=-group["lr"] * 0.2 * columns**0.5
+                )
 
 
 def _orthogonalise(wide: Tensor) -> Tensor:

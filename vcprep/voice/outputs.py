@@ -28,7 +28,9 @@ def publish(job: Job, like: Network, weights: dict[str, np.ndarray], step: int) 
     """Write the model with these weights, and a held-out clip converted by it. Returns (before, after)."""
     network = copy.deepcopy(like)
     network.load_state_dict(tensors_under(weights, "best"))
-    voice = Voice(network, Voice.gather_banks(network, job.training), job.state.speakers, job.encoder, job.state.encoder_key, step)
+    voice = Voice(
+        network, Voice.gather_banks(network, job.training), job.state.speakers, job.encoder, job.state.encoder_key, step
+    )
     voice.save(job.run / "model.safetensors")
 
     # The held-out clip in a stranger's voice, turned back into the target's: a real conversion, with no encoder to load.
@@ -61,7 +63,9 @@ class Curves:
                 self._folder.mkdir(parents=True, exist_ok=True)
                 self._writer = EventsWriter(str(self._folder / "events"), f".{time.time_ns()}")
             for name, value in values.items():
-                self._writer.write_event(Event(wall_time=time.time(), step=step, summary=scalar(name.replace("_", "/"), value)))
+                self._writer.write_event(
+                    Event(wall_time=time.time(), step=step, summary=scalar(name.replace("_", "/"), value))
+                )
             self._writer.flush()
 
     def close(self) -> None:

@@ -45,14 +45,21 @@ def copies_of(clip: Clip, disguises: float) -> int:
 
 
 def prepare(
-    dataset: Dataset, clips: Sequence[Clip], encoder: EncoderSource, disguises: float, workers: Workers, pick_device: PickDevice
+    dataset: Dataset,
+    clips: Sequence[Clip],
+    encoder: EncoderSource,
+    disguises: float,
+    workers: Workers,
+    pick_device: PickDevice,
 ) -> Stores:
     ensure_pitch(dataset, clips, workers)
     stores = stores_for(dataset, encoder, disguises)
     if todo := stores.frames.missing(clips):
         with light_workers(dataset, workers) as executor:
             work = partial(_analyse, pitch_set(dataset))
-            extract(dataset, executor, stores.frames, todo, work, label="Timbre", bytes_per_second=200 * analysis.COLUMNS)
+            extract(
+                dataset, executor, stores.frames, todo, work, label="Timbre", bytes_per_second=200 * analysis.COLUMNS
+            )
     todos = [store.missing(c for c in clips if n < copies_of(c, disguises)) for n, store in enumerate(stores.contents)]
     if seconds := sum(clip.duration for todo in todos for clip in todo):
         with encoder_workers(dataset, workers, pick_device(), seconds) as (executor, device):
@@ -74,7 +81,13 @@ def _analyse(pitches: FeatureSet, root: Path, store: FeatureSet, clips: Sequence
 
 
 def _encode_disguised(
-    frames: FeatureSet, number: int, encoder: EncoderSource, device: str, root: Path, store: FeatureSet, clips: Sequence[Clip]
+    frames: FeatureSet,
+    number: int,
+    encoder: EncoderSource,
+    device: str,
+    root: Path,
+    store: FeatureSet,
+    clips: Sequence[Clip],
 ) -> Rows:
     encoded = encode(encoder, device, [disguise(frames.load(clip.digest), clip.digest, number) for clip in clips])
     return [store.save(clip.digest, content) for clip, content in zip(clips, encoded, strict=True)]

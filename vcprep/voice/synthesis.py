@@ -56,7 +56,9 @@ class Synthesiser:
         if last:
             frames = np.concatenate([frames, frames[-1:]])
         self._held = frames[-1:]
-        blocks = [self._block(frames[first : first + _BLOCK_FRAMES + 1]) for first in range(0, len(frames) - 1, _BLOCK_FRAMES)]
+        blocks = [
+            self._block(frames[first : first + _BLOCK_FRAMES + 1]) for first in range(0, len(frames) - 1, _BLOCK_FRAMES)
+        ]
         audio = np.concatenate([np.zeros(0, np.float32), *blocks, *([self._tail.reshape(-1)] if last else [])])
         audio, self._delay = audio[self._delay :], max(0, self._delay - len(audio))
         return audio
@@ -81,7 +83,9 @@ class Synthesiser:
         phase = frames[:, ENVELOPE] @ self._to_phase
         response = np.exp(frames[:, ENVELOPE] @ self._to_magnitude) * (np.cos(phase) + 1j * np.sin(phase))
         shaped = fft.irfft(response * (pulses * np.sqrt(share) + noise * (np.sqrt(1 - share) * self._no_rumble)))
-        shaped = np.pad(shaped, ((0, 0), (0, self._overlaps * self._hop - self._fft))).reshape(len(frames), -1, self._hop)
+        shaped = np.pad(shaped, ((0, 0), (0, self._overlaps * self._hop - self._fft))).reshape(
+            len(frames), -1, self._hop
+        )
         hops = np.concatenate([self._tail, np.zeros((len(frames), self._hop), np.float32)])
         for offset in range(self._overlaps):
             hops[offset : offset + len(frames)] += shaped[:, offset]

@@ -47,7 +47,9 @@ class Team:
         if self.size > 1:
             own = round(1e6 * sum(float(weight.detach().abs().sum()) for weight in network.parameters()))
             if self.highest(own) + self.highest(-own) > 1e-4 * own:  # unlike cards may round a little differently
-                raise VcprepError("The training processes ended with different weights. Give all the same version of torch.")
+                raise VcprepError(
+                    "The training processes ended with different weights. Give all the same version of torch."
+                )
 
 
 ALONE = Team(0, 1, 0)
@@ -63,7 +65,9 @@ def _joined(team: Team, method: str, timeout: timedelta) -> Iterator[Team]:
     except RuntimeError as error:
         if "gloo" not in str(error).lower() and not isinstance(error, dist.DistError):
             raise
-        raise VcprepError("Another training process has stopped. Run the same command again to go on from the last checkpoint.") from error
+        raise VcprepError(
+            "Another training process has stopped. Run the same command again to go on from the last checkpoint."
+        ) from error
     finally:
         dist.destroy_process_group()
 
@@ -88,7 +92,9 @@ def leading(job: Job, under_torchrun: bool) -> Iterator[Team]:
             os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
         with TemporaryDirectory(prefix="vcprep-") as folder, closing(ProcessExecutor(size - 1, [{}] * size)) as others:
             method = Path(folder, "meeting").as_uri()
-            followers = [others.submit(partial(_follow_here, job, Team(rank, size, rank), method)) for rank in range(1, size)]
+            followers = [
+                others.submit(partial(_follow_here, job, Team(rank, size, rank), method)) for rank in range(1, size)
+            ]
             try:
                 with _joined(Team(0, size, 0), method, timedelta(minutes=10)) as team:
                     yield team

@@ -54,7 +54,9 @@ def noise_corpus(folder: Path, dimensions: int) -> Corpus:
     digests = [f"{clip:020x}" for clip in range(_CLIPS)]
     for digest in digests:
         stores.frames.save(digest, random.random((2 * _CLIP_FRAMES, COLUMNS), np.float32).astype(np.float16))
-        stores.contents[0].save(digest, random.standard_normal((_CLIP_FRAMES, dimensions), np.float32).astype(np.float16))
+        stores.contents[0].save(
+            digest, random.standard_normal((_CLIP_FRAMES, dimensions), np.float32).astype(np.float16)
+        )
     ones = np.ones(_CLIPS, np.int64)
     return Corpus(stores, np.array(digests, "S"), _CLIP_FRAMES * ones, ones, 0 * ones)
 

@@ -38,24 +38,38 @@ class Watch:
                 console.warn(message)
 
 
-def bottlenecks(seconds: dict[str, float], swapped_bytes: float, ram_free_bytes: float, vram_free_bytes: float | None) -> Iterator[tuple[str, str]]:
+def bottlenecks(
+    seconds: dict[str, float], swapped_bytes: float, ram_free_bytes: float, vram_free_bytes: float | None
+) -> Iterator[tuple[str, str]]:
     total = sum(seconds.values()) or 1.0
     if swapped_bytes > 0.5 * GB and ram_free_bytes < 2 * GB:
-        yield "swapping", (
-            f"{swapped_bytes / GB:.1f} GB has gone to swap since training began, which slows everything. "
-            "Close other programs, or lower num_workers."
+        yield (
+            "swapping",
+            (
+                f"{swapped_bytes / GB:.1f} GB has gone to swap since training began, which slows everything. "
+                "Close other programs, or lower num_workers."
+            ),
         )
     elif seconds["data"] > 0.25 * total:  # when swapping, more workers would be the wrong advice
-        yield "data", (
-            f"{seconds['data'] / total:.0%} of the time goes into waiting for data. "
-            "Raise num_workers, or move the dataset to a faster disk."
+        yield (
+            "data",
+            (
+                f"{seconds['data'] / total:.0%} of the time goes into waiting for data. "
+                "Raise num_workers, or move the dataset to a faster disk."
+            ),
         )
     if seconds["save"] > max(0.25 * total, 10):
-        yield "save", f"{seconds['save'] / total:.0%} of the time goes into saving. Move the dataset to a local disk, outside OneDrive and the like."
+        yield (
+            "save",
+            f"{seconds['save'] / total:.0%} of the time goes into saving. Move the dataset to a local disk, outside OneDrive and the like.",
+        )
     if vram_free_bytes is not None and vram_free_bytes < 0.1 * GB:
-        yield "vram-spill", (
-            "The GPU's memory is full. Windows then moves part of it to ordinary RAM, several times slower. "
-            "Close other programs that use the GPU, or lower --batch-size."
+        yield (
+            "vram-spill",
+            (
+                "The GPU's memory is full. Windows then moves part of it to ordinary RAM, several times slower. "
+                "Close other programs that use the GPU, or lower --batch-size."
+            ),
         )
 
 

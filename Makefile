@@ -1,0 +1,56 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# The benchmarks take real recordings; docs/benchmarks.md says which.
+AUDIO ?= ../shared/audio
+TOOLS ?= ../shared/tools
+SCRATCH ?= build/benchmarks
+
+.PHONY: install demo test lint test-heavy test-sovits gpu benchmarks
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: setup.cfg
+	$(PYTHON) install.py --venv $(VENV)
+	touch $@
+
+$(VENV)/.dev: setup.cfg
+	$(PYTHON) install.py --venv $(VENV) --dev
+	touch $@ $(VENV)/.installed
+
+demo: install
+	$(BIN)/vcprep demo
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: lint
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# The real encoder, and any trainers whose places are in the environment: see docs/development.md.
+test-heavy: $(VENV)/.dev
+	$(BIN)/pytest -q -m heavy
+
+.venv-sovits/.ready:
+	$(PYTHON) install.py --venv .venv-sovits
+	.venv-sovits/bin/pip install --no-deps torchaudio==2.8.0 torchcrepe so-vits-svc-fork==4.2.30
+	.venv-sovits/bin/pip install "numpy<2.3" "setuptools<81" cm-time lightning matplotlib pebble praat-parselmouth \
+		pyworld requests resampy rich tensorboard tqdm-joblib
+	touch $@
+
+test-sovits: $(VENV)/.dev .venv-sovits/.ready
+	VCPREP_TEST_SOVITS=$(CURDIR)/.venv-sovits $(BIN)/pytest -q -m heavy -k sovits
+
+gpu: $(VENV)/.dev
+	$(BIN)/pytest -q -m gpu -rs
+	$(BIN)/python benchmarks/gpu.py $(SCRATCH)
+
+benchmarks: $(VENV)/.dev
+	$(BIN)/python benchmarks/cuts.py $(AUDIO)/speech $(TOOLS) $(SCRATCH)
+	$(BIN)/python benchmarks/slicing.py $(AUDIO)/speech/lj $(SCRATCH)
+	$(BIN)/python benchmarks/pitch.py $(AUDIO) $(SCRATCH)
+	$(BIN)/python benchmarks/flags.py $(AUDIO)/speech $(SCRATCH)
+	$(BIN)/python benchmarks/tuner.py $(AUDIO)/speech/lj $(SCRATCH)
+	$(BIN)/python benchmarks/scale.py $(AUDIO)/speech/lj $(SCRATCH)

@@ -1,0 +1,66 @@
+import functools
+import os
+import shutil
+
+import pytest
+from signals import save, talk
+
+import vcprep
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["VCPREP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ask_torch_once():
+    """Each question starts a Python and imports torch."""
+    from vcprep.machine import probe
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(probe, "_ask_torch", functools.cache(probe._ask_torch))
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny_whisper(tmp_path_factory):
+    """The default encoder's architecture, with random weights."""
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    sizes = {"d_model": 32, "encoder_layers": 3, "decoder_layers": 1, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
+    config = transformers.WhisperConfig(encoder_attention_heads=2, decoder_attention_heads=2, init_std=0.2, **sizes)
+    transformers.WhisperModel(config).save_pretrained(folder := tmp_path_factory.mktemp("whisper"))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_hubert(tmp_path_factory):
+    """As wide as ContentVec, but one layer deep."""
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    config = transformers.HubertConfig(
+        num_hidden_layers=1, intermediate_size=32, conv_dim=[16] * 7, num_conv_pos_embeddings=8
+    )
+    transformers.HubertModel(config).save_pretrained(folder := tmp_path_factory.mktemp("hubert"))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def _sliced(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("two-speakers")
+    save(folder / "raw/ann/one.wav", talk(26, seed=1, hz=220, throat=1.15)[0])
+    save(folder / "raw/bob/two.wav", talk(26, seed=2, hz=110, throat=0.85)[0])
+    vcprep.slice(folder / "raw", folder / "out")
+    vcprep.report(folder / "out")
+    return folder / "out"
+
+
+@pytest.fixture
+def dataset(_sliced, tmp_path):
+    """Two speakers, sliced and reported on, copied away from their recordings."""
+    return shutil.copytree(_sliced, tmp_path / "out")

@@ -1,0 +1,194 @@
+"""The probe against faked drivers and torches, and the doctor's rules."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from machines import CPU_BUILD, CU126, CU130, GTX_1080, GTX_1660, RTX_4090, RTX_5090, T4, card, machine
+from signals import cli, save
+
+import vcprep
+from vcprep import files
+from vcprep.diagnosis.machine_rules import examine_machine
+from vcprep.files import GB
+from vcprep.machine import drivers, limits, torch_probe
+from vcprep.machine.devices import choose_device, choose_precision
+from vcprep.machine.probe import merge_gpus, read_machine
+from vcprep.machine.record import Gpu, Torch
+
+UHD = Gpu("intel", "Intel UHD Graphics 620", 0.125, 0.1)
+
+
+def lay_out(root, **texts):
+    for name, text in texts.items():
+        files.write_text(root / name, text)
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        {
+            "proc/self/cgroup": "0::/job/step\n",
+            "sys/fs/cgroup/job/memory.max": str(GB),
+            "sys/fs/cgroup/job/memory.current": str(GB // 2),
+            "sys/fs/cgroup/job/memory.stat": f"anon 1\ninactive_file {GB // 4}\n",
+            "sys/fs/cgroup/job/cpu.max": "100000 100000",
+            "sys/fs/cgroup/job/step/memory.max": "max",
+            "sys/fs/cgroup/job/step/cpu.max": "max 100000",
+        },
+        {
+            "proc/self/cgroup": "4:memory:/docker/x\n1:cpu,cpuacct:/docker/x\n0::/\n",
+            "sys/fs/cgroup/memory/memory.limit_in_bytes": str(GB),
+            "sys/fs/cgroup/memory/memory.usage_in_bytes": str(GB // 4),
+            "sys/fs/cgroup/cpu/cpu.cfs_quota_us": "50000",
+            "sys/fs/cgroup/cpu/cpu.cfs_period_us": "100000",
+        },
+    ],
+)
+def test_container_limits_bind(tmp_path, tree):
+    lay_out(tmp_path, **tree)
+    assert (limits.usable_cores(tmp_path, {}), limits.memory_bytes(tmp_path, {})) == (1, (GB, 3 * GB // 4))
+
+
+def test_slurm_limits_bind(tmp_path):
+    job = {"SLURM_CPUS_PER_TASK": "1", "SLURM_MEM_PER_CPU": "2048"}
+    assert (limits.usable_cores(tmp_path, job), limits.memory_bytes(tmp_path, job)[0]) == (1, 2 * GB)
+    assert limits.memory_bytes(tmp_path, {"SLURM_MEM_PER_NODE": "0"}) == pytest.approx(
+        limits.memory_bytes(tmp_path, {}), rel=0.2
+    )
+
+
+def test_driver_answers(tmp_path):
+    new, old = drivers.parse_nvidia_smi("Tesla T4, 15360, 15000, 580.88, 7.5\nGeForce GTX 1080, 8192, [N/A], 472.12\n")
+    assert (new, old.capability) == (Gpu("nvidia", "Tesla T4", 15, 14.65, "7.5", "580.88"), "6.1")
+    facts = {"vendor": "0x1002", "mem_info_vram_total": str(16 * GB), "mem_info_vram_used": str(GB)}
+    lay_out(tmp_path, **{f"sys/class/drm/card0/device/{name}": text for name, text in facts.items()})
+    assert drivers.linux_others(tmp_path) == [Gpu("amd", "AMD graphics", 16, 15)]
+
+
+def fake_torch(first_kernel, **version):
+    properties = SimpleNamespace(name="Tesla T4", total_memory=16 * GB, major=7, minor=5)
+    api = SimpleNamespace(init=lambda: None, device_count=lambda: 1, get_arch_list=lambda: ["sm_75"])
+    api.get_device_properties, api.mem_get_info = lambda index: properties, lambda index: (12 * GB, 16 * GB)
+    versions = SimpleNamespace(**{"cuda": None} | version)
+    return SimpleNamespace(
+        __version__="2.13.0", version=versions, cuda=api, xpu=api, get_num_threads=lambda: 8, ones=first_kernel
+    )
+
+
+@pytest.mark.parametrize(
+    ("version", "expected"),
+    [({"cuda": "13.0"}, ("nvidia", "7.5")), ({"hip": "7.2"}, ("amd", None)), ({"xpu": "2026"}, ("intel", None))],
+)
+def test_torchs_answers_become_cards(version, expected):
+    answer = torch_probe.describe(fake_torch(lambda size, device: np.ones(size), **version))
+    (gpu,) = merge_gpus([], answer, 99 * GB)
+    assert (gpu.vendor, gpu.capability, gpu.vram_free_gb, answer.get("gpu_error")) == (*expected, 12, None)
+
+
+def test_a_failing_first_kernel_is_reported():
+    def fail(size, device):
+        raise RuntimeError("no kernel image is available\nmore")
+
+    assert torch_probe.describe(fake_torch(fail, cuda="12.6"))["gpu_error"] == "no kernel image is available"
+
+
+@pytest.mark.parametrize(
+    ("record", "device", "precision"),
+    [
+        (machine(GTX_1080, torch=CU126), "cuda", "fp32"),
+        (machine(GTX_1660), "cuda", "fp32"),
+        (machine(T4), "cuda", "fp16"),
+        (machine(UHD, RTX_4090), "cuda", "bf16"),
+        (machine(T4, RTX_4090), "cuda:1", "bf16"),
+        (machine(GTX_1080), "cpu", "fp32"),
+        (machine(Gpu("amd", "Radeon RX 6800", 16, 15), torch=Torch("2.13.0", "rocm")), "cuda", "fp16"),
+        (machine(Gpu("intel", "Intel Arc A770", 16, 15), torch=Torch("2.13.0", "xpu")), "xpu", "bf16"),
+        (machine(Gpu("apple", "Apple M2", 10, 9), torch=Torch("2.13.0", "mps")), "mps", "fp16"),
+    ],
+)
+def test_device_and_precision(record, device, precision):
+    assert (choose_device(record).name, choose_precision(choose_device(record))[0]) == (device, precision)
+    assert bool(examine_machine(record)) == (device == "cpu")
+
+
+@pytest.mark.parametrize(
+    ("record", "finding", "words"),
+    [
+        (machine(GTX_1080, torch=CPU_BUILD), "cpu-only-torch", "whl/cu126"),
+        (machine(RTX_4090, torch=CPU_BUILD), "cpu-only-torch", "whl/cu130"),
+        (machine(card("RTX 3060", "8.6", driver="552.1"), torch=CPU_BUILD), "cpu-only-torch", "whl/cu126"),
+        (machine(card("RTX 5090", "12.0", driver="552.1"), torch=CPU_BUILD), "cpu-only-torch", "driver to version 580"),
+        (machine(GTX_1080, torch=CU130), "gpu-unsupported", "too old"),
+        (machine(RTX_5090, torch=CU126), "gpu-unsupported", "too new"),
+        (machine(card("GTX 680", "3.0"), torch=CU126), "gpu-unsupported", "--preset cpu"),
+        (machine(T4, torch=replace(CU130, gpu_error="driver is too old")), "gpu-unsupported", "driver is too old"),
+        (machine(GTX_1080, torch=None), "torch-missing", "whl/cu126"),
+        (machine(T4, ram_free_gb=1.5, swap_used_gb=10), "swapping", "num_workers"),
+        (machine(T4, shm_gb=0.0625), "small-shm", "--shm-size"),
+        (machine(replace(T4, vram_free_gb=2)), "vram-spill", "Close games"),
+        (machine(torch=replace(CPU_BUILD, threads=1)), "threads-idle", "OMP_NUM_THREADS"),
+        (machine(T4, disk_free_gb=2), "low-disk", "Free some space"),
+        (machine(T4, on_battery=True), "on-battery", "Plug"),
+    ],
+)
+def test_each_fault_gets_one_finding_with_its_fix(record, finding, words):
+    (found,) = examine_machine(record)
+    assert found.id == finding
+    assert words in str(found)
+
+
+@pytest.mark.parametrize(
+    "record", [machine(torch=CPU_BUILD), machine(UHD, torch=CPU_BUILD), machine(RTX_4090, swap_used_gb=6)]
+)
+def test_a_healthy_machine_gets_no_findings(record):
+    assert examine_machine(record) == []
+
+
+def test_the_doctor_works_when_torch_is_broken_and_saves_a_readable_record(tmp_path):
+    files.write_text(tmp_path / "torch/__init__.py", "raise OSError('DLL load failed')")
+    done = cli(
+        "doctor", "--json", "--save-machine", tmp_path / "me.json", env=os.environ | {"PYTHONPATH": str(tmp_path)}
+    )
+    finding = json.loads(done.stdout)["findings"][0]
+    assert (finding["id"], "DLL load failed" in finding["message"]) == ("torch-missing", True)
+    assert read_machine(tmp_path / "me.json").cpus == limits.usable_cores()
+
+
+def findings(folder, record):
+    files.write_json(path := folder.with_name("machine.json"), record.as_json())
+    return {finding.id: str(finding) for finding in vcprep.doctor(folder, machine=path).findings}
+
+
+def test_the_doctor_reads_a_so_vits_project(tmp_path):
+    for number in range(89):
+        save(tmp_path / f"svc/dataset/44k/me/{number}.wav", np.zeros(3000 if number < 9 else 800), 100)
+    files.write_json(tmp_path / "svc/configs/44k/config.json", {"train": {"batch_size": 30, "num_workers": 32}})
+    found = findings(tmp_path / "svc", machine(GTX_1080, torch=CU126))
+    assert found.keys() == {"long-clips", "vram-spill", "few-steps-per-epoch", "too-many-workers"}
+    assert "9 of 89 clips" in found["long-clips"]
+    files.write_json(tmp_path / "svc/configs/44k/config.json", {"train": {"batch_size": 4, "num_workers": 1}})
+    assert findings(tmp_path / "svc", machine(GTX_1080, torch=CU126)).keys() == {"long-clips", "threads-idle"}
+
+
+@pytest.mark.parametrize("audio_folder", ["0_gt_wavs", "sliced_audios"])
+def test_the_doctor_finds_the_clips_that_rvc_and_applio_drop(tmp_path, audio_folder):
+    for number, seconds in enumerate([0.2, 3, 6.7, 6.8, 10]):
+        save(tmp_path / f"rvc/logs/me/{audio_folder}/{number}.wav", np.zeros(int(100 * seconds)), 100, subtype="FLOAT")
+    found = findings(tmp_path / "rvc", machine(T4))
+    assert ("2 of 5" in found["long-clips"], "1 of 5" in found["short-clips"]) == (True, True)
+
+
+def test_the_installer_picks_the_build_from_the_card_with_the_standard_library_alone():
+    code = (
+        "import install; from vcprep.machine import drivers; "
+        "drivers.find_gpus = lambda: drivers.parse_nvidia_smi('GeForce GTX 1080, 8192, 8000, 580.88, 6.1'); "
+        "print(install.choose_build()[0])"
+    )
+    root = os.path.dirname(os.path.dirname(__file__))
+    assert subprocess.check_output([sys.executable, "-S", "-c", code], cwd=root, text=True).strip() == "cu126"

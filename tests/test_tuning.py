@@ -1,0 +1,151 @@
+import json
+from dataclasses import replace
+
+import pytest
+from machines import CPU_BUILD, CU126, GTX_1080, RTX_4090, T4, card, machine
+
+import vcprep
+from vcprep import VcprepError, files
+from vcprep.files import GB
+from vcprep.machine.devices import choose_device
+from vcprep.trainers import sovits
+from vcprep.tuning.cost import Budget, Settings
+from vcprep.tuning.estimate import estimate
+from vcprep.tuning.presets import load_preset, preset_for, shipped_presets
+from vcprep.tuning.search import Trial, measure
+from vcprep.voice import sizes
+from vcprep.voice.trial import trial_runner
+
+SO_VITS = sovits._cost(longest_s=9, items=2000)
+LAPTOP = machine(GTX_1080, torch=CU126)
+
+
+def plan(record, cost=SO_VITS, preset="laptop"):
+    return estimate(record, load_preset(preset), cost, {})
+
+
+@pytest.mark.parametrize("preset", ["cpu", "laptop", "desktop", "workstation", "colab"])
+@pytest.mark.parametrize(
+    "record", [LAPTOP, machine(T4, cpus=2), machine(RTX_4090, RTX_4090), machine(torch=CPU_BUILD, ram_free_gb=6)]
+)
+@pytest.mark.parametrize("cost", [SO_VITS, sizes.cost(sizes.SIZES["large"], 1024, 900 * 3600)])
+def test_every_plan_fits_what_is_free_and_gives_its_reasons(preset, record, cost):
+    chosen = plan(record, cost, preset)
+    free = Budget.everything_free(record, choose_device(record, chosen.settings.device), chosen.settings.processes)
+    assert free.exceeded_by(cost, chosen.settings) is None
+    assert all(chosen.reasons[key].endswith(".") for key in cost.keys)
+    assert cost.fewest_workers <= chosen.settings.num_workers <= record.cpus
+    assert not chosen.settings.data_on_device
+
+
+def test_the_batch_follows_free_memory_clip_length_precision_and_dataset_size():
+    def batch(record=LAPTOP, cost=SO_VITS):
+        return plan(record, cost).settings.batch_size
+
+    assert batch(machine(replace(GTX_1080, vram_free_gb=4.5), torch=CU126)) < batch()
+    assert batch(cost=sovits._cost(3, 2000)) > 2 * batch()
+    assert batch(machine(card("RTX 2080", "7.5"))) > batch()
+    assert batch(machine(RTX_4090), replace(SO_VITS, items=40)) == 5
+
+
+def test_workers_are_limited_by_ram_and_shared_memory():
+    workers = [
+        plan(machine(RTX_4090, **changes)).settings.num_workers
+        for changes in ({}, {"ram_free_gb": 7}, {"shm_gb": 0.0625})
+    ]
+    assert workers[0] > workers[1] > workers[2] == 1
+
+
+def test_the_laptop_model_is_estimated_to_fit_a_4_gb_card():
+    cost = sizes.cost(sizes.SIZES[load_preset("laptop").model_size], 1024, 3600)
+    settings = plan(machine(card("GTX 1650", "7.5", 4)), cost).settings
+    assert (settings.batch_size, settings.data_on_device) == (cost.largest_batch, True)
+
+
+def test_a_machine_that_is_too_small_is_refused_with_the_reason():
+    with pytest.raises(VcprepError, match=r"GB of RAM, with 1\.50 GB"):
+        plan(replace(LAPTOP, ram_free_gb=1.5))
+
+
+def test_a_preset_is_chosen_from_the_hardware():
+    records = [machine(GTX_1080, torch=CPU_BUILD), machine(T4, cpus=2), machine(RTX_4090), LAPTOP, machine(T4, T4)]
+    assert [preset_for(record) for record in records] == shipped_presets()[1::-1] + shipped_presets()[2:]
+
+
+def test_the_search_takes_the_smallest_setting_near_the_best():
+    record = machine(torch=CPU_BUILD, cpus=64, ram_free_gb=30)
+    cost = replace(SO_VITS, item_bytes=1e6, largest_cpu_batch=64, fewest_workers=0, keys=("threads",))
+
+    def pretend(settings, budget):
+        by_batch = {4: 50, 8: 80, 16: 99, 32: 100, 64: 0}[settings.batch_size]
+        by_threads = min(settings.threads, 32) / (1 + settings.threads / 1000)
+        return Trial(settings, by_batch * by_threads * (1 + settings.num_workers), worker_bytes=4 * GB)
+
+    chosen = plan(record, cost, "cpu")
+    measure(chosen, cost, 64, pretend)
+    assert (chosen.settings.batch_size, chosen.settings.threads) == (16, 32)
+    assert chosen.settings.num_workers == 4  # more would be faster, but were measured to need too much RAM
+
+
+def test_a_trial_that_outgrows_its_budget_is_ended_and_not_fatal():
+    with trial_runner(16) as run_trial:
+        assert run_trial(Settings(4, 0, "fp32", "cpu"), Budget(0.08 * GB, 0, 0)).items_per_second == 0
+
+
+@pytest.fixture
+def tune(dataset, tmp_path):
+    def run(record=LAPTOP, **options):
+        files.write_json(tmp_path / "machine.json", record.as_json())
+        vcprep.tune(dataset, machine=tmp_path / "machine.json", **options)
+        return json.loads((dataset / "config.json").read_text("utf-8"))
+
+    return run
+
+
+def edit(dataset, encoding="utf-8", **values):
+    config = files.read_json(dataset / "config.json")
+    config["train"] = {key: value for key, value in (config["train"] | values).items() if value is not None}
+    (dataset / "config.json").write_text(json.dumps(config), encoding)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_edits_survive_retuning_for_their_own_trainer_alone(dataset, tune, capsys, encoding):
+    tuned = tune()["train"]["batch_size"]
+    edit(dataset, encoding, batch_size=5000)
+    config = tune(machine(T4))
+    assert (config["train"]["batch_size"], config["basis"]["batch_size"], config["train"]["precision"]) == (
+        5000,
+        "edited",
+        "fp16",
+    )
+    assert "will not fit" in capsys.readouterr().err
+    assert tune(trainer="rvc")["train"]["batch_size"] < 10
+    assert tune()["train"]["batch_size"] == 5000
+    edit(dataset, batch_size=None)
+    assert tune()["train"]["batch_size"] == tuned
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"batchsize": 4}, 'Did you mean "batch_size"'),
+        ({"batch_size": 0}, "train.batch_size"),
+        ({"precision": "fp8"}, "'fp32'"),
+    ],
+)
+def test_a_mistyped_config_is_named_and_left_alone(dataset, tune, values, words):
+    tune()
+    edit(dataset, **values)
+    before = (dataset / "config.json").read_bytes()
+    with pytest.raises(VcprepError, match=words):
+        tune()
+    assert (dataset / "config.json").read_bytes() == before
+
+
+def test_the_users_own_preset(tune, tmp_path):
+    files.write_json(mine := tmp_path / "mine.json", {"model_size": "large", "device": "cpu"})
+    train = tune(preset=mine)["train"]
+    assert (train["model_size"], train["device"]) == ("large", "cpu")
+    files.write_json(mine, {"memory_shar": 0.5})
+    with pytest.raises(VcprepError, match="memory_share"):
+        tune(preset=mine)

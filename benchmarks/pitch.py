@@ -34,7 +34,8 @@ def accuracy(folder):
             result = bare.detect(quieter := audio * 10 ** (gain_db / 20), rate)
             theirs = scores(result.timestamps, result.pitch_hz * (result.confidence >= 0.5), truth)
             print(
-                f"{path.stem:14}{gain_db:4} dB  vcprep {scores(*vcprep.track_pitch(quieter, rate), truth)}  bare {theirs}"
+                f"{path.stem:14}{gain_db:4} dB  vcprep "
+                f"{scores(*vcprep.track_pitch(quieter, rate), truth)}  bare {theirs}"
             )
 
 
@@ -52,7 +53,8 @@ def speed(utterances, scratch):
     seconds = sum(row["duration"] for row in rows)
     whole = seconds / timed(*VCPREP, "features", out, "--only", "pitch").seconds
     print(
-        f"bare {bare_speed:.0f} x real time, vcprep {whole:.0f} x: {whole / bare_speed / usable_cores():.2f} x cores x bare"
+        f"bare {bare_speed:.0f} x real time, vcprep {whole:.0f} x: "
+        f"{whole / bare_speed / usable_cores():.2f} x cores x bare"
     )
     print(f"report, once pitch exists: {timed(*VCPREP, 'report', out).seconds:.1f} s for {seconds / 60:.0f} min")
 

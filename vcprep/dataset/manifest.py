@@ -10,9 +10,12 @@ from vcprep.dataset.decisions import verdicts
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import Journal
 
-OWN_COLUMNS = frozenset(
-    ["id", "path", "speaker", "source", "start", "end", "duration", "lufs", "peak_limited", "gain_db", "declicked", "clipped_share", "digest", "bytes", "flags", "kept", "excluded_because", "whole_source", "pitch_mean_hz", "pitch_median_hz", "pitch_spread_semitones", "voiced_share", "snr_db", "bandwidth_hz", "voice_distance", "duplicate_of", "file_name", "audio"]
-)
+OWN_COLUMNS = {
+    "id", "path", "speaker", "source", "start", "end", "duration", "lufs", "peak_limited", "gain_db", "declicked",
+    "clipped_share", "digest", "bytes", "flags", "kept", "excluded_because", "whole_source", "pitch_mean_hz",
+    "pitch_median_hz", "pitch_spread_semitones", "voiced_share", "snr_db", "bandwidth_hz", "voice_distance",
+    "duplicate_of", "file_name", "audio",
+}  # fmt: skip
 
 
 def flags_journal(dataset: Dataset) -> Journal:

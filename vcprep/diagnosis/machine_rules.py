@@ -74,7 +74,8 @@ def _memory(machine: Machine) -> Iterator[Finding]:
         yield Finding(
             "swapping",
             "warning",
-            f"Only {machine.ram_free_gb:.1f} of {machine.ram_gb:.0f} GB of RAM is free and {machine.swap_used_gb:.1f} GB "
+            f"Only {machine.ram_free_gb:.1f} of {machine.ram_gb:.0f} GB of RAM is free and "
+            f"{machine.swap_used_gb:.1f} GB "
             "has gone to swap on the disk, which is many times slower.",
             "Close browsers, games and any earlier training run, and lower num_workers: each worker holds its own RAM.",
         )
@@ -115,7 +116,8 @@ def _other(machine: Machine) -> Iterator[Finding]:
         yield Finding(
             "threads-idle",
             "warning",
-            f"torch is held to {threads} of {machine.cpus} cores, so the others stay idle in trainers that do not override it.",
+            f"torch is held to {threads} of {machine.cpus} cores, so the others stay idle in "
+            "trainers that do not override it.",
             "Remove OMP_NUM_THREADS and MKL_NUM_THREADS from the environment.",
         )
     if machine.disk_free_gb is not None and machine.disk_free_gb < 5:

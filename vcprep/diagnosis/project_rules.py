@@ -87,7 +87,8 @@ def _batch(project: Project, settings: Settings, machine: Machine, free: Budget)
         yield Finding(
             "few-steps-per-epoch",
             "warning",
-            f"A batch of {batch} makes an epoch only {console.count(steps, 'step')}. The work between epochs takes much of "
+            f"A batch of {batch} makes an epoch only {console.count(steps, 'step')}. The work "
+            "between epochs takes much of "
             "the time, and a count of epochs says little about how far training is.",
             f"Set the batch size to {max(1, cost.items // _FEW_STEPS)} in {project.where}, or add more audio.",
         )

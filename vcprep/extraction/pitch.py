@@ -66,7 +66,7 @@ def statistics(f0_hz: np.ndarray) -> dict[str, float | None]:
 
 
 def at_times(f0_hz: np.ndarray, times_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A track read at other times: (Hz with the unvoiced gaps filled in, voicing from 0 to 1). All 0 if never voiced."""
+    """A track read at other times: (Hz with the gaps filled in, voicing from 0 to 1). All 0 if never voiced."""
     known_s, voiced = np.arange(len(f0_hz)) * FRAME_S, f0_hz > 0
     if not voiced.any():
         return np.zeros(len(times_s), np.float32), np.zeros(len(times_s), np.float32)

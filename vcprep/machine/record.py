@@ -1,4 +1,4 @@
-"""The machine record. It needs only the standard library, because the installer uses it before anything is installed."""
+"""The machine record. It needs only the standard library, because the installer uses it too."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal

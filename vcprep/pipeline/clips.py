@@ -34,7 +34,7 @@ def slice(
     jobs: int | None = None,
     cluster: str | None = None,
 ) -> SliceResult:
-    """Cut the recordings in `raw` into clips in the dataset `out`. A setting left as None stays as the dataset has it."""
+    """Cut the recordings in `raw` into clips in the dataset `out`. A setting left as None stays as it was."""
     raw, out = Path(raw), Path(out)
     given: dict[str, Any] = {
         "max_seconds": max_seconds,

@@ -69,7 +69,8 @@ def convert(
     found = find_encoder(str(encoder or about["encoder"]))
     if found.key != about["encoder_key"]:
         raise VcprepError(
-            f"This model was trained on {about['encoder']}, and {found.name} has other weights. Name the same with --encoder."
+            f"This model was trained on {about['encoder']}, and {found.name} has other weights. "
+            "Name the same with --encoder."
         )
     chosen = device_picker(device, Workers())()
     assert chosen

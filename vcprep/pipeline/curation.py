@@ -85,7 +85,10 @@ def include(
             [clip for clip in opened.clips() if clip.id in decided] if everything else _select(opened, items, flags)
         )
         if absent := {clip.id for group in decisions.absent_clips(opened, chosen) for clip in group}:
-            message = f"{console.count(len(absent), 'clip')} cannot come back without their files: vcprep slice RAW OUT --rebuild-missing"
+            message = (
+                f"{console.count(len(absent), 'clip')} cannot come back without their files: vcprep "
+                "slice RAW OUT --rebuild-missing"
+            )
             if len(absent) == len(chosen):
                 raise VcprepError(message)
             console.warn(message)
@@ -149,7 +152,8 @@ def _select(dataset: Dataset, items: Sequence[StrPath], flags: Sequence[str]) ->
         for name, where in [(item, "")] if find(item) else _listed(item):
             if not find(name):
                 raise VcprepError(
-                    f"{name!r}{where} is no clip or recording of {dataset.root}. Nothing was changed. Use the ids in report.html."
+                    f"{name!r}{where} is no clip or recording of {dataset.root}. Nothing was changed. "
+                    "Use the ids in report.html."
                 )
             chosen += find(name)
     return list({clip.id: clip for clip in chosen}.values())

@@ -54,7 +54,8 @@ def _require_audio(dataset: Dataset, *, warn: bool = True) -> None:
         )
     if warn and seconds < _ENOUGH_S:
         console.warn(
-            f"Only {console.span(seconds)} of audio: enough to try, but expect a rough voice. Ten minutes or more is good."
+            f"Only {console.span(seconds)} of audio: enough to try, but expect a rough voice. "
+            "Ten minutes or more is good."
         )
 
 
@@ -270,7 +271,8 @@ def export(
             )
         except VcprepError as error:
             raise type(error)(
-                f"{error} If it will train on another computer, add --machine FILE, from `vcprep doctor --save-machine` there."
+                f"{error} If it will train on another computer, add --machine FILE, from `vcprep "
+                "doctor --save-machine` there."
             ) from None
         settings = _with_flags(config.settings, adapter, record, batch_size, num_workers)
         adapter.prepare(settings, workers, device_picker("cpu" if device == "cpu" else None, workers))

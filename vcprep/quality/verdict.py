@@ -58,7 +58,10 @@ def judge_dataset(dataset: Dataset) -> Verdict:
                 flagged_s[flag] += row["duration"]
     fixes: list[dict] = [
         {
-            "problem": f"{flag}: {console.count(counts[flag], 'clip')} ({console.span(flagged_s[flag])}). Such clips {FLAGS[flag][0]}.",
+            "problem": (
+                f"{flag}: {console.count(counts[flag], 'clip')} ({console.span(flagged_s[flag])}). "
+                f"Such clips {FLAGS[flag][0]}."
+            ),
             "remedy": FLAGS[flag][1],
             "flag": flag,
         }

@@ -22,7 +22,7 @@ class Activity(NamedTuple):
 
 
 def find_activity(track: np.ndarray, first: int = 0, stop: int | None = None, offset: int = 0) -> Activity:
-    """Judge frames `first` to `stop` of a track from `LevelMeter`; the rest is context. Results are moved by `offset`."""
+    """Judge frames `first` to `stop` of a level track; the rest is context. Results are moved by `offset`."""
     stop = track.shape[1] if stop is None else stop
     if stop - first < 1:
         return Activity(np.zeros((0, 3)), np.zeros((0, 2)))

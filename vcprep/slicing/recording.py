@@ -1,4 +1,4 @@
-"""One recording from file to clips, as rounds of tasks: a long one spreads over every worker, a short one runs in one."""
+"""One recording from file to clips, as rounds of tasks: a long one spreads over every worker."""
 
 import errno
 from collections.abc import Sequence
@@ -55,7 +55,7 @@ def slice_short(root: Path, settings: SliceSettings, sources: Sequence[Source]) 
 
 
 def blame_file(error: Exception, source: Source) -> str:
-    """The reason to record for a file that failed. Trouble with the dataset's own disk is no file's fault: it is raised."""
+    """The reason to record for a file that failed. Trouble with the dataset's own disk is raised instead."""
     if isinstance(error, OSError) and (
         error.errno in DISK_FULL or error.filename not in (None, source.path, Path(source.path))
     ):

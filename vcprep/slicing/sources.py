@@ -11,9 +11,13 @@ from vcprep.errors import VcprepError
 
 DEFAULT_SPEAKER = "voice"
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
-_MEDIA_SUFFIXES = frozenset(
-    [".3g2", ".3ga", ".3gp", ".aac", ".ac3", ".adts", ".afc", ".aif", ".aifc", ".aiff", ".alac", ".amr", ".ape", ".asf", ".au", ".avi", ".bwf", ".caf", ".dsf", ".dts", ".eac3", ".flac", ".flv", ".m2ts", ".m4a", ".m4b", ".m4p", ".m4r", ".m4v", ".mka", ".mkv", ".mov", ".mp2", ".mp3", ".mp4", ".mpc", ".mpeg", ".mpg", ".mpga", ".mts", ".oga", ".ogg", ".ogv", ".opus", ".ra", ".rf64", ".rm", ".snd", ".sph", ".spx", ".tak", ".tta", ".voc", ".w64", ".wav", ".wave", ".weba", ".webm", ".wma", ".wmv", ".wv"]
-)
+_MEDIA_SUFFIXES = {
+    ".3g2", ".3ga", ".3gp", ".aac", ".ac3", ".adts", ".afc", ".aif", ".aifc", ".aiff", ".alac", ".amr", ".ape",
+    ".asf", ".au", ".avi", ".bwf", ".caf", ".dsf", ".dts", ".eac3", ".flac", ".flv", ".m2ts", ".m4a", ".m4b", ".m4p",
+    ".m4r", ".m4v", ".mka", ".mkv", ".mov", ".mp2", ".mp3", ".mp4", ".mpc", ".mpeg", ".mpg", ".mpga", ".mts", ".oga",
+    ".ogg", ".ogv", ".opus", ".ra", ".rf64", ".rm", ".snd", ".sph", ".spx", ".tak", ".tta", ".voc", ".w64", ".wav",
+    ".wave", ".weba", ".webm", ".wma", ".wmv", ".wv",
+}  # fmt: skip
 _MEDIA_MAGIC = (b"fLaC", b"OggS", b"ID3", b"RF64", b"caff", b"NIST_1A", b".snd", b"#!AMR", b"\x1aE\xdf\xa3", b"0&\xb2u")
 _SYSTEM_FOLDERS = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir"}
 _HIDDEN_ON_WINDOWS = 0x2

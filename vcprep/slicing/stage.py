@@ -84,7 +84,8 @@ def slice_dataset(
         _slice_sources(dataset, raw, todo, workers)
     if removed and not any(known[key].clips for key in listed):
         raise VcprepError(
-            f"Nothing in {raw} is usable, so the dataset keeps the clips that it had. Check that it is the right folder."
+            f"Nothing in {raw} is usable, so the dataset keeps the clips that it had. Check "
+            "that it is the right folder."
         )
     for key in removed:
         del known[key]

@@ -40,7 +40,8 @@ class Applio(RvcFamily):
         if schedule.steps_per_epoch < _FEWEST_BATCHES:
             raise VcprepError(
                 f"Applio stops unless an epoch has {_FEWEST_BATCHES} batches, and {len(self.exported.pieces)} clips in "
-                f"batches of {settings.batch_size} give {schedule.steps_per_epoch}. Lower --batch-size, or add recordings."
+                f"batches of {settings.batch_size} give {schedule.steps_per_epoch}. Lower --batch-size, "
+                "or add recordings."
             )
         super().write_config(settings, schedule)
         seconds = sum(piece.seconds for piece in self.exported.pieces)

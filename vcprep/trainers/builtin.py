@@ -70,7 +70,8 @@ class Builtin(Trainer):
 
     def check(self) -> None:
         console.say(
-            "The built-in model is for hearing your dataset quickly, with `vcprep convert`. Voice changers do not load it: "
+            "The built-in model is for hearing your dataset quickly, with `vcprep convert`. "
+            "Voice changers do not load it: "
             "for those, add --trainer rvc, applio, so-vits-svc-fork or ddsp-svc."
         )
         if self._under_way:
@@ -87,7 +88,10 @@ class Builtin(Trainer):
         settings = replace(settings, max_steps=self.options.max_steps or settings.max_steps, **self.settled())
         settings = replace(settings, processes=processes) if processes > 1 else settings
         result = TrainResult(trainer=self.name, device=settings.device, folder=str(run))
-        plan = f"the {settings.model_size} model on {settings.device} in {settings.precision}, {settings.batch_size} items a batch"
+        plan = (
+            f"the {settings.model_size} model on {settings.device} in {settings.precision}, "
+            f"{settings.batch_size} items a batch"
+        )
         if self.options.dry_run:
             return replace(
                 result, dry_run=True, next_step=f"It would train {plan}, for up to {settings.max_steps:,} steps."

@@ -48,7 +48,7 @@ class Schedule:
 
 
 def _dividing(total: int, wanted: int) -> int:
-    """The interval up to `wanted` whose multiples reach `total` exactly, unless that would mean saving far too often."""
+    """The interval up to `wanted` whose multiples reach `total` exactly, unless that means saving too often."""
     fitting = next(size for size in range(min(total, wanted), 0, -1) if total % size == 0)
     return fitting if 4 * fitting >= min(total, wanted) else min(total, wanted)
 
@@ -185,7 +185,8 @@ class External(Trainer):
         source = find_encoder(name, last_layer=True, trusted=Path(name).resolve() == own)
         if source.width != 768 or source.family == "whisper":
             raise VcprepError(
-                f"{self.name} needs the 768 features of a HuBERT-base model, and {name} is not one. Leave --encoder out."
+                f"{self.name} needs the 768 features of a HuBERT-base model, and {name} is not one. "
+                "Leave --encoder out."
             )
         return source
 
@@ -250,7 +251,8 @@ class External(Trainer):
                 )
             started = time.time()
             console.say(
-                f"Training {self.name} for {console.count(schedule.epochs, 'epoch')} of {schedule.steps_per_epoch} steps. Log: {runs / 'train.log'}"
+                f"Training {self.name} for {console.count(schedule.epochs, 'epoch')} of "
+                f"{schedule.steps_per_epoch} steps. Log: {runs / 'train.log'}"
             )
             with self.launching(settings):
                 outcome = self._launch(command, settings, schedule, done, deadline)
@@ -320,7 +322,7 @@ class External(Trainer):
 
 
 def visible_card(settings: Settings) -> str:
-    """The chosen card as CUDA_VISIBLE_DEVICES names it. For the CPU, a card that does not exist: Windows drops an empty value."""
+    """The chosen card as CUDA_VISIBLE_DEVICES names it. For the CPU, one that does not exist: Windows drops ""."""
     if not settings.device.startswith("cuda"):
         return "99"
     index = int(settings.device.partition(":")[2] or 0)

@@ -137,7 +137,8 @@ def export_pieces(
         )
     if padded := sum(done[key]["padded"] for key in keys.values()):
         notes.append(
-            f"{console.count(padded, 'clip')} lengthened with silence to {layout.shortest_s:g} s, so as not to be skipped"
+            f"{console.count(padded, 'clip')} lengthened with silence to {layout.shortest_s:g} s, "
+            "so as not to be skipped"
         )
     return Exported(pieces, speakers, notes)
 

@@ -183,7 +183,8 @@ class RvcFamily(External):
 
     def how_to_run(self, command: str) -> str:
         return (
-            f"Copy what is in that folder into {self.name}'s own, and run this there; or open its web UI, enter the name "
+            f"Copy what is in that folder into {self.name}'s own, and run this there; or open its web UI, "
+            "enter the name "
             f'"{self.model_name}" and the rate {self.rate}, and go straight to training:\n  {command}'
         )
 

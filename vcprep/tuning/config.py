@@ -52,7 +52,8 @@ class Config:
         lines += [
             f"  {key:15}{value!s:7} {self.basis[key]:10} {self.reasons[key]}" for key, value in self.train.items()
         ]
-        outlook = f"Expected peak: {self.prediction['peak_gb']:.1f} GB of {'RAM' if self.train['device'] == 'cpu' else 'VRAM'}."
+        memory = "RAM" if self.train["device"] == "cpu" else "VRAM"
+        outlook = f"Expected peak: {self.prediction['peak_gb']:.1f} GB of {memory}."
         if "minutes" in self.prediction:
             outlook += f" Expected training time: up to {console.span(60 * self.prediction['minutes'])}."
         return "\n".join([*lines, outlook])

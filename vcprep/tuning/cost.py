@@ -80,6 +80,10 @@ class Budget:
             machine.ram_free_gb * GB, vram_gb * GB, float("inf") if machine.shm_gb is None else machine.shm_gb * GB
         )
 
+    @property
+    def device_bytes(self) -> float:
+        return self.vram_bytes or self.ram_bytes
+
     def under(self, preset: Preset) -> "Budget":
         def share(free_bytes: float, headroom_gb: float) -> float:
             # On a small machine, a fixed headroom would leave nothing.

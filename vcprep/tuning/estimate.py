@@ -33,7 +33,7 @@ class Plan:
 
 
 def estimate(machine: Machine, preset: Preset, cost: Cost, fixed: dict[str, Any]) -> Plan:
-    """`fixed` holds the device, precision, processes or model size that the user has settled, on which the rest depend."""
+    """`fixed` holds the device, precision, processes or model size where settled: the rest depend on those."""
     device = choose_device(machine, fixed.get("device") or preset.device)
     cards = len(device.gpus) if preset.all_gpus and "processes" in cost.keys and device.kind == "cuda" else 1
     processes = fixed.get("processes", cards)

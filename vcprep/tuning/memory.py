@@ -29,7 +29,7 @@ def remembering(run_trial: RunTrial, identity: str, *, forget: bool = False) -> 
 
     def run(settings: Settings, budget: Budget) -> Trial | None:
         key = repr(replace(settings, max_steps=1, processes=1))
-        if key in known and known[key][1] <= (budget.vram_bytes or budget.ram_bytes):
+        if key in known and known[key][1] <= budget.device_bytes:
             return Trial(settings, *known[key])
         trial = run_trial(settings, budget) if time.monotonic() < deadline else None
         if trial and trial.items_per_second:  # a failure depends on today's budget

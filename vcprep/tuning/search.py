@@ -50,7 +50,7 @@ def measure(plan: Plan, cost: Cost, cores: int, run_trial: RunTrial) -> tuple[li
             if not trial.items_per_second:
                 if not trials and key == "batch_size":
                     raise VcprepError(
-                        f"A trial at batch size {value} outgrew the {(plan.budget.vram_bytes or plan.budget.ram_bytes) / GB:.1f} GB "
+                        f"A trial at batch size {value} outgrew the {plan.budget.device_bytes / GB:.1f} GB "
                         "that are to be had. Close other programs, or choose a smaller model (--preset cpu)."
                     )
                 break

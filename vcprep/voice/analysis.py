@@ -75,7 +75,7 @@ def _hann(periods: int, f0_hz: np.ndarray) -> np.ndarray:
 
 
 def _envelope(windows: np.ndarray, f0_hz: np.ndarray) -> np.ndarray:
-    """Over three periods and two thirds of a harmonic's spacing, the ripple of pitch averages out in both directions."""
+    """Over three periods and two thirds of a harmonic's spacing, the ripple of pitch averages out."""
     power = np.abs(np.fft.rfft(windows * _hann(3, f0_hz))).astype(np.float64) ** 2
     below = np.cumsum(power, axis=1) - power
     width_hz = np.maximum(f0_hz[:, None] * 2 / 3, np.gradient(BANDS_HZ))

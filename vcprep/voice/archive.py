@@ -29,7 +29,8 @@ def _checksum(arrays: dict[str, np.ndarray]) -> int:
 def write_archive(path: Path, kind: str, arrays: dict[str, np.ndarray], about: dict[str, Any]) -> None:
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise VcprepError(
-            f"The weights are no longer finite, so {path.name} was not written. Train again to go on from the last checkpoint."
+            f"The weights are no longer finite, so {path.name} was not written. Train again to go "
+            "on from the last checkpoint."
         )
     arrays = {name: np.require(array, requirements="C") for name, array in arrays.items()}
     header = {"format": FORMAT, "kind": kind, "checksum": _checksum(arrays), **about}

@@ -50,7 +50,7 @@ class Corpus:
         )
 
     def read(self, clip: int, copy: int = 0, rows: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Centred content (n, dimensions) and frames (n, 2, COLUMNS), as float16, for some rows of a clip or for all."""
+        """Centred content (n, dimensions) and frames (n, 2, COLUMNS), as float16, for some rows of a clip, or all."""
         digest = self.digests[clip].decode()
         frames, content = (
             self.stores.frames.load(digest, lazily=True),

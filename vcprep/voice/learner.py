@@ -70,7 +70,7 @@ class Learner:
         inner = ("content_in.weight", "upsample.weight", "expand.weight", "shrink.weight")
         matrices = [named.pop(name) for name in list(named) if name.endswith(inner)]
         adam = torch.optim.AdamW(named.values(), betas=(0.9, 0.98), weight_decay=0, foreach=True)
-        self.optimisers: list[torch.optim.Optimizer] = [adam, Muon(matrices, weight_decay=0.05)]
+        self.optimisers: list[torch.optim.Optimizer] = [adam, Muon(matrices, weight_decay=0.25)]
         self._forward: torch.nn.Module = network
         if distributed:
             self._forward = torch.nn.parallel.DistributedDataParallel(network, broadcast_buffers=False)
@@ -126,7 +126,8 @@ class Learner:
         if min(size, state.micro_batch) == 1 or self._distributed:
             raise VcprepError(
                 f"{self.device} ran out of memory at a batch size of {state.micro_batch}. Close other programs, lower "
-                '--batch-size, or set "data_on_device" to false in config.json. Training goes on from the last checkpoint.'
+                '--batch-size, or set "data_on_device" to false in config.json. Training goes '
+                "on from the last checkpoint."
             )
         state.micro_batch = -(-min(size, state.micro_batch) // 2)
         self.network.zero_grad()
@@ -147,7 +148,8 @@ class Learner:
             state.precision, state.bad_steps = "fp32", 0
         elif state.bad_steps >= _BAD_STEPS_BEFORE_STOPPING:
             raise VcprepError(
-                f"The loss has not been a number for {state.bad_steps} steps, even in fp32. The checkpoints are unharmed. "
+                f"The loss has not been a number for {state.bad_steps} steps, even in fp32. The "
+                "checkpoints are unharmed. "
                 "Delete the dataset's features folder, which may be damaged, and train again."
             )
 

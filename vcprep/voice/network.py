@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from vcprep.voice.analysis import ENVELOPE, FRAMES_PER_CONTENT, LOG_F0, PERIODICITY, VOICING
 
 _KERNEL = 5
-_DROPOUT = 0.1
+_DROPOUT = 0.25  # minutes of one voice are soon learnt by heart
 _BANDS = ENVELOPE.stop
 
 
@@ -81,7 +81,7 @@ class Network(nn.Module):
         return torch.stack([3 * relative, 2 * frames[..., VOICING] - 1], dim=-1)
 
     def listen(self, content: Tensor, frames: Tensor, speaker: Tensor) -> Tensor:
-        """Centred content (batch, n, dimensions), frames (batch, 2n, COLUMNS), speaker (batch,) -> (batch, n, width)."""
+        """Content (batch, n, dimensions), frames (batch, 2n, COLUMNS), speaker (batch,) -> (batch, n, width)."""
         scale = _drop_channels((1 / self.content_std).expand(len(content), 1, -1), self.training)
         pitch = self._pitch(frames, speaker).reshape(len(content), content.shape[1], -1)
         hidden = self.content_in(content * scale) + self.pitch_in(pitch) + self.speaker_in(speaker)[:, None]

@@ -33,7 +33,7 @@ def publish(job: Job, like: Network, weights: dict[str, np.ndarray], step: int) 
     )
     voice.save(job.run / "model.safetensors")
 
-    # The held-out clip in a stranger's voice, turned back into the target's: a real conversion, with no encoder to load.
+    # The held-out clip in a stranger's voice, turned back into the target's: a conversion with no encoder to load.
     corpus, folder = job.held_out, job.run / "samples"
     clip = int(np.argmax(corpus.lengths + corpus.lengths.max() * (corpus.copies > 1)))
     number, digest = min(1, corpus.copies[clip] - 1), corpus.digests[clip].decode()
@@ -51,7 +51,7 @@ def publish(job: Job, like: Network, weights: dict[str, np.ndarray], step: int) 
 
 
 class Curves:
-    """Written in this thread: `SummaryWriter`'s own would die on a full disk, and leave training blocked on its queue."""
+    """Written in this thread: `SummaryWriter`'s own would die on a full disk, and leave training blocked."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

@@ -94,7 +94,7 @@ def _encode_disguised(
 
 
 def disguise(frames: np.ndarray, digest: str, number: int) -> np.ndarray:
-    """A clip respoken at 16 kHz by some other voice, through some other microphone. The same arguments give the same sound."""
+    """A clip respoken at 16 kHz by another voice and microphone. The same arguments give the same sound."""
     from vcprep.voice.synthesis import synthesise
 
     random = np.random.default_rng([int(digest, 16), number])

@@ -61,7 +61,8 @@ def bottlenecks(
     if seconds["save"] > max(0.25 * total, 10):
         yield (
             "save",
-            f"{seconds['save'] / total:.0%} of the time goes into saving. Move the dataset to a local disk, outside OneDrive and the like.",
+            f"{seconds['save'] / total:.0%} of the time goes into saving. Move the dataset to a local disk, "
+            "outside OneDrive and the like.",
         )
     if vram_free_bytes is not None and vram_free_bytes < 0.1 * GB:
         yield (

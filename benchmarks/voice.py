@@ -1,0 +1,68 @@
+"""Train on one voice, convert three others to it, and score the result.
+
+voice.py AUDIO_DIR TOOLS_DIR SCRATCH [--target lj] [--preset cpu] [--minutes 5] [--scorer-python PATH]
+"""
+
+import argparse
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from common import VCPREP, recordings, timed, write_long
+
+import vcprep
+
+VOICES = ("lj", "arctic_bdl", "vctk_p225", "vctk_p226")
+
+
+def melody(dataset, song, output):
+    truth = np.loadtxt(song.with_suffix(".csv"), delimiter=",", skiprows=1)
+    for transpose in (None, 5):
+        semitones = vcprep.convert(dataset, song, output, transpose=transpose).files[0]["semitones"]
+        times_s, f0_hz = vcprep.track_pitch(*soundfile.read(output))
+        wanted = truth[np.minimum(np.searchsorted(truth[:, 0], times_s - 0.003), len(truth) - 1), 1] * 2 ** (
+            semitones / 12
+        )
+        hit = np.abs(1200 * np.log2(np.maximum(f0_hz, 1) / np.maximum(wanted, 1))) < 50
+        print(f"song, {semitones:+.0f} semitones: {hit[wanted > 0].mean():.1%} of the voiced frames within 50 cents")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("audio", "tools", "scratch"):
+        parser.add_argument(name, type=Path)
+    for name, default in (("target", "lj"), ("preset", "cpu"), ("minutes", "5"), ("scorer-python", sys.executable)):
+        parser.add_argument(f"--{name}", default=default)
+    given = parser.parse_args()
+    speech, dataset = given.audio / "speech", given.scratch / f"voice-{given.target}-{given.preset}"
+    sources, converted = given.scratch / "sources", given.scratch / "converted"
+    for folder in (dataset, sources, converted):
+        shutil.rmtree(folder, ignore_errors=True)
+    sources.mkdir(parents=True)
+    others = [voice for voice in VOICES if voice != given.target]
+    for path in (path for voice in others for path in recordings(speech / voice)[:10]):
+        shutil.copyfile(path, sources / path.name)
+
+    run = timed(
+        *VCPREP, "run", speech / given.target, dataset, "--preset", given.preset, "--max-minutes", given.minutes
+    )
+    print(f"{run.stdout.splitlines()[0]} The whole command took {run.seconds / 60:.1f} min.", flush=True)
+    timed(*VCPREP, "convert", dataset, sources, "-o", converted)
+    transcripts = [speech / voice / "transcripts.tsv" for voice in others]
+    print(
+        timed(
+            given.scorer_python, given.tools / "score_voice.py", speech / given.target, converted, *transcripts
+        ).stdout
+    )
+
+    melody(dataset, given.audio / "pitch/vocadito_1.flac", given.scratch / "song.wav")
+    for minutes in (1, 5):
+        write_long(long := given.scratch / "long.wav", recordings(speech / others[0]), 60 * minutes)
+        done = timed(*VCPREP, "convert", dataset, long, "-o", given.scratch / "long-converted.wav", memory=True)
+        print(f"convert {minutes} min: {60 * minutes / done.seconds:.1f} x real time, {done.main_peak_mb:.0f} MB")
+
+
+if __name__ == "__main__":
+    main()

@@ -55,6 +55,7 @@ def main() -> None:
     if not (arguments.venv / "pyvenv.cfg").exists():
         venv.create(arguments.venv, with_pip=True, symlinks=os.name != "nt")
     pip = [str(scripts / "python"), "-m", "pip", "install", "--disable-pip-version-check"]
+    pip += ["--no-compile"]  # half of the time would go into compiling modules, most of which are never imported
     print(f"Installing torch ({build or 'standard'} build: {purpose}). This takes a few minutes.", flush=True)
     try:
         install_torch(pip, build)

@@ -7,6 +7,9 @@ from signals import save, talk
 
 import vcprep
 
+# Tests run side by side, and a torch thread that spins while it waits would starve the one that it waits for.
+os.environ["OMP_WAIT_POLICY"] = "passive"
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):

@@ -144,10 +144,11 @@ def test_out_of_memory_lowers_the_batch_accumulates_and_is_remembered(ready, mon
 
 
 def test_a_loss_that_overflows_in_half_precision_falls_back_to_fp32(ready, monkeypatch):
-    set_config(ready, precision="bf16")
+    set_config(ready, precision="bf16", batch_size=1)
+    monkeypatch.setattr("vcprep.voice.learner._BAD_STEPS_BEFORE_FP32", 2)  # most CPUs only emulate bf16
     sabotage(monkeypatch, lambda loss, items: loss * torch.inf if torch.is_autocast_enabled("cpu") else loss)
-    vcprep.train(ready, max_steps=8)
-    assert (summary(ready)["precision"], summary(ready)["skipped_steps"]) == ("fp32", 5)
+    vcprep.train(ready, max_steps=4)
+    assert (summary(ready)["precision"], summary(ready)["skipped_steps"]) == ("fp32", 2)
     assert all(np.isfinite(array).all() for array in load_checkpoint(checkpoints(ready)[0])[1].values())
 
 

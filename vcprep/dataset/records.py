@@ -31,6 +31,8 @@ class SliceSettings:
                 raise UsageError(f"{flag} must be from {low} to {high}, not {value}.")
         if self.normalize not in NORMALIZE_MODES:
             raise UsageError(f"--normalize must be one of {', '.join(NORMALIZE_MODES)}, not {self.normalize!r}.")
+        for name in ("max_seconds", "lufs"):  # -23 and -23.0 must be stored as the same bytes
+            object.__setattr__(self, name, float(getattr(self, name)))
 
     @property
     def recipe(self) -> str:
@@ -80,7 +82,8 @@ class SourceRecord:
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> "SourceRecord":
-        return cls(**row | {"clips": [Clip(**clip) for clip in row["clips"]]})
+        fields: dict[str, Any] = row | {"clips": [Clip(**clip) for clip in row["clips"]]}
+        return cls(**fields)
 
 
 class Journal:

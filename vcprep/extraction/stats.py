@@ -131,7 +131,7 @@ def _write_table(table: Path, rows: Iterator[dict[str, Any]], columns: list[str]
         return files.write_json_lines(table, rows)
     with files.atomic_write(table) as file:
         # The BOM is how Excel knows that it is UTF-8.
-        text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="")  # type: ignore[type-var]
+        text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="")
         writer = csv.writer(text, delimiter="\t" if table.suffix.lower() == ".tsv" else ",")
         writer.writerow(map(_as_text, columns))
         writer.writerows([_as_text(row.get(column)) for column in columns] for row in rows)

@@ -34,7 +34,7 @@ def features(
         pitched = stage.ensure_pitch(opened, clips, workers, pitch) if only != "content" else 0
         encoded = 0
         if only != "pitch":
-            source = stage.dataset_encoder(opened, encoder and str(encoder))
+            source = stage.dataset_encoder(opened, str(encoder) if encoder else None)
             encoded = stage.ensure_content(opened, clips, workers, source, device_picker(device, workers))
     return stage.FeaturesResult(clips=len(clips), pitch_computed=pitched, content_computed=encoded)
 

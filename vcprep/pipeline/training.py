@@ -83,7 +83,7 @@ def tune(
             opened.root,
             adapter,
             record,
-            preset_name=preset and str(preset),
+            preset_name=preset,
             device=device,
             is_this_machine=here,
             remeasure=remeasure,
@@ -117,7 +117,10 @@ def train(
 ) -> TrainResult | None:
     """Check the machine, make what is missing, tune and train. Under torchrun, only the first process gets a result."""
     if torchrun_place()[0]:
-        return _follow()
+        from vcprep.voice.team import follow_torchrun
+
+        follow_torchrun()
+        return None
     options = _options(
         trainer_path=trainer_path,
         trainer_python=trainer_python,
@@ -149,9 +152,7 @@ def train(
         console.say(str(review(opened, workers, exclude_flagged=exclude_flagged)))
         _require_audio(opened, warn=False)
         adapter.clips = kept_clips(opened)
-        config = stage.tune(
-            opened.root, adapter, machine, preset_name=preset and str(preset), device=device, only_if_stale=True
-        )
+        config = stage.tune(opened.root, adapter, machine, preset_name=preset, device=device, only_if_stale=True)
         settings = _with_flags(config.settings, adapter, machine, batch_size, num_workers)
         console.say(
             config.reasons["device"]
@@ -168,12 +169,6 @@ def train(
         finally:
             with suppress(OSError):
                 write_report(opened)
-
-
-def _follow() -> None:
-    from vcprep.voice.team import follow_torchrun
-
-    follow_torchrun()
 
 
 def _check_choices(
@@ -266,9 +261,7 @@ def export(
         adapter.check()
         record = read_machine(Path(machine)) if machine else _planned_machine(opened, to) or probe_machine(opened.root)
         try:
-            config = stage.tune(
-                opened.root, adapter, record, preset_name=preset and str(preset), device=device, is_this_machine=False
-            )
+            config = stage.tune(opened.root, adapter, record, preset_name=preset, device=device, is_this_machine=False)
         except VcprepError as error:
             raise type(error)(
                 f"{error} If it will train on another computer, add --machine FILE, from `vcprep "

@@ -77,7 +77,7 @@ def find_duplicates(load: Callable[[int], np.ndarray], clips: int, seconds: floa
         by_code.add(np.column_stack([marks[:, 0], np.full(len(marks), clip), marks[:, 1]]))
     for rows in by_code:
         code, owner, frame = rows[np.argsort(rows[:, 0], kind="stable")].T
-        group_start = np.searchsorted(code, code)
+        group_start = np.asarray(np.searchsorted(code, code))
         for place in range(_BETTER_COPIES):  # each occurrence votes for the first few, which are the best
             later = np.flatnonzero(np.arange(len(code)) > group_start + place)
             later = later[owner[later] != owner[group_start[later] + place]]

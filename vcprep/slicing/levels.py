@@ -56,13 +56,13 @@ class LevelMeter:
     def _flush(self) -> None:
         frames, self._filled = self._frames[: self._filled], 0
         width = frames.shape[1]
+        track = np.empty((3, len(frames)), np.int16)
+        track[TONAL] = np.rint(100 * self._tonality(frames))  # first, as the next line gives hum overtones
         # Without each frame's mean, DC offset and most rumble are gone. Differences stress the consonants.
         frames -= (frames @ np.full(width, 1 / width, np.float32))[:, None]
         steps = np.diff(frames.reshape(-1), append=np.float32(0)).reshape(frames.shape)[:, :-1]
         power = np.stack([np.einsum("fn,fn->f", rows, rows) for rows in (frames, steps)]) / width
-        track = np.empty((3, len(frames)), np.int16)
         track[:TONAL] = np.rint(1000 * np.log10(power + 10 ** (SILENCE_DB / 10)))
-        track[TONAL] = np.rint(100 * self._tonality(frames))
         self._tracks.append(track)
 
     def _tonality(self, frames: np.ndarray) -> np.ndarray:
@@ -72,6 +72,7 @@ class LevelMeter:
             return np.zeros(len(frames))
         starts = np.minimum(np.arange(0, len(flat), _TONE_EVERY_FRAMES * frames.shape[1]), len(flat) - size)
         windows = np.lib.stride_tricks.sliding_window_view(flat, size)[starts]
+        windows -= windows.mean(1, keepdims=True)
         power = np.abs(np.fft.rfft(windows * _TONE_WINDOW)[:, 1:]) ** 2 + np.float32(1e-20)
         groups = power.reshape(len(power), -1, _TONE_GROUP_BINS)
         background = np.exp(np.log(groups).mean(2, keepdims=True))

@@ -72,7 +72,7 @@ def _clipped_share(samples: np.ndarray) -> float:
     flat = 0
     highest, lowest = samples.max(), samples.min()
     for extreme, near in ((highest, samples[samples > 0.9 * highest]), (lowest, samples[samples < 0.9 * lowest])):
-        on_top = np.count_nonzero(np.abs(near) >= 0.995 * abs(extreme))
+        on_top = int(np.count_nonzero(np.abs(near) >= 0.995 * abs(extreme)))
         # A sine spends 0.29 times as long on the top half percent as on the rest of the top tenth.
         flat += max(0, on_top - 2 - len(near) // 3)
     return flat / len(samples)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from vcprep import console, files
 from vcprep.audio.probe import AudioInfo
@@ -32,9 +33,13 @@ def _origin_file(dataset: Dataset) -> Path:
     return dataset.root / "records" / "origin.json"
 
 
+def _origin(dataset: Dataset) -> dict[str, Any]:
+    return files.read_json(_origin_file(dataset)) if _origin_file(dataset).exists() else {}
+
+
 def unfinished_raw(dataset: Dataset) -> Path | None:
     """RAW, if the last slicing of it did not come to its end."""
-    origin = files.read_json(_origin_file(dataset)) if _origin_file(dataset).exists() else {}
+    origin = _origin(dataset)
     return None if origin.get("finished", True) else Path(origin["raw"])
 
 
@@ -77,12 +82,17 @@ def slice_dataset(
     }
     only_retries = len(failed_before) == len(stale) and not (removed or edited or unfinished_raw(dataset))
     require_space(dataset.root, todo, settings, known)
+    origin_before, new = _origin(dataset), listed.keys() - known.keys()
     files.write_json(_origin_file(dataset), {"raw": str(raw.resolve()), "finished": False})
     # Clips are about to be overwritten. Until their new record is in, the old one must not vouch for them.
     _record(dataset, [unusable(s, settings, _UNFINISHED) for s in todo if s.key in known and known[s.key].clips])
     if todo:
         _slice_sources(dataset, raw, todo, workers)
-    if removed and not any(known[key].clips for key in listed):
+    if any(known[key].clips for key in removed) and not any(known[key].clips for key in listed):
+        for key in new:
+            del known[key]
+        dataset.slices.rewrite(record.as_row() for record in dataset.sorted_sources())
+        files.write_json(_origin_file(dataset), origin_before)
         raise VcprepError(
             f"Nothing in {raw} is usable, so the dataset keeps the clips that it had. Check "
             "that it is the right folder."
@@ -102,7 +112,7 @@ def slice_dataset(
 def _refuse_wrong_raw(dataset: Dataset, raw: Path, listed: dict[str, Source]) -> None:
     useful = [record for record in dataset.sources.values() if record.clips]
     present = [record for record in useful if record.key in listed]
-    origin = files.read_json(_origin_file(dataset))["raw"] if _origin_file(dataset).exists() else None
+    origin = _origin(dataset).get("raw")
     if origin == str(raw.resolve()):
         # Files come and go in the same folder. A renamed one is known by its size.
         sizes = {source.bytes for source in listed.values()}

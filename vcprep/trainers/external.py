@@ -282,7 +282,7 @@ class External(Trainer):
                 f"{self.name} {cause}. Its last words, from {runs / 'train.log'}:\n  " + "\n  ".join(outcome.last_lines)
             )
         index = self.build_index()
-        result = replace(result, steps=steps, model=str(model), index=index and str(index))
+        result = replace(result, steps=steps, model=str(model), index=str(index) if index else None)
         result = replace(result, stopped="the time was up" if on_time else "it reached its last step")
         extra = {"format": _SUMMARY_FORMAT, "batch_size": settings.batch_size, "out_of_memory_at": failed_batches}
         files.write_json(runs / "summary.json", asdict(result) | extra)
@@ -296,7 +296,8 @@ class External(Trainer):
 
     def _newest_model(self, schedule: Schedule) -> tuple[Path | None, int]:
         with suppress(FileNotFoundError):  # the trainer may be pruning
-            if model := max(self.models(), key=lambda path: path.stat().st_mtime, default=None):
+            # Of two saved within one tick of the file system's clock, the finished one has the shorter name.
+            if model := max(self.models(), key=lambda path: (path.stat().st_mtime, -len(path.name)), default=None):
                 return model, self.step_of(model, schedule) or 0
         return None, 0
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from vcprep.errors import VcprepError
 from vcprep.files import GB
@@ -43,7 +44,8 @@ def measure(plan: Plan, cost: Cost, cores: int, run_trial: RunTrial) -> tuple[li
         nonlocal chosen
         trials: list[Trial] = []
         for value in values:
-            trial = run_trial(replace(plan.settings, **{key: value}), plan.budget)
+            change: dict[str, Any] = {key: value}
+            trial = run_trial(replace(plan.settings, **change), plan.budget)
             if trial is None:
                 break
             sweep.extend([] if trial in sweep else [trial])

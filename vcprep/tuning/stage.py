@@ -1,10 +1,11 @@
 """`tune`: estimate, measure where the trainer allows it, lay the user's edits on top, and write config.json."""
 
 import math
+import os
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 from vcprep import console
 from vcprep.dataset.names import fingerprint
@@ -26,7 +27,7 @@ _SHAPING = ("device", "precision", "processes", "model_size")
 class Tunable(Protocol):
     """What the tuner needs from a trainer's adapter."""
 
-    name: str
+    name: ClassVar[str]
 
     def cost(self, model_size: str) -> Cost: ...
 
@@ -42,7 +43,7 @@ def tune(
     trainer: Tunable,
     machine: Machine,
     *,
-    preset_name: str | None = None,
+    preset_name: str | os.PathLike[str] | None = None,
     device: str | None = None,
     is_this_machine: bool = True,
     only_if_stale: bool = False,
@@ -53,9 +54,8 @@ def tune(
     place = fingerprint(machine.identity)
     asked = asked_before(old, machine)
     if preset_name:  # a device asked for earlier gives way to a preset asked for now
-        asked = {
-            "preset": preset_name if preset_name.lower() in shipped_presets() else str(Path(preset_name).resolve())
-        }
+        shipped = str(preset_name).lower() in shipped_presets()
+        asked = {"preset": str(preset_name if shipped else Path(preset_name).resolve())}
     asked |= {"device": device} if device else {}
     fixed = {key: edits[key] for key in _SHAPING if key in edits} | trainer.settled()
     if "device" in asked and (device or "device" not in edits):

@@ -53,5 +53,5 @@ def newest_sound_checkpoint(run: Path) -> Path | None:
 
 def load_checkpoint(path: Path, *, header_only: bool = False) -> tuple[State, dict[str, np.ndarray]]:
     arrays, about = read_archive(path, _KIND, header_only=header_only)
-    stored: dict[str, Any] = about["state"]
-    return State(**stored | {"schedule": Schedule(**stored["schedule"])}), arrays
+    stored: dict[str, Any] = about["state"] | {"schedule": Schedule(**about["state"]["schedule"])}
+    return State(**stored), arrays

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
+from scipy.signal import lfilter
 
 from vcprep.audio.loudness import block_powers, gain_to_reach
 from vcprep.audio.wav import resample
@@ -40,7 +41,8 @@ def _read(scanned: Scan, start_s: float, end_s: float) -> np.ndarray:
     """A stretch at 16 kHz, without DC offset."""
     rate = scanned.mono.info.sample_rate
     mono = scanned.mono.read(round(start_s * rate), min(round(end_s * rate), scanned.frames))
-    return resample(mono - mono.mean(), rate, pitch.RATE_HZ)
+    # Taking the mean away spares the filter a step at the start, but alone would leave an offset in digital silence.
+    return lfilter([1, -1], [1, -0.995], resample(mono - mono.mean(), rate, pitch.RATE_HZ)).astype(np.float32)
 
 
 def survey(scanned: Scan) -> Survey:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import warnings
 from contextlib import nullcontext
 
 import numpy as np
@@ -73,7 +74,8 @@ class Learner:
         self.optimisers: list[torch.optim.Optimizer] = [adam, Muon(matrices, weight_decay=0.25)]
         self._forward: torch.nn.Module = network
         if distributed:
-            self._forward = torch.nn.parallel.DistributedDataParallel(network, broadcast_buffers=False)
+            warnings.filterwarnings("ignore", "Grad strides do not match")  # they differ along an axis of length 1
+            self._forward = torch.nn.parallel.DistributedDataParallel(network)
         self._distributed = distributed
 
     def step(self, batch: Batch, seed: int) -> float:

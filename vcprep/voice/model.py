@@ -52,7 +52,7 @@ class Voice:
             hidden = torch.empty(int(corpus.lengths[own].sum()), network.shape.width, dtype=torch.float16)
             envelopes = torch.empty(len(hidden), FRAMES_PER_CONTENT, ENVELOPE.stop, dtype=torch.float16)
             for clip, end in zip(own, np.cumsum(corpus.lengths[own]), strict=True):
-                batch, rows = whole_clip(corpus, clip), slice(end - corpus.lengths[clip], end)
+                batch, rows = whole_clip(corpus, int(clip)), slice(end - corpus.lengths[clip], end)
                 hidden[rows] = network.listen(*batch.on(device))[0].cpu()
                 envelopes[rows] = batch.frames[0, :, ENVELOPE].unflatten(0, (-1, FRAMES_PER_CONTENT))
             banks.append((hidden, envelopes))

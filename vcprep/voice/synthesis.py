@@ -8,6 +8,7 @@ from vcprep.voice.analysis import BANDS_HZ, COLUMNS, ENVELOPE, LOG_F0, PERIODICI
 
 _NOISY, _PERIODIC = 0.35, 0.7  # coherence: noise alone reaches the first by chance
 _BLOCK_FRAMES = 200
+_PULSE_GAIN = 0.88  # the envelope keeps a little ripple, and harmonics fall on its crests, 1.1 dB above its mean
 
 
 def _interpolation(from_hz: np.ndarray, to_hz: np.ndarray) -> np.ndarray:
@@ -64,13 +65,13 @@ class Synthesiser:
         return audio
 
     def _sources(self, f0_hz: np.ndarray) -> np.ndarray:
-        """(2, samples): a band-limited pulse train and white noise, both of unit power."""
+        """(2, samples): a band-limited pulse train, and white noise of unit power."""
         hz = np.interp(np.arange((len(f0_hz) - 1) * self._hop) / self._hop, np.arange(len(f0_hz)), f0_hz)
         cycles = self._cycles + np.cumsum(hz / self._rate)
         self._cycles = cycles[-1] % 1
         phase, period = (cycles - np.rint(cycles)).astype(np.float32), (self._rate / hz).astype(np.float32)
         pulses = (np.sinc(phase * period) * np.cos(np.float32(np.pi) * phase) ** 2 - 1 / period) * np.sqrt(period)
-        return np.stack([pulses, self._random.standard_normal(len(pulses), np.float32)])
+        return np.stack([_PULSE_GAIN * pulses, self._random.standard_normal(len(pulses), np.float32)])
 
     def _block(self, frames: np.ndarray) -> np.ndarray:
         sources = np.concatenate([self._last_sources, self._sources(np.exp(frames[:, LOG_F0]))], axis=1)

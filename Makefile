@@ -36,6 +36,8 @@ test-heavy: $(VENV)/.dev
 .venv-sovits/.ready:
 	$(PYTHON) install.py --venv .venv-sovits
 	.venv-sovits/bin/pip install --no-deps torchaudio==2.8.0 torchcrepe so-vits-svc-fork==4.2.30
+	# PyPI's torchaudio is built for CUDA, and training needs none of its compiled parts.
+	rm -f .venv-sovits/lib/*/site-packages/torchaudio/lib/*.so
 	.venv-sovits/bin/pip install "numpy<2.3" "setuptools<81" cm-time lightning matplotlib pebble praat-parselmouth \
 		pyworld requests resampy rich tensorboard tqdm-joblib
 	touch $@

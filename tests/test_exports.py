@@ -19,7 +19,8 @@ from signals import VCPREP, contents, manifest, phrase, save, talk
 
 import vcprep
 from vcprep import VcprepError, files
-from vcprep.trainers.install import find_checkout
+from vcprep.trainers.faults import refuse_broken
+from vcprep.trainers.install import Install, find_checkout
 from vcprep.trainers.pieces import cut_points
 from vcprep.trainers.rvc_family import coarse_pitch
 
@@ -179,6 +180,18 @@ def test_a_portable_bundle_is_found_inside_the_folder_it_was_unpacked_to(tmp_pat
     (tmp_path / "RVC1006" / python).chmod(0o755)
     found = find_checkout("RVC", tmp_path, None, ("infer/modules/train/train.py", "train/train.py"), ("rvc",))
     assert (found.python, found.entry) == (str(tmp_path / "RVC1006" / python), entry)
+
+
+def test_a_known_broken_install_is_named_with_its_fix(tmp_path):
+    files.write_text(tmp_path / "plots.py", "np.fromstring(figure.canvas.tostring_rgb())")
+    for name, version in (("numpy", "2.4.0"), ("matplotlib", "3.9.2")):
+        files.write_text(tmp_path / f"{name}-{version}.dist-info/METADATA", f"Name: {name}\nVersion: {version}\n")
+    files.write_text(tmp_path / "torch.py", "__version__ = '2.9.1+cu126'")
+    files.write_text(tmp_path / "torchaudio.py", "raise OSError")
+    install = Install(tmp_path, sys.executable, "train.py")
+    with pytest.raises(VcprepError, match=r"(?s)numpy<2\.3.*torchaudio<=2\.9\.1.*/cu126") as refusal:
+        refuse_broken("it", install, plots="plots.py", torchaudio=True)
+    assert "matplotlib" not in str(refusal.value)
 
 
 # Stands in for RVC: takes its flags, and like it exits with 0 whatever happens.

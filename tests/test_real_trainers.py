@@ -27,7 +27,7 @@ def train(variable, trainer, tmp_path, **options):
         pytest.skip(f"{variable} is not set")
     if not (tmp_path / "out").exists():
         vcprep.slice(Path(vcprep.__file__).with_name("demo.opus"), tmp_path / "out", max_seconds=6)
-        vcprep.exclude(tmp_path / "out", [path.stem for path in sorted(tmp_path.glob("out/clips/*/*/*.wav"))[4:]])
+        vcprep.exclude(tmp_path / "out", [path.stem for path in sorted(tmp_path.glob("out/clips/*/*/*.wav"))[5:]])
     python = None if trainer == "so-vits-svc-fork" else os.environ.get("VCPREP_TEST_PYTHON")
     usual = {
         "encoder": "facebook/wav2vec2-base-960h",
@@ -60,7 +60,7 @@ def test_sovits(tmp_path):
 def test_rvc_family(tmp_path, variable, trainer):
     name = f"vcprep-test-{os.getpid()}"
     result = train(variable, trainer, tmp_path, epochs=1, name=name, model_rate="32k")
-    assert result.steps == 4
+    assert result.steps == 5
     assert bool(result.index) != variable.endswith("OLDER")
     shutil.rmtree(Path(result.folder, "logs", name))
     for path in Path(result.folder).glob(f"assets/*/{name}*"):

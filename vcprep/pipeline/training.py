@@ -49,7 +49,7 @@ def _require_audio(dataset: Dataset, *, warn: bool = True) -> None:
     seconds = sum(clip.duration for clip in kept_clips(dataset))
     if seconds < _LEAST_S:
         raise VcprepError(
-            f"{dataset.root} has only {seconds:.0f} s of kept audio, too little to train on. Half a minute is enough "
+            f"{dataset.root} has only {int(seconds)} s of kept audio, too little to train on. Half a minute is enough "
             "to try, and ten minutes makes a voice. Add recordings to RAW and slice again, or take back excluded clips."
         )
     if warn and seconds < _ENOUGH_S:

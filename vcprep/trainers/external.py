@@ -21,6 +21,7 @@ from vcprep.extraction.hub import EncoderSource, find_encoder
 from vcprep.extraction.stage import PickDevice, ensure_pitch
 from vcprep.parallel.executor import Workers
 from vcprep.trainers.base import Trainer, TrainResult
+from vcprep.trainers.faults import refuse_broken
 from vcprep.trainers.install import Install, shown
 from vcprep.trainers.launch import Outcome, launch
 from vcprep.trainers.pieces import Exported, Layout, export_pieces
@@ -162,6 +163,11 @@ class External(Trainer):
             raise VcprepError(
                 f"{self.name} takes at most {self.most_speakers} speakers. Exclude some, or join them with --speaker."
             )
+        if not self.destination:
+            self.check_install()
+
+    def check_install(self) -> None:
+        refuse_broken(self.name, self.install, torchaudio=True)
 
     def _own_encoder_folder(self) -> Path | None:
         home = self.destination or self.install.folder

@@ -9,6 +9,7 @@ from vcprep.errors import VcprepError
 from vcprep.extraction.hub import EncoderSource, asks_for_normalizing
 from vcprep.machine.limits import usable_cores
 from vcprep.trainers.external import Schedule, visible_card
+from vcprep.trainers.faults import refuse_broken
 from vcprep.trainers.install import Install, find_checkout
 from vcprep.trainers.rvc_family import RvcFamily, RvcLayout
 from vcprep.tuning.cost import Settings
@@ -47,6 +48,10 @@ class Rvc(RvcFamily):
     def layout(self) -> RvcLayout:
         return replace(super().layout, fills_gaps=not self.is_older)  # each as its own pitch tracker leaves them
 
+    def check_install(self) -> None:
+        if self.is_older:
+            refuse_broken(self.name, self.install, plots="infer/lib/train/utils.py", torchaudio=False)
+
     def find_encoder(self) -> EncoderSource:
         source = super().find_encoder()
         is_own = source.folder == self.work_folder / str(self.own_encoder)
@@ -54,9 +59,8 @@ class Rvc(RvcFamily):
 
     def write_config(self, settings: Settings, schedule: Schedule) -> None:
         super().write_config(settings, schedule)
-        (self.work_folder / "assets/weights").mkdir(
-            parents=True, exist_ok=True
-        )  # else its last save fails, with status 0
+        # Without this folder its last save fails, with status 0.
+        (self.work_folder / "assets/weights").mkdir(parents=True, exist_ok=True)
 
     def command(self, settings: Settings, schedule: Schedule) -> list[str]:
         generator, discriminator = self.weights()

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -22,7 +21,8 @@ from vcprep.errors import VcprepError
 from vcprep.files import GB
 from vcprep.trainers import vits
 from vcprep.trainers.external import External, Schedule, durations
-from vcprep.trainers.install import Install, checked_python, python_in, shown, usual_places
+from vcprep.trainers.faults import refuse_broken
+from vcprep.trainers.install import Install, checked_python, python_in, usual_places
 from vcprep.trainers.pieces import Layout, Material, Piece
 from vcprep.tuning.cost import Cost, Settings
 
@@ -31,24 +31,6 @@ _CROPPED_S = 800 * _HOP / _RATE_HZ
 _CONFIG, _LOGS = "configs/44k/config.json", "logs/44k"
 _WEIGHTS_DATASET = "ms903/sovits4.0-768vec-layer12"
 _WEIGHTS = {f"{net}_0.pth": f"sovits_768l12_pre_large_320k/clean_{net}_320000.pth" for net in "GD"}
-# Prints the faults of a fresh install that would otherwise show only minutes into a run.
-_INSPECT = """
-import importlib.util, pathlib, sys
-spec = importlib.util.find_spec("so_vits_svc_fork")
-if spec:
-    import numpy
-    old_plots = "np.fromstring" in pathlib.Path(spec.origin).with_name("utils.py").read_text("utf-8")
-    if old_plots and tuple(map(int, numpy.__version__.split(".")[:2])) >= (2, 3):
-        print("numpy")
-    try:
-        import torchaudio
-    except Exception:
-        print("torchaudio")
-"""
-_FAULTS = {
-    "numpy": ("its plots fail with NumPy 2.3 and later, before any checkpoint is saved", ["numpy<2.3"]),
-    "torchaudio": ("its torchaudio does not load beside its torch", ["--no-deps", "torchaudio==2.8.0"]),
-}
 
 
 def spectrograms(audio: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -135,16 +117,8 @@ class SoVits(External):
             "environment or the program with --trainer-path; or write a folder to train elsewhere with `vcprep export`."
         )
 
-    def check(self) -> None:
-        super().check()
-        if self.destination:
-            return
-        answer = subprocess.run([self.install.python, "-c", _INSPECT], capture_output=True, stdin=subprocess.DEVNULL)
-        faults = [_FAULTS[word] for word in answer.stdout.decode("utf-8", "replace").split() if word in _FAULTS]
-        if faults:
-            pip = [self.install.python, "-m", "pip", "install"]
-            lines = [f"  {what}. Run: {shown(pip + packages)}" for what, packages in faults]
-            raise VcprepError("This install of so-vits-svc-fork cannot train:\n" + "\n".join(lines))
+    def check_install(self) -> None:
+        refuse_broken(self.name, self.install, package="so_vits_svc_fork", plots="utils.py", torchaudio=True)
 
     def write_config(self, settings: Settings, schedule: Schedule) -> None:
         for name, validation in (("train", False), ("val", True)):

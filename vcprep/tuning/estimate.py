@@ -43,7 +43,9 @@ def estimate(machine: Machine, preset: Preset, cost: Cost, fixed: dict[str, Any]
     workers = cost.fixed_workers or cost.fewest_workers
     plan = Plan(Settings(1, workers, "fp32", device.name, prefetch=cost.prefetch), free.under(preset))
     by_preset = preset.device == "cpu" and "device" not in fixed
-    plan.choose("device", device.name, "The preset trains on the CPU." if by_preset else device.reason)
+    if by_preset and not (unasked := choose_device(machine, None)).gpu:  # then the want of a GPU is the real reason
+        device, by_preset = unasked, False
+    plan.choose("device", device.name, "Training is on the CPU, as the preset says." if by_preset else device.reason)
     plan.choose("processes", processes, "One for each GPU." if processes > 1 else "One device is used.")
     plan.choose("model_size", fixed.get("model_size", preset.model_size), "As the preset has it, or the run under way.")
     precision, why = choose_precision(device)

@@ -11,6 +11,7 @@ import venv
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+NEVER_IMPORTED = r"site-packages[/\\].*[/\\]tests[/\\]"
 
 
 def choose_build() -> tuple[str, str]:
@@ -55,7 +56,7 @@ def main() -> None:
     if not (arguments.venv / "pyvenv.cfg").exists():
         venv.create(arguments.venv, with_pip=True, symlinks=os.name != "nt")
     pip = [str(scripts / "python"), "-m", "pip", "install", "--disable-pip-version-check"]
-    pip += ["--no-compile"]  # half of the time would go into compiling modules, most of which are never imported
+    pip += ["--no-compile"]  # pip would compile on one core, for half of the whole time; it is done on all below
     print(f"Installing torch ({build or 'standard'} build: {purpose}). This takes a few minutes.", flush=True)
     try:
         install_torch(pip, build)
@@ -65,6 +66,13 @@ def main() -> None:
         )
     except subprocess.CalledProcessError:
         sys.exit("pip failed; its message is above. Check the connection and the free disk space, and run this again.")
+    # Where Python may not write bytecode, as in many containers, torch would otherwise be compiled at every start.
+    # Some packages ship samples that do not compile, so a failure means nothing.
+    sources = [arguments.venv, *([HERE / "vcprep"] if arguments.dev else [])]
+    subprocess.run(
+        [scripts / "python", "-m", "compileall", "-qq", "-j0", "-x", NEVER_IMPORTED, *sources],
+        stderr=subprocess.DEVNULL,
+    )
     subprocess.run([str(scripts / "vcprep"), "doctor"], check=True)
 
 

@@ -16,7 +16,7 @@ from vcprep.voice.batches import batches
 from vcprep.voice.corpus import Windows
 from vcprep.voice.learner import Learner
 from vcprep.voice.loop import new_network
-from vcprep.voice.model import Speaker, Voice
+from vcprep.voice.model import Speaker, Voice, sharpen_formants
 from vcprep.voice.state import State
 from vcprep.voice.synthesis import Synthesiser, harmonic_shares, synthesise
 from vcprep.voice.trial import noise_corpus, trial_runner
@@ -97,7 +97,7 @@ def test_a_whole_step_leaves_no_tensor_behind(tmp_path, on_device):
 def test_a_conversion_leaves_no_tensor_behind(request, family):
     encoder = Encoder(find_encoder(str(request.getfixturevalue(family))), "meta")
     network = new_network("small", encoder.source.dimensions, 1).eval().to("meta")
-    bank = torch.zeros(9, 192).half(), torch.zeros(9, 2, 128).half()
+    bank = torch.zeros(9, 192).half()
     with OneDevice():
         (content,) = encoder.encode_batch([torch.zeros(16000, device="meta")])
         spoken = Speaker(Voice(network, [bank], ["a"], "", "", 0), 0).respeak(
@@ -165,3 +165,12 @@ def test_the_whole_chain_on_the_gpu(gpu, dataset, tiny_whisper, tmp_path):
         ]
         == 2
     )
+
+
+def test_sharpening_deepens_formants_and_keeps_each_frames_power():
+    formants = torch.cos(torch.arange(128) * 2 * torch.pi / 12) * torch.tensor([[1.0], [0.0]]) - 4
+    sharper = sharpen_formants(formants)
+    assert float(sharper[0, 60] - sharper[0, 66]) == pytest.approx(2 * 1.27, abs=0.02)
+    assert sharper[1].numpy() == pytest.approx(-4, abs=1e-4)
+    before, after = (np.exp(2 * each.numpy()) @ analysis.BAND_SHARES for each in (formants, sharper))
+    assert after == pytest.approx(before, rel=1e-4)

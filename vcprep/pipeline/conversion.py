@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -72,16 +73,16 @@ def convert(
             f"This model was trained on {about['encoder']}, and {found.name} has other weights. "
             "Name the same with --encoder."
         )
-    chosen = device_picker(device, Workers())()
+    with ThreadPoolExecutor(1) as pool:  # the probe waits for a child process, and the imports take as long
+        choosing = pool.submit(device_picker(device, Workers()))
+        import torch
+
+        from vcprep.extraction.encoder import load_encoder
+        from vcprep.voice.conversion import Converter
+        from vcprep.voice.model import Voice
+    chosen = choosing.result()
     assert chosen
-
-    import torch
-
-    from vcprep.extraction.encoder import load_encoder
-    from vcprep.voice.conversion import Converter
-    from vcprep.voice.model import Voice
-
-    torch.set_num_threads(min(usable_cores(), 8))
+    torch.set_num_threads(_threads())
     converter = Converter(Voice.load(path, torch.device(chosen.name)), number, load_encoder(found, chosen.name))
     result = ConvertResult(speaker=about["speakers"][number], files=[], problems=[])
     with console.progress("Converting", len(targets) + 1e-6) as bar:
@@ -93,6 +94,10 @@ def convert(
     if not result.files:
         raise VcprepError(f"Nothing could be converted.\n{result}")
     return result
+
+
+def _threads() -> int:
+    return min(usable_cores(), 8)
 
 
 def _model_file(given: Path) -> Path:
@@ -155,7 +160,7 @@ def _convert_file(
         scanned = scan_here(probe(Path(recording.path)), Path(scratch))
         if (seconds := scanned.frames / scanned.mono.info.sample_rate) < 0.05:
             raise UnusableAudioError(f"too short: {seconds:.2f} s")
-        surveyed = survey(scanned)
+        surveyed = survey(scanned, _threads())
         pitch_map = converter.pitch_map(surveyed, transpose)
 
         def blocks() -> Iterable[np.ndarray]:

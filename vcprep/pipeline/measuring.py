@@ -40,15 +40,15 @@ def features(
 
 
 def device_picker(requested: str | None, workers: Workers) -> stage.PickDevice:
+    from vcprep.diagnosis.machine_rules import WRONG_TORCH, examine_machine
+    from vcprep.machine.probe import probe_machine
+
     @cache
     def pick() -> Device | None:
         if requested == "cpu":
             return Device("cpu", (), "The CPU was asked for.")
         if workers.cluster:
             return None
-        from vcprep.diagnosis.machine_rules import WRONG_TORCH, examine_machine
-        from vcprep.machine.probe import probe_machine
-
         machine = probe_machine()
         for finding in examine_machine(machine):
             if finding.id in WRONG_TORCH:

@@ -14,6 +14,7 @@ _FFT = 2048
 _BLOCK_FRAMES = 200
 
 BANDS_HZ = 700 * np.expm1(np.linspace(0, np.log1p(RATE_HZ / 2 / 700), 128))  # even in mel
+BAND_SHARES = np.gradient(BANDS_HZ) / (RATE_HZ / 2)  # of the whole spectrum
 PERIODICITY_EDGES_HZ = np.array([50, 600, 1300, 2200, 3300, 4600, 6200, 8500, 12000])
 
 # The columns of a frame array.

@@ -1,6 +1,7 @@
 """One recording into the trained voice, a few seconds at a time."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,7 @@ from vcprep.extraction import pitch
 from vcprep.extraction.encoder import Encoder
 from vcprep.slicing.scan import Scan
 from vcprep.voice import analysis, melody
-from vcprep.voice.analysis import BANDS_HZ, COLUMNS, ENVELOPE, LEVEL_DB, LOG_F0, RATE_HZ, VOICING
+from vcprep.voice.analysis import BAND_SHARES, COLUMNS, ENVELOPE, LEVEL_DB, LOG_F0, RATE_HZ, VOICING
 from vcprep.voice.corpus import speech_sum
 from vcprep.voice.model import Speaker, Voice
 from vcprep.voice.preparation import REFERENCE_LUFS
@@ -23,10 +24,9 @@ from vcprep.voice.synthesis import Synthesiser, harmonic_shares
 _CHUNK_S = 8  # with its context, as long as the clips that the network learnt from
 _CONTEXT_S = 1
 _BLEND_FRAMES = 40
-_SURVEY_S = 32  # a whole number of pitch frames
+_SURVEY_S = 16  # a whole number of pitch frames
 _PRIOR_FRAMES = 15
 _LOUDEST_GAIN = 10 ** (3 / 20)  # over the reference: a vocoder's pulses are peakier than a voice
-_BAND_SHARES = np.gradient(BANDS_HZ) / (RATE_HZ / 2)
 
 
 @dataclass(frozen=True)
@@ -45,15 +45,19 @@ def _read(scanned: Scan, start_s: float, end_s: float) -> np.ndarray:
     return lfilter([1, -1], [1, -0.995], resample(mono - mono.mean(), rate, pitch.RATE_HZ)).astype(np.float32)
 
 
-def survey(scanned: Scan) -> Survey:
+def survey(scanned: Scan, threads: int = 1) -> Survey:
     seconds = scanned.frames / scanned.mono.info.sample_rate
     margin_s = 16 * pitch.FRAME_S  # the tracker's reach
     tracks, powers = [], []
-    for start_s in np.arange(0, seconds, _SURVEY_S):
-        before_s = min(start_s, margin_s)
-        audio = _read(scanned, start_s - before_s, start_s + _SURVEY_S + margin_s)
-        tracks.append(pitch.track(audio)[round(before_s / pitch.FRAME_S) :][: round(_SURVEY_S / pitch.FRAME_S)])
-        powers.append(block_powers(audio, pitch.RATE_HZ))
+    with ThreadPoolExecutor(threads) as pool:
+        for round_s in np.arange(0, seconds, threads * _SURVEY_S):  # in rounds, so that little audio is held
+            starts_s = np.arange(round_s, seconds, _SURVEY_S)[:threads]
+            parts = [_read(scanned, max(0, start_s - margin_s), start_s + _SURVEY_S + margin_s) for start_s in starts_s]
+            for start_s, track_hz in zip(starts_s, pool.map(pitch.track, parts), strict=True):
+                tracks.append(
+                    track_hz[round(min(start_s, margin_s) / pitch.FRAME_S) :][: round(_SURVEY_S / pitch.FRAME_S)]
+                )
+            powers += [block_powers(audio, pitch.RATE_HZ) for audio in parts]
     # Hiss alone must not be raised to the level of speech.
     return Survey(np.concatenate(tracks), min(gain_to_reach(np.concatenate(powers), REFERENCE_LUFS), 200.0))
 
@@ -114,7 +118,7 @@ class Converter:
 
 def follow_loudness(frames: np.ndarray) -> np.ndarray:
     """Give the new voice the source's loudness, phrase by phrase, and its silences. Syllables keep the target's own."""
-    source, spoken = 10 ** (frames[:, LEVEL_DB] / 10), np.exp(2 * frames[:, ENVELOPE]) @ _BAND_SHARES
+    source, spoken = 10 ** (frames[:, LEVEL_DB] / 10), np.exp(2 * frames[:, ENVELOPE]) @ BAND_SHARES
     slow = (gaussian_filter1d(source, 60) + 1e-4) / (gaussian_filter1d(spoken, 60) + 1e-4)
     ceiling = 10 * gaussian_filter1d(maximum_filter1d(source, 15), 1.5) / spoken
     frames[:, ENVELOPE] += 0.5 * np.log(np.minimum(slow, ceiling) + 1e-20)[:, None]

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
-from vcprep.voice.analysis import ENVELOPE, FRAMES_PER_CONTENT, PERIODICITY
+from vcprep.voice.analysis import BAND_SHARES, PERIODICITY
 from vcprep.voice.archive import read_archive, write_archive
 from vcprep.voice.batches import Batch, whole_clip
 from vcprep.voice.corpus import Corpus
@@ -17,10 +18,10 @@ from vcprep.voice.network import Network, Shape
 _KIND = "model"
 _BANK_FRAMES = 30_000  # ten minutes, for each speaker
 _ALL_BANKS_FRAMES = 150_000
-_NEIGHBOURS = 4
-# A network trained on error answers with an average. These move its answer towards frames that the target really spoke.
-_HIDDEN_PULL = 0.4
-_ENVELOPE_PULL = 0.4
+_NEIGHBOURS = 8
+_PULL = 0.2  # towards frames that the target really spoke: more sounds more alike, and costs words
+# A network trained on error answers with an average, whose formants are too shallow.
+_SHARPENING, _FORMANT_BANDS = 0.27, 6
 
 
 def arrays_of(module: torch.nn.Module, prefix: str) -> dict[str, np.ndarray]:
@@ -34,7 +35,7 @@ def tensors_under(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, Tenso
 @dataclass
 class Voice:
     network: Network
-    banks: list[tuple[Tensor, Tensor]]  # per speaker: hidden (n, width) and envelopes (n, 2, 128), float16
+    banks: list[Tensor]  # per speaker: the network's hidden frames (n, width), float16
     speakers: list[str]
     encoder: str
     encoder_key: str
@@ -42,7 +43,7 @@ class Voice:
 
     @staticmethod
     @torch.no_grad()
-    def gather_banks(network: Network, corpus: Corpus) -> list[tuple[Tensor, Tensor]]:
+    def gather_banks(network: Network, corpus: Corpus) -> list[Tensor]:
         device, banks = network.content_std.device, []
         wanted = min(_BANK_FRAMES, _ALL_BANKS_FRAMES // network.shape.speakers)
         for speaker in range(network.shape.speakers):
@@ -50,18 +51,15 @@ class Voice:
             own = own[np.argsort(corpus.digests[own])]  # a spread over all recordings
             own = own[: 1 + np.searchsorted(np.cumsum(corpus.lengths[own]), wanted)]
             hidden = torch.empty(int(corpus.lengths[own].sum()), network.shape.width, dtype=torch.float16)
-            envelopes = torch.empty(len(hidden), FRAMES_PER_CONTENT, ENVELOPE.stop, dtype=torch.float16)
             for clip, end in zip(own, np.cumsum(corpus.lengths[own]), strict=True):
                 batch, rows = whole_clip(corpus, int(clip)), slice(end - corpus.lengths[clip], end)
                 hidden[rows] = network.listen(*batch.on(device))[0].cpu()
-                envelopes[rows] = batch.frames[0, :, ENVELOPE].unflatten(0, (-1, FRAMES_PER_CONTENT))
-            banks.append((hidden, envelopes))
+            banks.append(hidden)
         return banks
 
     def save(self, path: Path) -> None:
         arrays = arrays_of(self.network, "network")
-        for speaker, (hidden, envelopes) in enumerate(self.banks):
-            arrays |= {f"bank.{speaker}.hidden": hidden.numpy(), f"bank.{speaker}.envelopes": envelopes.numpy()}
+        arrays |= {f"bank.{speaker}.hidden": hidden.numpy() for speaker, hidden in enumerate(self.banks)}
         about = {"speakers": self.speakers, "encoder": self.encoder, "encoder_key": self.encoder_key, "step": self.step}
         write_archive(path, _KIND, arrays, about | {"shape": asdict(self.network.shape)})
 
@@ -71,7 +69,7 @@ class Voice:
         network = Network(Shape(**about["shape"]))
         network.load_state_dict(tensors_under(arrays, "network"))
         stored = tensors_under(arrays, "bank")
-        banks = [(stored[f"{n}.hidden"], stored[f"{n}.envelopes"]) for n in range(network.shape.speakers)]
+        banks = [stored[f"{n}.hidden"] for n in range(network.shape.speakers)]
         return cls(
             network.to(device).eval(), banks, about["speakers"], about["encoder"], about["encoder_key"], about["step"]
         )
@@ -83,7 +81,7 @@ class Speaker:
     def __init__(self, voice: Voice, number: int) -> None:
         self._network, self.device = voice.network, voice.network.content_std.device
         self._number = torch.tensor([number], device=self.device)
-        self._hidden, self._envelopes = (tensor.to(self.device) for tensor in voice.banks[number])
+        self._hidden = voice.banks[number].to(self.device)
         keys = self._hidden.float()
         self._centre = keys.mean(0)
         self._keys = F.normalize(keys.sub_(self._centre), out=keys)
@@ -93,13 +91,21 @@ class Speaker:
         """Centred content (n, dimensions) and frames (2n, COLUMNS) with their pitch -> the frames in this voice."""
         content, frames, number = Batch(content[None], frames[None], self._number).on(self.device)
         hidden = self._network.listen(content, frames, number)
-        if retrieves := len(self._keys) >= _NEIGHBOURS:  # a speaker whose clips have all been excluded has no bank
+        if len(self._keys) >= _NEIGHBOURS:  # a speaker whose clips have all been excluded has no bank
             queries = (hidden[0] - self._centre).split(64)
             nearest = torch.cat([(part @ self._keys.T).topk(_NEIGHBOURS).indices for part in queries])
-            hidden = hidden.lerp(self._hidden[nearest].float().mean(1), _HIDDEN_PULL)
+            hidden = hidden.lerp(self._hidden[nearest].float().mean(1), _PULL)
         envelope, periodicity = (part[0] for part in self._network.speak(hidden, frames, number))
-        if retrieves:
-            detail = self._envelopes[nearest[:, 0]].flatten(0, 1) - envelope
-            detail = detail - (detail * self._network.band_weights).mean(1, keepdim=True)  # its shape, not its level
-            envelope = envelope + _ENVELOPE_PULL * detail
-        return torch.cat([envelope, periodicity, frames[0, :, PERIODICITY.stop :]], dim=1)
+        return torch.cat([sharpen_formants(envelope), periodicity, frames[0, :, PERIODICITY.stop :]], dim=1)
+
+
+def sharpen_formants(envelope: Tensor) -> Tensor:
+    """(frames, 128) -> the same with deeper peaks and valleys, each frame at its former power."""
+    identity = np.eye(len(BAND_SHARES), dtype=np.float32)
+    blur, log_shares = (
+        torch.from_numpy(array).to(envelope.device)
+        for array in (gaussian_filter1d(identity, _FORMANT_BANDS), np.log(BAND_SHARES, dtype=np.float32))
+    )
+    sharper = envelope + _SHARPENING * (envelope - envelope @ blur)
+    before, after = ((2 * each + log_shares).logsumexp(1, keepdim=True) for each in (envelope, sharper))
+    return sharper + (before - after) / 2

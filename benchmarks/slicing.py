@@ -16,7 +16,7 @@ from common import VCPREP, load, recordings, settle, timed, write_long
 
 from vcprep.machine.limits import usable_cores
 
-ROUNDS = 5
+ROUNDS = 7
 
 
 def ffmpeg(source, pattern):

@@ -75,7 +75,8 @@ def k_weight(mono: np.ndarray, sample_rate: int) -> np.ndarray:
     scipy's `sosfilt` is several times slower, and importing it takes longer than slicing half an hour.
     """
     from_input, to_state, from_state, carries = _run_matrices(sample_rate)
-    runs = np.zeros((-(-len(mono) // _RUN), _RUN), np.float32)
+    runs = np.empty((-(-len(mono) // _RUN), _RUN), np.float32)
+    runs[-1:] = 0
     runs.reshape(-1)[: len(mono)] = mono
     state = runs @ to_state  # (runs, 4): what each run alone leaves in the filter
     for doubling, carry in enumerate(carries):

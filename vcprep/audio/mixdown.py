@@ -7,6 +7,7 @@ Weights = tuple[float, ...]
 _STRIDE = 37  # powers and correlations need only a sample of the frames
 _WINDOW = 128  # of those: about 0.1 s
 _CENTRE = 2
+_CACHED_FRAMES = 2**15  # this many, and their temporaries, stay in a core's own cache
 
 
 def even_weights(channels: int) -> Weights:
@@ -17,18 +18,24 @@ def mix(block: np.ndarray, weights: Weights) -> np.ndarray:
     """(frames, channels), int16 or float32 -> (frames,) float32."""
     scale = np.float32(1 / 32768 if block.dtype == np.int16 else 1)
     if weights == (0.5, 0.5) and block.dtype == np.int16 and block.flags.c_contiguous:
-        # Each stereo frame as one 32-bit word: the shifts vectorise, which strided columns do not.
-        words = block.view(np.int32)[:, 0]
-        both = words << 16
-        both >>= 16
-        both += words >> 16
-        mono = both.astype(np.float32)
-        mono *= scale / 2
-        return mono
+        return _mean_of_stereo(block)
     used = [(channel, np.float32(weight) * scale) for channel, weight in enumerate(weights) if weight]
     mono = block[:, used[0][0]] * used[0][1]
     for channel, weight in used[1:]:
         mono += block[:, channel] * weight
+    return mono
+
+
+def _mean_of_stereo(block: np.ndarray) -> np.ndarray:
+    """The commonest case. With each frame as one 32-bit word the shifts vectorise, which strided columns do not."""
+    mono = np.empty(len(block), np.float32)
+    for first in range(0, len(block), _CACHED_FRAMES):
+        words, part = block.view(np.int32)[first : first + _CACHED_FRAMES, 0], mono[first : first + _CACHED_FRAMES]
+        both = words << 16
+        both >>= 16
+        both += words >> 16
+        part[:] = both
+        part *= np.float32(0.5 / 32768)
     return mono
 
 

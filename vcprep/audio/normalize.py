@@ -32,7 +32,7 @@ def level(mono: np.ndarray, sample_rate: int, *, target_lufs: float | None = Non
             gain = gain_to_reach(powers, target_lufs)
         peak = float(max(mono.max(), -mono.min()))
         # A click must not set the level of the whole clip: neither by its energy, nor by holding the gain down.
-        if declicked or peak * gain < _SAFE_SAMPLE_PEAK or not _duck_click(mono, sample_rate):
+        if declicked or peak * gain < _SAFE_SAMPLE_PEAK or not _duck_click(mono, sample_rate, peak):
             break
         declicked = True
     allowed = gain if peak * gain < _SAFE_SAMPLE_PEAK else min(gain, _CEILING / true_peak(mono))
@@ -46,12 +46,15 @@ def level(mono: np.ndarray, sample_rate: int, *, target_lufs: float | None = Non
     )
 
 
-def _duck_click(mono: np.ndarray, sample_rate: int) -> bool:
+def _duck_click(mono: np.ndarray, sample_rate: int, peak: float) -> bool:
     """Turn down, in place, the few milliseconds that stand 6 dB above all the rest. False if there are none."""
     step = max(1, round(sample_rate * _CLICK_STEP_S))
+    # Nearly always, a glance at every fourth sample finds enough loud steps to rule a click out.
+    if np.count_nonzero(np.diff(4 * np.flatnonzero(np.abs(mono[::4]) > peak / 2) // step)) >= _CLICK_STEPS:
+        return False
     peaks = np.maximum.reduceat(np.abs(mono), np.arange(0, len(mono), step))
     rest = np.sort(peaks)[-min(_CLICK_STEPS, len(peaks))]
-    if not 0 < 2 * rest < peaks.max():
+    if not 0 < 2 * rest < peak:
         return False
     gains = np.pad(rest / np.maximum(peaks, rest), 1, constant_values=1)
     at_edges = np.minimum(gains[:-1], gains[1:])

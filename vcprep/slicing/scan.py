@@ -1,5 +1,6 @@
 """The first pass over a recording: decode it once, mix it to mono, and measure its levels."""
 
+from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -74,7 +75,7 @@ class TooLongForMemoryError(Exception):
 
 class _PartScan(NamedTuple):
     frames: int
-    track: np.ndarray
+    track: Path | np.ndarray  # in a file where there are many parts: the parent would hold ten hours' twice over
     survey: ChannelSurvey
     kept: Path | np.ndarray | None
     skipped_s: float
@@ -114,15 +115,14 @@ def scan(info: AudioInfo, scratch: Path | None, start_s: float = 0, end_s: float
     shortfall = decode.shortfall(info, first + frames, sum(part.skipped_s for part in done), broken)
     hop = frame_samples(info.sample_rate)
     track, pieces, position = np.empty((3, frames // hop), np.int16), [], 0
-    done.reverse()
-    while done:  # freed part by part: for ten hours, the track is the largest thing here
-        part = done.pop()
+    for part in done:
         if part.kept is not None:
             pieces.append(Piece(first + position, part.frames, part.kept))
         # Parts need not end on a frame. Placing each by its true position keeps the error under one frame.
         low, position = position // hop, position + part.frames
-        count = part.track.shape[1]
-        track[:, low : low + count] = part.track
+        levels = np.fromfile(part.track, np.int16).reshape(3, -1) if isinstance(part.track, Path) else part.track
+        count = levels.shape[1]
+        track[:, low : low + count] = levels
         track[:, low + count : position // hop] = track[:, low + count - 1, None] if low + count else 0
     return Scan(Mono(info, weights, tuple(pieces)), first, frames, track, None if cut_by_caller else shortfall)
 
@@ -153,16 +153,19 @@ def _scan_part(
             yield mono
 
     kept: Path | np.ndarray | None = None
+    track: Path | np.ndarray
     if spool is None:
         kept = np.concatenate([np.zeros(0, np.float32), *blocks()])
-    elif info.kind == "pcm":
-        for _ in blocks():
-            pass
+        track = meter.finish()
     else:
         spool.parent.mkdir(parents=True, exist_ok=True)
-        with open(kept := spool, "wb") as file:
-            file.writelines(mono.data for mono in blocks())
-    return _PartScan(frames, meter.finish(), survey, kept, decoder.skipped_s, decoder.stopped_early)
+        if info.kind == "pcm":
+            deque(blocks(), maxlen=0)
+        else:
+            with open(kept := spool, "wb") as file:
+                file.writelines(mono.data for mono in blocks())
+        (track := spool.with_suffix(".levels")).write_bytes(meter.finish().tobytes())
+    return _PartScan(frames, track, survey, kept, decoder.skipped_s, decoder.stopped_early)
 
 
 def _within(decoder: decode.Decoder, window: decode.Part) -> Iterator[np.ndarray]:

@@ -11,6 +11,7 @@ GATE_BLOCK_S = 0.4
 _ABSOLUTE_GATE = 10 ** ((-70 + 0.691) / 10)
 _CHANNEL_GAINS = {5: (1, 1, 1, 1.41, 1.41), 6: (1, 1, 1, 0, 1.41, 1.41)}  # the sixth channel is the LFE
 _RUN = 32
+_CACHED_RUNS = 512  # this many stay in a core's own cache
 _PEAK_TAPS = 32
 
 
@@ -75,14 +76,20 @@ def k_weight(mono: np.ndarray, sample_rate: int) -> np.ndarray:
     scipy's `sosfilt` is several times slower, and importing it takes longer than slicing half an hour.
     """
     from_input, to_state, from_state, carries = _run_matrices(sample_rate)
-    runs = np.empty((-(-len(mono) // _RUN), _RUN), np.float32)
-    runs[-1:] = 0
-    runs.reshape(-1)[: len(mono)] = mono
-    state = runs @ to_state  # (runs, 4): what each run alone leaves in the filter
+    whole = len(mono) // _RUN
+    runs = np.ascontiguousarray(mono[: whole * _RUN], np.float32).reshape(whole, _RUN)
+    last = np.zeros((1, _RUN), np.float32)
+    last[0, : len(mono) % _RUN] = mono[whole * _RUN :]
+    state = np.zeros((whole + 1, 4), np.float32)  # at the start of each run
+    np.matmul(runs, to_state, out=state[1:])  # what the run before alone leaves in the filter
     for doubling, carry in enumerate(carries):
         state[2**doubling :] += state[: -(2**doubling)] @ carry
-    weighted = runs @ from_input
-    weighted[1:] += state[:-1] @ from_state
+    weighted = np.empty((whole + 1, _RUN), np.float32)
+    for first in range(0, whole, _CACHED_RUNS):
+        part = slice(first, min(first + _CACHED_RUNS, whole))
+        np.matmul(runs[part], from_input, out=weighted[part])
+        weighted[part] += state[part] @ from_state
+    weighted[whole:] = last @ from_input + state[whole:] @ from_state
     return weighted.reshape(-1)[: len(mono)]
 
 
@@ -139,10 +146,14 @@ def _interpolator() -> np.ndarray:
 
 def true_peak(mono: np.ndarray) -> float:
     """The highest point of the waveform between its samples, as a linear amplitude."""
-    magnitude = np.abs(mono)
-    highest = float(magnitude.max())
-    near = np.flatnonzero(magnitude > 0.6 * highest)  # a crest rises under 3 dB above its nearest sample
-    windows = np.lib.stride_tricks.sliding_window_view(np.pad(mono, _PEAK_TAPS), 2 * _PEAK_TAPS + 1)
+    highest = float(max(mono.max(), -mono.min()))
+    # A crest rises under 3 dB above its nearest sample.
+    near = np.flatnonzero((mono > 0.6 * highest) | (mono < -0.6 * highest))
+    if len(near) and near[0] >= _PEAK_TAPS and near[-1] < len(mono) - _PEAK_TAPS:
+        near -= _PEAK_TAPS  # the usual case, which needs no padded copy
+    else:
+        mono = np.pad(mono, _PEAK_TAPS)
+    windows = np.lib.stride_tricks.sliding_window_view(mono, 2 * _PEAK_TAPS + 1)
     for first in range(0, len(near), 8192):
         highest = max(highest, float(np.abs(windows[near[first : first + 8192]] @ _interpolator()).max()))
     return highest

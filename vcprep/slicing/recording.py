@@ -25,6 +25,10 @@ _RENDERED_S = 90
 DISK_FULL = (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC))
 
 
+def warm_up() -> None:
+    """A task with no work: receiving it makes a worker import this module."""
+
+
 def stamp(source: Source, settings: SliceSettings) -> str:
     return f"{source.bytes}/{source.modified_ns}/{settings.recipe}/{source.speaker}"
 

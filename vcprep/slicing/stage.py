@@ -17,7 +17,7 @@ from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import SliceSettings, SourceRecord
 from vcprep.errors import VcprepError
 from vcprep.parallel.executor import Job, Task, WorkerDiedError, Workers, batches, run_jobs
-from vcprep.slicing.recording import blame_file, slice_short, slice_steps, stamp, unusable, wanted_seconds
+from vcprep.slicing.recording import blame_file, slice_short, slice_steps, stamp, unusable, wanted_seconds, warm_up
 from vcprep.slicing.render import Renderer
 from vcprep.slicing.scan import Steps
 from vcprep.slicing.sources import Listing, Source
@@ -191,6 +191,7 @@ def _slice_sources(dataset: Dataset, raw: Path, todo: Sequence[Source], workers:
             workers.start(worker_bytes=WORKER_BYTES, shared=[raw.resolve(), _origin_file(dataset)]) as executor,
             console.progress("Slicing", total := sum(map(_weight, todo))) as bar,
         ):
+            executor.submit(warm_up)  # while one worker looks at the first file, another can load its libraries
             limit = min(_BATCH_BYTES, total / (4 * executor.jobs))
             run_jobs(executor, map(short, batches(todo, _weight, limit)), next_up)
     finally:

@@ -35,6 +35,7 @@ def summary(path):
         CLEAN.replace(",", ";").replace("1.5", "1,5").encode(),
         CLEAN.replace(",", ", ").replace("path", "File Path").replace("speaker", "SPEAKER").encode(),
         ("My corpus, second try\n\n" + CLEAN.replace("\n", "\n,,,,\n")).encode(),
+        CLEAN.replace("1.5", "\uff11\uff0e\uff15").encode(),
         CLEAN.replace("sub/", ".\\sub\\").replace("1.5", "0:01.5").encode(),
         '{"path": "sub/a.wav", "speaker": "Zoë", "start": 1.5, "end": 4, "text": "hello there"}\n\n'
         '{"path": "b.wav", "speaker": "Bob", "end": null, "text": "bye"}'.encode(),

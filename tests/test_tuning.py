@@ -149,3 +149,20 @@ def test_the_users_own_preset(tune, tmp_path):
     files.write_json(mine, {"memory_shar": 0.5})
     with pytest.raises(VcprepError, match="memory_share"):
         tune(preset=mine)
+
+
+def test_keywords_and_numbers_may_be_spelt_loosely(tune, tmp_path):
+    (own := tmp_path / "own.json").write_text('{"format": 1.0, "device": " CPU", "model_size": "Large"}', "utf-8")
+    settings = tune(preset=own)["train"]
+    assert (settings["device"], settings["model_size"]) == ("cpu", "large")
+
+
+def test_a_trainer_changed_in_the_config_is_refused_and_no_edit_is_lost(dataset, tune):
+    tune()
+    edit(dataset, batch_size=3)
+    text = (path := dataset / "config.json").read_text("utf-8")
+    path.write_text(text.replace('"builtin"', '"rvc"', 1), "utf-8")
+    with pytest.raises(VcprepError, match="--trainer"):
+        tune()
+    path.write_text(text.replace('"builtin"', '"Builtin"', 1), "utf-8")
+    assert tune()["train"]["batch_size"] == 3

@@ -98,7 +98,7 @@ def read_json(path: Path) -> dict[str, Any]:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, value in pairs:
-            if found.setdefault(key, value) != value:
+            if found.setdefault(key, value) is not value and found[key] != value:
                 raise VcprepError(f'{path} gives "{key}" twice, with different values. Remove one.')
         return found
 
@@ -115,7 +115,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def check_format(path: Path, found: Any, known: int) -> None:
-    if not isinstance(found, int) or found > known:
+    if str(found).removesuffix(".0") not in map(str, range(1, known + 1)):  # some editors write 1 as 1.0 or "1"
         raise VcprepError(f"{path} has format {found!r}, and this vcprep reads up to {known}. Update vcprep.")
 
 

@@ -23,9 +23,20 @@ def validated(kind: type[T], value: Any, path: Path | str, section: str = "") ->
     except ValidationError as error:
         first = error.errors()[0]
         key = section + ".".join(map(str, first["loc"]))
+        if first["type"] == "literal_error" and (respelt := _respelt(value, first["loc"])) != value:
+            return validated(kind, respelt, path, section)
         if first["type"] == "missing":
             raise VcprepError(f'{path} lacks "{key}". Add it.') from None
         raise VcprepError(f'In {path}, "{key}" cannot be {first["input"]!r}. {first["msg"]}.') from None
+
+
+def _respelt(value: Any, place: tuple[int | str, ...]) -> Any:
+    """A copy in which the keyword at `place` has lost its capitals and the spaces round it."""
+    if not place:
+        return value.strip().lower() if isinstance(value, str) else value
+    changed = value.copy()
+    changed[place[0]] = _respelt(value[place[0]], place[1:])
+    return changed
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -56,12 +56,13 @@ def choose_precision(device: Device) -> tuple[str, str]:
     """(precision, reason). Asking torch would not do: it reports emulated bf16 as supported."""
     if not (gpu := device.gpu):
         return "fp32", "Half precision is no faster on most CPUs."
+    name = " ".join(gpu.name.split())  # one pasted from a web page may hold no-break spaces
     if gpu.vendor == "nvidia":
         generation = gpu.generation or (0, 0)
         if generation >= (8, 0):
             return "bf16", f"The {gpu.name} computes bf16 natively, and bf16 cannot overflow."
-        if generation < (7, 0) or re.search(r"GTX ?16|MX ?[45]50|\bT(400|5[05]0|600|1[02]00|2000)\b", gpu.name):
+        if generation < (7, 0) or re.search(r"GTX ?16|MX ?[45]50|\bT(400|5[05]0|600|1[02]00|2000)\b", name, re.I):
             return "fp32", f"The {gpu.name} has no tensor cores: fp16 is slow on it, or gives NaN."
-    elif re.search(r"Instinct MI[23]|RX [79]\d{3}|Arc|Data Center GPU", gpu.name):
+    elif re.search(r"Instinct MI[23]|RX [79]\d{3}|Arc|Data Center GPU", name, re.I):
         return "bf16", f"The {gpu.name} computes bf16 natively, and bf16 cannot overflow."
     return "fp16", f"The {gpu.name} is fastest in fp16, and has no native bf16 to rely on."

@@ -71,12 +71,14 @@ def _judge(dataset: Dataset, clips: Sequence[Clip]) -> list[dict[str, Any]]:
             figures = measured[clip.digest]
             narrow, unvoiced = figures["bandwidth_hz"] < 0.7 * usual_hz, figures["voiced_share"] < 0.08
             held_note = figures["voiced_share"] > 0.95  # it never falls to the noise, and dwells near its crests
+            least_db = max(noisy_under_db - 4 * (clip.duration < 2.5), _ALWAYS_NOISY_DB)
+            noisy = figures["snr_db"] < least_db and not held_note
+            # Noise makes any voice seem further off, and without its highs a voice cannot be told at all.
+            far = distance > _OTHER_SPEAKER_DISTANCE * (1.3 if noisy else 1)
             raised = {
-                # Without its highs a voice cannot be told.
-                "other-speaker": distance > _OTHER_SPEAKER_DISTANCE and not (narrow and figures["bandwidth_hz"] < 6500),
+                "other-speaker": far and not (narrow and figures["bandwidth_hz"] < 6500),
                 "clipped": clip.clipped_share > _CLIPPED_SHARE or (figures["pile_up"] > 1.6 and not held_note),
-                "noisy": figures["snr_db"] < max(noisy_under_db - 4 * (clip.duration < 2.5), _ALWAYS_NOISY_DB)
-                and not held_note,
+                "noisy": noisy,
                 "narrowband": narrow,
                 "unvoiced": unvoiced,
             }

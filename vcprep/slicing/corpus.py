@@ -6,6 +6,7 @@ import json
 import math
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -83,8 +84,9 @@ def _seconds(cell: str) -> float | None:
     """Seconds with a decimal point or comma, or a clock time such as 1:02:03.5."""
     if not cell:
         return None
+    plain = unicodedata.normalize("NFKC", cell).removesuffix("s")  # East Asian keyboards type digits full-width
     try:
-        parts = [float(part) for part in cell.removesuffix("s").replace(",", ".").split(":")]
+        parts = [float(part) for part in plain.replace(",", ".").split(":")]
     except ValueError:
         parts = []
     if not 1 <= len(parts) <= 3 or not all(0 <= part < math.inf for part in parts):

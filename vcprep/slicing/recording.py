@@ -64,6 +64,8 @@ def blame_file(error: Exception, source: Source) -> str:
         error.errno in DISK_FULL or error.filename not in (None, source.path, Path(source.path))
     ):
         raise error
+    if isinstance(error, UnicodeEncodeError):
+        return f"its name or its speaker's cannot be written in this system's {error.encoding}; set PYTHONUTF8=1"
     return str(error) if isinstance(error, UnusableAudioError) else f"unreadable: {type(error).__name__}: {error}"
 
 

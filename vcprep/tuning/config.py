@@ -69,6 +69,9 @@ def read_config(root: Path) -> Config:
     if misplaced := stored.keys() & _NEUTRAL.keys():
         raise VcprepError(f'In {path}, "{min(misplaced)}" belongs inside "train". Move it there.')
     config = validated(Config, stored, path)
+    config.trainer = config.trainer.strip().lower()
+    if (written := config.tuned_for.get("trainer", config.trainer)) != config.trainer:
+        raise VcprepError(f'In {path}, put "trainer" back to "{written}". Choose another trainer with --trainer.')
     for trainer, edits in config.edits.items():
         validated(Settings, _NEUTRAL | edits, path, f"edits.{trainer}.")
     given = {

@@ -59,8 +59,8 @@ def estimate(machine: Machine, preset: Preset, cost: Cost, fixed: dict[str, Any]
     if short := free.exceeded_by(cost, plan.settings):
         remedy = "Start the container with --shm-size=2g" if "/dev/shm" in short else "Close other programs"
         raise VcprepError(
-            f"Even at a batch size of 1, training needs {short}. {remedy}, or choose a smaller model or trainer "
-            "(--preset cpu), or a larger machine."
+            f"Even at a batch size of 1, training needs {short}. {remedy}, or use a larger machine. "
+            "The built-in trainer with --preset cpu needs the least."
         )
     _place_data(plan, cost)
     _size_batch(plan, cost)

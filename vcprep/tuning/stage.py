@@ -68,6 +68,7 @@ def tune(
 
     shape = [getattr(plan.settings, key) for key in _SHAPING]
     tuned_for = {"machine": place, "work": fingerprint(repr((trainer.name, preset, cost, shape, is_this_machine)))}
+    tuned_for["trainer"] = trainer.name
     if only_if_stale and old.tuned_for == tuned_for and not free.exceeded_by(cost, Settings(**old.tuned)):
         config = replace(old, asked=asked)
     else:

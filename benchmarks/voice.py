@@ -60,8 +60,9 @@ def main():
     melody(dataset, given.audio / "pitch/vocadito_1.flac", given.scratch / "song.wav")
     for minutes in (1, 5):
         write_long(long := given.scratch / "long.wav", recordings(speech / others[0]), 60 * minutes)
-        done = timed(*VCPREP, "convert", dataset, long, "-o", given.scratch / "long-converted.wav", memory=True)
-        print(f"convert {minutes} min: {60 * minutes / done.seconds:.1f} x real time, {done.main_peak_mb:.0f} MB")
+        command = *VCPREP, "convert", dataset, long, "-o", given.scratch / "long-converted.wav"
+        seconds, peak_mb = timed(*command).seconds, timed(*command, memory=True).main_peak_mb
+        print(f"convert {minutes} min: {60 * minutes / seconds:.1f} x real time, {peak_mb:.0f} MB")
 
 
 if __name__ == "__main__":

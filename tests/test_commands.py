@@ -14,7 +14,7 @@ import pytest
 from signals import cli, contents, phrase, save, talk
 
 import vcprep
-from vcprep import trainers
+from vcprep import console, trainers
 from vcprep.cli import cli as group
 from vcprep.cli.training import TRAINERS
 
@@ -141,3 +141,14 @@ def test_installed_elsewhere_it_runs_the_main_job(tmp_path, tiny_whisper, source
         Path(path).stat().st_size > 10**4
         for path in [json.loads(done.stdout)["model"], *json.loads(done.stdout)["samples"]]
     )
+
+
+def test_a_bar_in_a_log_file_is_plain_lines(capsys):
+    with console.progress("Work", 4) as bar:
+        bar.update(1)
+        bar.refresh()
+        bar.update(1)
+        bar.refresh()
+    written = capsys.readouterr().err
+    assert [line.partition("|")[0] for line in written.split("\n")] == ["Work:  25%", "Work:  50%", ""]
+    assert "\r" not in written

@@ -30,23 +30,27 @@ if TYPE_CHECKING:
     from vcprep.audio.loudness import measure_loudness
     from vcprep.errors import VcprepError
     from vcprep.extraction.pitch import track_pitch
+    from vcprep.pipeline.chain import demo, run
     from vcprep.pipeline.checkup import doctor
     from vcprep.pipeline.clips import slice
     from vcprep.pipeline.conversion import convert
     from vcprep.pipeline.curation import exclude, include, report
+    from vcprep.pipeline.exporting import export
     from vcprep.pipeline.measuring import features, stats
-    from vcprep.pipeline.training import demo, export, run, train, tune
+    from vcprep.pipeline.training import train, tune
 
 _HOMES = {
     "audio.loudness": ("measure_loudness",),
     "errors": ("VcprepError",),
     "extraction.pitch": ("track_pitch",),
+    "pipeline.chain": ("demo", "run"),
     "pipeline.checkup": ("doctor",),
     "pipeline.clips": ("slice",),
     "pipeline.conversion": ("convert",),
     "pipeline.curation": ("exclude", "include", "report"),
+    "pipeline.exporting": ("export",),
     "pipeline.measuring": ("features", "stats"),
-    "pipeline.training": ("demo", "export", "run", "train", "tune"),
+    "pipeline.training": ("train", "tune"),
 }
 
 

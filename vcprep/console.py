@@ -25,6 +25,16 @@ def printable(text: str) -> str:
     return "".join(c if c == "\n" or c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+class _LogLines:
+    """Takes a bar that redraws itself in place, and writes each drawing as a line of its own."""
+
+    encoding = "utf-8"
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            print(text.strip(), file=sys.stderr, flush=True)
+
+
 def progress(what: str, total: float, initial: float = 0, *, hidden: bool = False) -> Any:
     """A bar with the time left. Into a log file it writes a line every 20 s, and nothing for quick work."""
     live = sys.stderr.isatty()
@@ -33,7 +43,7 @@ def progress(what: str, total: float, initial: float = 0, *, hidden: bool = Fals
         total=total,
         initial=initial,
         disable=hidden,
-        file=sys.stderr,
+        file=sys.stderr if live else _LogLines(),
         bar_format=_BAR,
         dynamic_ncols=live,
         mininterval=0.2 if live else 20,

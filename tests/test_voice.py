@@ -174,3 +174,12 @@ def test_sharpening_deepens_formants_and_keeps_each_frames_power():
     assert sharper[1].numpy() == pytest.approx(-4, abs=1e-4)
     before, after = (np.exp(2 * each.numpy()) @ analysis.BAND_SHARES for each in (formants, sharper))
     assert after == pytest.approx(before, rel=1e-4)
+
+
+def test_stretched_windows_run_at_up_to_a_quarter_faster_or_slower(tmp_path):
+    corpus = noise_corpus(tmp_path, 4)
+    for stretched, extremes in ((False, (1, 1)), (True, (0.8, 1.25))):
+        rows = Windows(corpus, 400, stretched=stretched).draw(0)[2]
+        rows = rows[(rows[:, 0] > 0) & (rows[:, -1] < corpus.lengths[0] - 1)]
+        tempos = (rows[:, -1] - rows[:, 0]) / (rows.shape[1] - 1)
+        assert (tempos.min(), tempos.max()) == pytest.approx(extremes, abs=0.02)

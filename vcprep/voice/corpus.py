@@ -22,6 +22,7 @@ from vcprep.voice.preparation import Stores
 from vcprep.voice.sizes import WINDOW
 
 _OVERHANG = 8  # frames by which a window may pass a clip's end, so that the ends are seen often enough
+_FASTEST_TEMPO = 1.25
 Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # content, frames and speaker, as in a `Batch`
 
 
@@ -67,17 +68,22 @@ class Corpus:
 class Windows:
     """One process's share of each step's batch."""
 
-    def __init__(self, corpus: Corpus, size: int, rank: int = 0, processes: int = 1) -> None:
+    def __init__(
+        self, corpus: Corpus, size: int, rank: int = 0, processes: int = 1, *, stretched: bool = False
+    ) -> None:
         self.corpus, self._size, self._share = corpus, size, slice(rank, None, processes)
+        self._fastest = _FASTEST_TEMPO if stretched else 1.0
         self._ends = np.cumsum(corpus.lengths)
 
     def draw(self, step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The clip (batch,), copy (batch,) and rows (batch, WINDOW) of each window."""
-        uniform = np.random.default_rng(step).random((self._size, 3))[self._share].T
+        uniform = np.random.default_rng(step).random((self._size, 4))[self._share].T
         clips = np.searchsorted(self._ends, uniform[0] * self._ends[-1], side="right")
         lengths = self.corpus.lengths[clips]
         starts = (uniform[1] * (np.maximum(lengths - WINDOW, 0) + 2 * _OVERHANG)).astype(int) - _OVERHANG
-        rows = np.clip(starts[:, None] + np.arange(WINDOW), 0, lengths[:, None] - 1)
+        # Rows are skipped or repeated: interpolating between them would blur the consonants.
+        offsets = np.rint(np.arange(WINDOW) * self._fastest ** (2 * uniform[3, :, None] - 1)).astype(int)
+        rows = np.clip(starts[:, None] + offsets, 0, lengths[:, None] - 1)
         return clips, (uniform[2] * self.corpus.copies[clips]).astype(int), rows
 
     def read(self, step: int) -> Arrays:

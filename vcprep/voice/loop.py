@@ -33,7 +33,8 @@ _SUMMARY_FORMAT = 1
 def new_network(model_size: str, dimensions: int, speakers: int) -> Network:
     size = SIZES[model_size]
     torch.manual_seed(0)
-    return Network(Shape(dimensions, size.width, size.content_blocks, size.frame_blocks, speakers))
+    shape = Shape(dimensions, size.width, size.content_blocks, size.frame_blocks, speakers)
+    return Network(shape, size.dropout, detunes=size.varied)
 
 
 def set_up_torch(threads: int) -> None:
@@ -83,7 +84,9 @@ class Run:
         job, state, team = self.job, self.state, self.team
         if state.step >= job.settings.max_steps:
             return "it was there already; raise --max-steps to go on"
-        windows = Windows(job.training, state.effective_batch, team.rank, team.size)
+        windows = Windows(
+            job.training, state.effective_batch, team.rank, team.size, stretched=SIZES[state.model_size].varied
+        )
         limit_s, losses = 60 * (job.max_minutes or math.inf), list[float]()
         with (
             batches(windows, job.settings, state.step, self.device) as upcoming,

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from vcprep.voice.analysis import ENVELOPE, FRAMES_PER_CONTENT, LOG_F0, PERIODICITY, VOICING
 
 _KERNEL = 5
-_DROPOUT = 0.25  # minutes of one voice are soon learnt by heart
 _BANDS = ENVELOPE.stop
 
 
@@ -22,16 +21,17 @@ class Shape:
     speakers: int
 
 
-def _drop_channels(hidden: Tensor, training: bool) -> Tensor:
+def _drop_channels(hidden: Tensor, share: float, training: bool) -> Tensor:
     """One mask for a whole window: neighbouring frames could fill in a mask that changed at every frame."""
-    return hidden * F.dropout(torch.ones_like(hidden[:, :1]), _DROPOUT) if training else hidden
+    return hidden * F.dropout(torch.ones_like(hidden[:, :1]), share) if training else hidden
 
 
 class Block(nn.Module):
     """ConvNeXt on (batch, frames, width)."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
+        self._dropout = dropout
         # As a channels-last image, the depthwise convolution needs no copy and takes the CPU's fast path.
         self.mix_time = nn.Conv2d(width, width, (1, _KERNEL), padding=(0, _KERNEL // 2), groups=width)
         self.norm = nn.LayerNorm(width)
@@ -42,7 +42,9 @@ class Block(nn.Module):
     def forward(self, hidden: Tensor) -> Tensor:
         change = self.mix_time(hidden[:, None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1)[:, 0]
         change = self.shrink(F.gelu(self.expand(self.norm(change))))
-        return torch.addcmul(hidden, change, _drop_channels(self.scale.expand(len(hidden), 1, -1), self.training))
+        return torch.addcmul(
+            hidden, change, _drop_channels(self.scale.expand(len(hidden), 1, -1), self._dropout, self.training)
+        )
 
 
 class Network(nn.Module):
@@ -54,17 +56,19 @@ class Network(nn.Module):
     log_f0_median: Tensor
     log_f0_std: Tensor
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, dropout: float = 0.0, *, detunes: bool = False) -> None:
+        """`dropout` and `detunes` act only in training."""
         super().__init__()
+        self._dropout, self._detunes = dropout, detunes
         self.shape, width = shape, shape.width
         self.content_in = nn.Linear(shape.dimensions, width)
         self.pitch_in = nn.Linear(2 * FRAMES_PER_CONTENT, width)
         self.speaker_in = nn.Embedding(shape.speakers, width)
         nn.init.zeros_(self.speaker_in.weight)
-        self.content_blocks = nn.Sequential(*(Block(width) for _ in range(shape.content_blocks)))
+        self.content_blocks = nn.Sequential(*(Block(width, dropout) for _ in range(shape.content_blocks)))
         self.upsample = nn.Linear(width, FRAMES_PER_CONTENT * width)
         self.pitch_again = nn.Linear(2, width)
-        self.frame_blocks = nn.Sequential(*(Block(width) for _ in range(shape.frame_blocks)))
+        self.frame_blocks = nn.Sequential(*(Block(width, dropout) for _ in range(shape.frame_blocks)))
         self.norm = nn.LayerNorm(width)
         self.out = nn.Linear(width, PERIODICITY.stop)
         for name, size in (
@@ -78,11 +82,14 @@ class Network(nn.Module):
     def _pitch(self, frames: Tensor, speaker: Tensor) -> Tensor:
         # A song may lie octaves from any speech heard. The vocoder still sings it; the timbre must not run wild.
         relative = (frames[..., LOG_F0] - self.log_f0_median[speaker, None]).clamp(-0.8, 0.8)
+        if self.training and self._detunes:  # an exact contour would tell the network which clip this is
+            stretch, shift = (spread * torch.randn_like(relative[:, :1]) for spread in (0.15, 0.04))
+            relative = relative * (1 + stretch) + shift
         return torch.stack([3 * relative, 2 * frames[..., VOICING] - 1], dim=-1)
 
     def listen(self, content: Tensor, frames: Tensor, speaker: Tensor) -> Tensor:
         """Content (batch, n, dimensions), frames (batch, 2n, COLUMNS), speaker (batch,) -> (batch, n, width)."""
-        scale = _drop_channels((1 / self.content_std).expand(len(content), 1, -1), self.training)
+        scale = _drop_channels((1 / self.content_std).expand(len(content), 1, -1), self._dropout, self.training)
         pitch = self._pitch(frames, speaker).reshape(len(content), content.shape[1], -1)
         hidden = self.content_in(content * scale) + self.pitch_in(pitch) + self.speaker_in(speaker)[:, None]
         return self.content_blocks(hidden)

@@ -18,6 +18,9 @@ class Size:
     frame_blocks: int  # at 100
     disguised_minutes: float  # how much disguised speech is made to train on
     largest_batch: int
+    # Minutes of one voice are soon learnt by heart, and the sooner the larger the model.
+    dropout: float
+    varied: bool  # windows are stretched in time, and the pitch that the network sees is detuned
 
     def disguises(self, seconds: float) -> float:
         """Disguised copies per clip. Under 1, only that share of the clips gets one."""
@@ -26,9 +29,9 @@ class Size:
 
 
 SIZES = {
-    "small": Size(192, 3, 2, 45, 16),
-    "medium": Size(256, 5, 2, 120, 32),
-    "large": Size(384, 6, 3, 360, 64),
+    "small": Size(192, 3, 2, 45, 16, dropout=0.25, varied=False),
+    "medium": Size(256, 5, 2, 120, 32, dropout=0.35, varied=True),
+    "large": Size(384, 6, 3, 360, 64, dropout=0.35, varied=True),
 }
 
 

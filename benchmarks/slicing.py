@@ -42,7 +42,7 @@ def compare(label, raw, out):
     peak_mb = timed(*VCPREP, "slice", raw, emptied(out), memory=True).peak_mb
     vcprep_s, ffmpeg_s = map(statistics.median, times)
     print(f"{label}: vcprep {vcprep_s:.2f} s, ffmpeg {ffmpeg_s:.2f} s, ratio {ratio:.2f}; {peak_mb:.0f} MB", flush=True)
-    return vcprep_s, peak_mb
+    return peak_mb
 
 
 def short_files(utterances, scratch, out):
@@ -64,6 +64,18 @@ def short_files(utterances, scratch, out):
     )
 
 
+def ten_hours(utterances, hour, out, hour_mb):
+    """Timed between two runs of the hour, since a machine's speed drifts."""
+    write_long(ten := hour.with_name("ten.wav"), utterances, 36000)
+    before_s, ten_s, after_s = (timed(*VCPREP, "slice", raw, emptied(out)).seconds for raw in (hour, ten, hour))
+    ten_mb = timed(*VCPREP, "slice", ten, emptied(out), memory=True).peak_mb
+    print(
+        f"10 h WAV: {ten_s:.1f} s ({2 * ten_s / (before_s + after_s):.1f} x), {ten_mb:.0f} MB ({ten_mb / hour_mb:.2f} x)"
+    )
+    ten.unlink()
+    shutil.rmtree(out)
+
+
 def main(utterances, scratch, quick):
     hour, out = scratch / "hour.wav", scratch / "sliced"
     if not hour.with_suffix(".mp3").exists():
@@ -71,18 +83,13 @@ def main(utterances, scratch, quick):
         timed(
             "ffmpeg", "-v", "error", "-y", "-i", hour, "-b:a", "192k", "-compression_level", 9, hour.with_suffix(".mp3")
         )
-    hour_s, hour_mb = compare("1 h WAV", hour, out)
+    hour_mb = compare("1 h WAV", hour, out)
     compare("1 h MP3", hour.with_suffix(".mp3"), out)
     if quick:
         return
     print(f"1 h WAV, one job: {timed(*VCPREP, 'slice', hour, emptied(out), '--jobs', 1).seconds:.2f} s")
     short_files(utterances, scratch, out)
-    write_long(ten := scratch / "ten.wav", utterances, 36000)
-    ten_s = timed(*VCPREP, "slice", ten, emptied(out)).seconds
-    ten_mb = timed(*VCPREP, "slice", ten, emptied(out), memory=True).peak_mb
-    print(f"10 h WAV: {ten_s:.1f} s ({ten_s / hour_s:.1f} x), {ten_mb:.0f} MB ({ten_mb / hour_mb:.2f} x)")
-    ten.unlink()
-    shutil.rmtree(out)
+    ten_hours(utterances, hour, out, hour_mb)
 
 
 if __name__ == "__main__":

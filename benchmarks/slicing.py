@@ -69,9 +69,8 @@ def ten_hours(utterances, hour, out, hour_mb):
     write_long(ten := hour.with_name("ten.wav"), utterances, 36000)
     before_s, ten_s, after_s = (timed(*VCPREP, "slice", raw, emptied(out)).seconds for raw in (hour, ten, hour))
     ten_mb = timed(*VCPREP, "slice", ten, emptied(out), memory=True).peak_mb
-    print(
-        f"10 h WAV: {ten_s:.1f} s ({2 * ten_s / (before_s + after_s):.1f} x), {ten_mb:.0f} MB ({ten_mb / hour_mb:.2f} x)"
-    )
+    hour_s = (before_s + after_s) / 2
+    print(f"10 h WAV: {ten_s:.1f} s ({ten_s / hour_s:.1f} x), {ten_mb:.0f} MB ({ten_mb / hour_mb:.2f} x)")
     ten.unlink()
     shutil.rmtree(out)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
-from signals import encode, manifest, rows, save, spans, talk
+from signals import encode, manifest, phrase, rows, save, spans, talk
 
 import vcprep
 from vcprep.audio import decode
@@ -197,3 +197,12 @@ def test_awkward_names_never_collide_and_suit_windows(tmp_path):
         assert not part.endswith((".", " "))
         assert part.split(".")[0].upper() not in ("CON", "NUL")
     assert max(map(len, paths)) < 100
+
+
+def test_a_tag_that_is_not_utf_8_does_no_harm(tmp_path):
+    encode(path := tmp_path / "a.mka", phrase(3), RATE, "matroska", "flac")
+    data = path.read_bytes()
+    assert b"Lavf" in data
+    path.write_bytes(data.replace(b"Lavf", b"L\xe4vf"))
+    vcprep.slice(path, tmp_path / "out")
+    assert [(row["status"], row["duration"]) for row in rows(tmp_path / "out/sources.jsonl")] == [("ok", 3)]

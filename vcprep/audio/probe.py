@@ -120,7 +120,9 @@ def open_container(file: BinaryIO, *, ignore_length: bool = False, mp3_from_byte
     if ignore_length:
         options["ignore_length"] = "1"
     source: Any = _Nameless(file, mp3_from_byte)
-    return av.open(source, "r", "mp3" if mp3_from_byte else None, container_options=options, metadata_errors="replace")
+    # Before version 19, which has no such argument, PyAV refuses a file whose tags are not UTF-8.
+    lenient: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+    return av.open(source, "r", "mp3" if mp3_from_byte else None, container_options=options, **lenient)
 
 
 def probe_stream(path: Path, *, ignore_length: bool = False) -> AudioInfo:

@@ -58,7 +58,7 @@ def encode(path, audio, rate, container, codec, options=None, bit_rate=96000):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", container, options=options) as out:
         stream = out.add_stream(codec, rate=rate, layout="mono")
-        stream.bit_rate = bit_rate
+        stream.codec_context.bit_rate = bit_rate
         frame = av.AudioFrame.from_ndarray(audio.astype(np.float32)[None], format="flt", layout="mono")
         frame.sample_rate, frame.pts = rate, 0
         out.mux(stream.encode(frame))

@@ -200,7 +200,7 @@ def test_awkward_names_never_collide_and_suit_windows(tmp_path):
 
 
 def test_a_tag_that_is_not_utf_8_does_no_harm(tmp_path):
-    encode(path := tmp_path / "a.mka", phrase(3), RATE, "matroska", "flac")
+    encode(path := tmp_path / "a.mka", phrase(3), 16000, "matroska", "flac")
     data = path.read_bytes()
     assert b"Lavf" in data
     path.write_bytes(data.replace(b"Lavf", b"L\xe4vf"))

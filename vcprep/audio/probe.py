@@ -137,7 +137,7 @@ def probe_stream(path: Path, *, ignore_length: bool = False) -> AudioInfo:
                 if stream is None or stream.codec_context is None:
                     raise UnusableAudioError("unreadable: it has no sound track that can be decoded")
                 name = container.format.name.split(",")[0]
-                rate, channels = stream.sample_rate, stream.channels
+                rate, channels = stream.codec_context.sample_rate, stream.codec_context.channels
                 if not rate or not channels:
                     raise UnusableAudioError("unreadable: no sound could be found in it")
                 seconds, exact = _declared_seconds(container, stream)

@@ -67,8 +67,8 @@ def tune(
     free = Budget.everything_free(machine, choose_device(machine, plan.settings.device), plan.settings.processes)
 
     shape = [getattr(plan.settings, key) for key in _SHAPING]
-    tuned_for = {"machine": place, "work": fingerprint(repr((trainer.name, preset, cost, shape, is_this_machine)))}
-    tuned_for["trainer"] = trainer.name
+    work = fingerprint(repr((preset, cost, shape, is_this_machine)))
+    tuned_for = {"machine": place, "trainer": trainer.name, "work": work}
     if only_if_stale and old.tuned_for == tuned_for and not free.exceeded_by(cost, Settings(**old.tuned)):
         config = replace(old, asked=asked)
     else:

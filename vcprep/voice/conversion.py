@@ -45,7 +45,7 @@ def _read(scanned: Scan, start_s: float, end_s: float) -> np.ndarray:
     return lfilter([1, -1], [1, -0.995], resample(mono - mono.mean(), rate, pitch.RATE_HZ)).astype(np.float32)
 
 
-def survey(scanned: Scan, threads: int = 1) -> Survey:
+def survey(scanned: Scan, threads: int) -> Survey:
     seconds = scanned.frames / scanned.mono.info.sample_rate
     margin_s = 16 * pitch.FRAME_S  # the tracker's reach
     tracks, powers = [], []

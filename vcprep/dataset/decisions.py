@@ -7,6 +7,7 @@ from vcprep import console, files
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import Clip, Journal
 from vcprep.errors import VcprepError
+from vcprep.shell import shown
 
 DELETED = "deleted by hand"
 
@@ -59,8 +60,8 @@ def settle_missing(dataset: Dataset, clips: Sequence[Clip] | None = None) -> Non
         raise VcprepError(
             f"{len(gone) + len(damaged)} of {console.count(len(kept), 'clip')} are missing or incomplete, such as "
             f"{example}. If a copy or upload stopped early, finish it. Otherwise choose:\n"
-            f'  rebuild them from the recordings:  vcprep slice RAW "{dataset.root}" --rebuild-missing\n'
-            f'  accept that they are gone:         vcprep exclude "{dataset.root}" --missing'
+            f"  rebuild them from the recordings:  vcprep slice RAW {shown([dataset.root])} --rebuild-missing\n"
+            f"  accept that they are gone:         vcprep exclude {shown([dataset.root])} --missing"
         )
     if gone:
         decide(dataset, gone, kept=False, why=DELETED)

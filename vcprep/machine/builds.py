@@ -1,9 +1,9 @@
 """Which build of torch a card needs, and whether the installed one will do."""
 
 import re
-import shlex
 
 from vcprep.machine.record import Gpu, Machine, Torch
+from vcprep.shell import shown
 
 TORCH_VERSION = "2.13.0"  # the table below is this release's
 INDEX = "https://download.pytorch.org/whl"
@@ -35,11 +35,7 @@ def driver_needed(gpu: Gpu, build: str) -> int | None:
 
 
 def install_command(build: str, machine: Machine) -> str:
-    python = machine.python or "python"
-    if machine.os != "windows":
-        python = shlex.quote(python)
-    elif " " in python:
-        python = f'"{python}"'
+    python = shown([machine.python or "python"], windows=machine.os == "windows")
     index = f" --index-url {INDEX}/{build}" if build else ""
     # Without --force-reinstall, pip takes the wrong build of the same version as good enough.
     return f"{python} -m pip install --force-reinstall torch=={TORCH_VERSION}{index}"

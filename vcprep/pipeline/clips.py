@@ -14,6 +14,7 @@ from vcprep.dataset.records import SliceSettings
 from vcprep.errors import VcprepError
 from vcprep.parallel.executor import Workers
 from vcprep.pipeline import StrPath
+from vcprep.shell import shown
 from vcprep.slicing.sources import list_sources
 from vcprep.slicing.stage import slice_dataset, unfinished_raw
 from vcprep.slicing.summary import SliceResult, summarise
@@ -78,11 +79,11 @@ def open_sliced(given: StrPath | None, workers: Workers) -> Iterator[Dataset]:
             if not raw.exists():
                 raise VcprepError(
                     f"Slicing {raw} was interrupted, and it is no longer there. "
-                    f'Finish it with: vcprep slice RAW "{dataset.root}"'
+                    f"Finish it with: vcprep slice RAW {shown([dataset.root])}"
                 )
             console.say(f"Finishing the interrupted slicing of {raw}.")
             slice_dataset(dataset, raw, list_sources(raw), dataset.settings, workers)
         if not dataset.clips():
-            raise VcprepError(f'{dataset.root} has no clips. Add some with: vcprep slice RAW "{dataset.root}"')
+            raise VcprepError(f"{dataset.root} has no clips. Add some with: vcprep slice RAW {shown([dataset.root])}")
         settle_missing(dataset)
         yield dataset

@@ -22,6 +22,7 @@ from vcprep.machine.limits import usable_cores
 from vcprep.parallel.executor import Workers
 from vcprep.pipeline import StrPath
 from vcprep.pipeline.measuring import device_picker
+from vcprep.shell import shown
 from vcprep.slicing.scan import scan_here
 from vcprep.slicing.sources import Source, list_sources
 from vcprep.voice.analysis import RATE_HZ
@@ -105,7 +106,7 @@ def _model_file(given: Path) -> Path:
     if path := next((path for path in candidates if path.is_file()), None):
         return path
     if is_dataset(given):
-        raise VcprepError(f'{given} has no built-in model yet. Train one with: vcprep train "{given}"')
+        raise VcprepError(f"{given} has no built-in model yet. Train one with: vcprep train {shown([given])}")
     raise VcprepError(f"{given} is neither a vcprep dataset nor a model file. Check the path.")
 
 

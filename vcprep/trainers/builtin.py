@@ -14,6 +14,7 @@ from vcprep.errors import VcprepError
 from vcprep.extraction.hub import EncoderSource
 from vcprep.extraction.stage import PickDevice, dataset_encoder, remember_encoder
 from vcprep.parallel.executor import Workers
+from vcprep.shell import shown
 from vcprep.trainers.base import Trainer, TrainResult
 from vcprep.tuning.cost import Cost, Settings
 from vcprep.tuning.search import RunTrial
@@ -120,5 +121,5 @@ class Builtin(Trainer):
             stopped=summary["stopped"],
             model=str(run / summary["model"]),
             samples=[str(run / sample) for sample in summary["samples"]],
-            next_step=f'Use it: vcprep convert "{self.dataset.root}" RECORDING -o converted.wav',
+            next_step=f"Use it: vcprep convert {shown([self.dataset.root])} RECORDING -o converted.wav",
         )

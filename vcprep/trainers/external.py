@@ -20,9 +20,10 @@ from vcprep.errors import UsageError, VcprepError
 from vcprep.extraction.hub import EncoderSource, find_encoder
 from vcprep.extraction.stage import PickDevice, ensure_pitch
 from vcprep.parallel.executor import Workers
+from vcprep.shell import shown
 from vcprep.trainers.base import Trainer, TrainResult
 from vcprep.trainers.faults import refuse_broken
-from vcprep.trainers.install import Install, shown
+from vcprep.trainers.install import Install
 from vcprep.trainers.launch import Outcome, launch
 from vcprep.trainers.pieces import Exported, Layout, export_pieces
 from vcprep.tuning.cost import Settings

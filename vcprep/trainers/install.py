@@ -1,9 +1,7 @@
 """Find another trainer's folder and the Python that it runs in."""
 
 import os
-import shlex
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -70,8 +68,3 @@ def checked_python(python: str) -> str:
     if not (found := shutil.which(python)):
         raise VcprepError(f"{python} is not a program. Give the trainer's own Python with --trainer-python.")
     return os.path.abspath(found)
-
-
-def shown(command: Sequence[str]) -> str:
-    """A command as the user would type it here. vcprep itself never passes it to a shell."""
-    return subprocess.list2cmdline(command) if os.name == "nt" else shlex.join(command)

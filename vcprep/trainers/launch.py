@@ -19,7 +19,7 @@ import psutil
 from vcprep import console
 from vcprep.errors import VcprepError
 from vcprep.machine.signals import interruptible
-from vcprep.trainers.install import shown
+from vcprep.shell import shown
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _OUT_OF_MEMORY = re.compile(

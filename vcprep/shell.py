@@ -1,0 +1,23 @@
+"""Commands for a person to paste. vcprep itself never starts a shell.
+
+It needs only the standard library, because the installer uses it too.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable
+
+
+def shown(command: Iterable[object], *, windows: bool = os.name == "nt") -> str:
+    """A command spelt so that a POSIX shell, or Command Prompt, passes every word on as it is."""
+    return " ".join((_for_cmd if windows else shlex.quote)(str(word)) for word in command)
+
+
+def _for_cmd(word: str) -> str:
+    """`subprocess.list2cmdline` quotes for the program alone, and leaves < > & | ^ and % live for cmd."""
+    if re.fullmatch(r"[\w.:/\\+@-]+", word):
+        return word
+    # cmd expands %NAME% even between quotes, and a caret guards it only outside them.
+    parts = (re.sub(r'(\\*)("|$)', lambda m: 2 * m[1] + 2 * m[2], part) for part in word.split("%"))
+    return "^%".join(f'"{part}"' for part in parts)

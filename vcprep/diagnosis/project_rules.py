@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from vcprep import console
 from vcprep.diagnosis.findings import Finding
@@ -23,6 +24,7 @@ class Project:
     cost: Cost
     settings: Settings | None  # None where the batch size is not written down
     where: str  # the file or control that holds the settings
+    config_file: Path | None = None  # JSON with the settings under "train", where the trainer obeys one
     used_s: tuple[float, float] = (0, math.inf)  # clips outside are dropped
     cropped_over_s: float = math.inf
 

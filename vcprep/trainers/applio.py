@@ -27,8 +27,9 @@ class Applio(RvcFamily):
     own_encoder = "rvc/models/embedders/contentvec"
     weights_pattern = "rvc/models/pretraineds/hifi-gan/f0{net}{rate}.pth"
 
-    def locate(self) -> Install:
-        return find_checkout("Applio", self.options.trainer_path, self.options.trainer_python, (_ENTRY,), ("applio",))
+    @classmethod
+    def locate(cls, path: Path | None, python: str | None) -> Install:
+        return find_checkout("Applio", path, python, (_ENTRY,), ("applio",))
 
     def mute_wav(self) -> str:
         return f"mute{self.layout.sample_rate}.wav"

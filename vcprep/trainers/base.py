@@ -119,6 +119,7 @@ class Trainer(ABC):
             cost=self.cost(settings.model_size if settings else "small"),
             settings=settings,
             where=str(self.dataset.root / "config.json"),
+            config_file=self.dataset.root / "config.json" if settings else None,
         )
 
     @classmethod

@@ -53,10 +53,9 @@ class Ddsp(External):
     usual_steps, most_epochs, most_speakers = 60_000, 100_000, 10_000
     layout = _Layout(_RATE_HZ)
 
-    def locate(self) -> Install:
-        return find_checkout(
-            "DDSP-SVC", self.options.trainer_path, self.options.trainer_python, ("train.py",), ("ddsp",), sign="ddsp"
-        )
+    @classmethod
+    def locate(cls, path: Path | None, python: str | None) -> Install:
+        return find_checkout("DDSP-SVC", path, python, ("train.py",), ("ddsp",), sign="ddsp")
 
     @property
     def _cache_bytes(self) -> float:

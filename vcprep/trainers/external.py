@@ -83,8 +83,10 @@ class External(Trainer):
     @abstractmethod
     def layout(self) -> Layout: ...
 
+    @classmethod
     @abstractmethod
-    def locate(self) -> Install: ...
+    def locate(cls, path: Path | None, python: str | None) -> Install:
+        """Find the trainer from --trainer-path and --trainer-python, or in the usual places."""
 
     @abstractmethod
     def write_config(self, settings: Settings, schedule: Schedule) -> None:
@@ -120,7 +122,7 @@ class External(Trainer):
 
     @cached_property
     def install(self) -> Install:
-        return self.locate()
+        return self.locate(self.options.trainer_path, self.options.trainer_python)
 
     @property
     def work_folder(self) -> Path:

@@ -26,11 +26,9 @@ class Rvc(RvcFamily):
     layout_class, precisions, used_from_s, rate_key = _Layout, ("fp32", "fp16"), 0.76, "sampling_rate"
     own_encoder, weights_pattern = "assets/hubert_base", "assets/pretrained_v2/f0{net}{rate}.pth"
 
-    def locate(self) -> Install:
-        options = self.options
-        found = find_checkout(
-            "RVC", options.trainer_path, options.trainer_python, (_OLDER, _CURRENT), ("rvc", "retrieval-based")
-        )
+    @classmethod
+    def locate(cls, path: Path | None, python: str | None) -> Install:
+        found = find_checkout("RVC", path, python, (_OLDER, _CURRENT), ("rvc", "retrieval-based"))
         if (found.folder.parent / "core.py").exists():  # Applio has an rvc/train/train.py too
             raise VcprepError(
                 f"{found.folder.parent} is Applio. Use --trainer applio, or give RVC's folder with --trainer-path."

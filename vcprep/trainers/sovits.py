@@ -98,20 +98,20 @@ class SoVits(External):
     def cost(self, model_size: str) -> Cost:
         return _cost(self.longest_piece_s, self.piece_count)
 
-    def locate(self) -> Install:
-        given = self.options.trainer_path
-        places = [given] if given else list(usual_places(["so-vits", "svc"]))
-        on_path = [] if given else [Path(found) for found in [shutil.which("svc")] if found]
-        for path in (*on_path, *places):
-            is_program = path.is_file() and not path.name.lower().startswith("python")
-            python = python_in(path) if path.is_dir() else None if is_program else str(path)
-            beside = python and shutil.which(
-                "svc", path=os.pathsep.join([os.path.dirname(python), os.path.join(os.path.dirname(python), "Scripts")])
+    @classmethod
+    def locate(cls, path: Path | None, python: str | None) -> Install:
+        places = [path] if path else list(usual_places(["so-vits", "svc"]))
+        on_path = [] if path else [Path(found) for found in [shutil.which("svc")] if found]
+        for place in (*on_path, *places):
+            is_program = place.is_file() and not place.name.lower().startswith("python")
+            own = python_in(place) if place.is_dir() else None if is_program else str(place)
+            beside = own and shutil.which(
+                "svc", path=os.pathsep.join([os.path.dirname(own), os.path.join(os.path.dirname(own), "Scripts")])
             )
-            if program := str(path) if is_program else beside or shutil.which("svc", path=str(path)):
-                python = self.options.trainer_python or python or _python_of(Path(program))
+            if program := str(place) if is_program else beside or shutil.which("svc", path=str(place)):
+                python = python or own or _python_of(Path(program))
                 return Install(Path(os.path.abspath(program)).parent, checked_python(python), os.path.abspath(program))
-        where = f"{given} does not hold" if given else "vcprep cannot find"
+        where = f"{path} does not hold" if path else "vcprep cannot find"
         raise VcprepError(
             f"{where} so-vits-svc-fork's program, svc. Install it in an environment of its own, and give that "
             "environment or the program with --trainer-path; or write a folder to train elsewhere with `vcprep export`."
@@ -203,14 +203,14 @@ class SoVits(External):
         listed = folder / "filelists/44k/train.txt"
         items = len(files.read_text(listed).strip().splitlines()) if listed.is_file() else len(seconds)
         cost = _cost(max(seconds, default=_CROPPED_S), max(1, items))
-        where = str(path)
         return [
             Project(
                 trainer=cls.name,
                 clip_seconds=seconds,
                 cost=cost,
                 settings=settings,
-                where=where,
+                where=str(path),
+                config_file=path if settings else None,
                 used_s=(0.3, np.inf),
                 cropped_over_s=10.5,
             )

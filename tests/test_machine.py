@@ -16,7 +16,7 @@ import vcprep
 from vcprep import files
 from vcprep.diagnosis.machine_rules import examine_machine
 from vcprep.files import GB
-from vcprep.machine import drivers, limits, torch_probe
+from vcprep.machine import builds, drivers, limits, torch_probe
 from vcprep.machine.devices import choose_device, choose_precision
 from vcprep.machine.probe import merge_gpus, read_machine
 from vcprep.machine.record import Gpu, Torch
@@ -69,6 +69,24 @@ def test_driver_answers(tmp_path):
     facts = {"vendor": "0x1002", "mem_info_vram_total": str(16 * GB), "mem_info_vram_used": str(GB)}
     lay_out(tmp_path, **{f"sys/class/drm/card0/device/{name}": text for name, text in facts.items()})
     assert drivers.linux_others(tmp_path) == [Gpu("amd", "AMD graphics", 16, 15)]
+
+
+@pytest.mark.parametrize(
+    ("capability", "driver", "system", "build", "update_to"),
+    [
+        ("12.0", "576.88", "windows", "cu130", 580),
+        ("12.0", "570.86.16", "linux", "cu129", None),
+        ("12.0", "580.88", "windows", "cu130", None),
+        ("8.0", "525.105.17", "linux", "cu126", None),
+        ("8.6", "528.49", "windows", "cu126", None),
+        ("6.1", "526.98", "windows", "cu126", 528),
+        ("6.1", "470.256.02", "linux", "cu126", 525),
+        ("8.6", "516.94", "windows", "cu130", 580),
+    ],
+)
+def test_the_build_exists_for_the_system_and_starts_on_the_driver(capability, driver, system, build, update_to):
+    gpu = card("card", capability, driver=driver)
+    assert (builds.build_for(gpu, system), builds.driver_needed(gpu, build, system)) == (build, update_to)
 
 
 def fake_torch(first_kernel, **version):

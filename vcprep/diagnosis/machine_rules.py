@@ -16,7 +16,7 @@ def examine_machine(machine: Machine) -> list[Finding]:
 
 def _install_fix(machine: Machine, gpu: Gpu | None) -> str:
     build = (builds.build_for(gpu, machine.os) if gpu else None) or ("" if machine.os == "macos" else "cpu")
-    driver = gpu and builds.driver_needed(gpu, build)
+    driver = gpu and builds.driver_needed(gpu, build, machine.os)
     first = f"Update the NVIDIA driver to version {driver} or later, then run" if driver else "Run"
     return f"{first}: {builds.install_command(build, machine)}"
 

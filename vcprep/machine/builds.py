@@ -7,8 +7,12 @@ from vcprep.shell import shown
 
 TORCH_VERSION = "2.13.0"  # the table below is this release's
 INDEX = "https://download.pytorch.org/whl"
-# build: (oldest and newest compute capability, oldest driver)
-_CUDA_BUILDS = {"cu130": ((7, 5), (12, 9), 580), "cu126": ((5, 0), (9, 0), 528), "cu129": ((7, 5), (12, 9), 570)}
+# build: (oldest and newest compute capability)
+_CUDA_BUILDS = {"cu130": ((7, 5), (12, 9)), "cu126": ((5, 0), (9, 0)), "cu129": ((7, 5), (12, 9))}
+_LINUX_ONLY = ("cu129",)
+# CUDA's major version: the oldest driver that starts it, on (Linux, Windows)
+_OLDEST_DRIVER = {"cu12": (525, 528), "cu13": (580, 580)}
+_FIRST_BLACKWELL_DRIVER = 570
 _ROCM_BUILD = "rocm7.2"
 _BACKENDS = {"nvidia": "cuda", "amd": "rocm", "intel": "xpu", "apple": "mps"}
 
@@ -17,8 +21,12 @@ def build_for(gpu: Gpu, os_name: str) -> str | None:
     """The build that can train on this card ("" for PyPI's own), or None if there is none."""
     if gpu.vendor == "nvidia":
         generation = gpu.generation or (7, 5)
-        fitting = [name for name, (oldest, newest, _) in _CUDA_BUILDS.items() if oldest <= generation <= newest]
-        return next((name for name in fitting if not driver_needed(gpu, name)), fitting[0] if fitting else None)
+        fitting = [
+            name
+            for name, (oldest, newest) in _CUDA_BUILDS.items()
+            if oldest <= generation <= newest and (os_name == "linux" or name not in _LINUX_ONLY)
+        ]
+        return min(fitting, key=lambda name: bool(driver_needed(gpu, name, os_name)), default=None)
     if gpu.vendor == "amd":
         supported = re.search(r"RX (6[89]|7[6-9]|9\d)\d\d|Instinct|PRO W[679]", gpu.name) or gpu.vram_gb >= 15
         return _ROCM_BUILD if os_name == "linux" and supported else None
@@ -27,10 +35,12 @@ def build_for(gpu: Gpu, os_name: str) -> str | None:
     return ""
 
 
-def driver_needed(gpu: Gpu, build: str) -> int | None:
+def driver_needed(gpu: Gpu, build: str, os_name: str) -> int | None:
     """The driver version to update to, if the card's is too old for the build."""
     installed = (gpu.driver or "").split(".")[0]
-    needed = _CUDA_BUILDS[build][2] if build in _CUDA_BUILDS else 0
+    needed = _OLDEST_DRIVER.get(build[:4], (0, 0))[os_name == "windows"]
+    if needed and (gpu.generation or (0, 0)) >= (10, 0):
+        needed = max(needed, _FIRST_BLACKWELL_DRIVER)
     return needed if installed.isdecimal() and int(installed) < needed else None
 
 

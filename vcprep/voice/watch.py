@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-import psutil
 import torch
 
 from vcprep import console
 from vcprep.files import GB
+from vcprep.machine.readings import Sampler, is_swapping, vram_can_spill
 
 _LOOK_EVERY_S = 20
 
@@ -18,7 +18,7 @@ class Watch:
         self.seconds = dict.fromkeys(("data", "compute", "validate", "save"), 0.0)
         self.said: dict[str, str] = {}
         self._device, self._looked_at = device, time.monotonic()
-        self._swap_at_start = _swap_bytes()
+        self._sampler, self._swapped_before = Sampler(), 0
 
     @contextmanager
     def timing(self, what: str) -> Iterator[None]:
@@ -30,9 +30,14 @@ class Watch:
         if time.monotonic() - self._looked_at < _LOOK_EVERY_S:
             return
         self._looked_at = time.monotonic()
-        vram_free = torch.cuda.mem_get_info(self._device)[0] if self._device.type == "cuda" else None
-        swapped, ram_free = _swap_bytes() - self._swap_at_start, psutil.virtual_memory().available
-        for name, message in bottlenecks(self.seconds, swapped, ram_free, vram_free):
+        # torch answers at once, where asking the driver would hold up the loop.
+        spills = self._device.type == "cuda" and vram_can_spill()
+        vram_free = torch.cuda.mem_get_info(self._device)[0] if spills else None
+        reading = self._sampler.read()
+        # One burst is the system making room. Only traffic in two looks running is a shortage.
+        swapped = min(reading.swapped_bytes or 0, self._swapped_before)
+        self._swapped_before = reading.swapped_bytes or 0
+        for name, message in bottlenecks(self.seconds, swapped, reading.ram_free_bytes, vram_free):
             if name not in self.said:
                 self.said[name] = message
                 console.warn(message)
@@ -41,12 +46,14 @@ class Watch:
 def bottlenecks(
     seconds: dict[str, float], swapped_bytes: float, ram_free_bytes: float, vram_free_bytes: float | None
 ) -> Iterator[tuple[str, str]]:
+    """`swapped_bytes` is the swap traffic between two looks."""
     total = sum(seconds.values()) or 1.0
-    if swapped_bytes > 0.5 * GB and ram_free_bytes < 2 * GB:
+    if is_swapping(swapped_bytes / _LOOK_EVERY_S, ram_free_bytes):
         yield (
             "swapping",
             (
-                f"{swapped_bytes / GB:.1f} GB has gone to swap since training began, which slows everything. "
+                f"RAM is full, and {swapped_bytes / _LOOK_EVERY_S / 2**20:.0f} MB a second go through swap, "
+                "which slows everything. "
                 "Close other programs, or lower num_workers."
             ),
         )
@@ -72,9 +79,3 @@ def bottlenecks(
                 "Close other programs that use the GPU, or lower --batch-size."
             ),
         )
-
-
-def _swap_bytes() -> float:
-    with suppress(Exception):  # missing in some containers
-        return float(psutil.swap_memory().used)
-    return 0.0

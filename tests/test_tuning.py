@@ -2,13 +2,17 @@ import json
 from dataclasses import replace
 
 import pytest
-from machines import CPU_BUILD, CU126, GTX_1080, RTX_4090, T4, card, machine
+from machines import CPU_BUILD, CU126, GTX_1080, RTX_4090, RTX_5090, T4, card, machine
 
 import vcprep
 from vcprep import VcprepError, files
+from vcprep.dataset.folder import Dataset
 from vcprep.files import GB
 from vcprep.machine.devices import choose_device
+from vcprep.pipeline.choices import with_flags
 from vcprep.trainers import sovits
+from vcprep.trainers.base import Options
+from vcprep.trainers.builtin import Builtin
 from vcprep.tuning.cost import Budget, Settings
 from vcprep.tuning.estimate import estimate
 from vcprep.tuning.presets import load_preset, preset_for, shipped_presets
@@ -68,7 +72,7 @@ def test_a_machine_that_is_too_small_is_refused_with_the_reason():
 
 
 def test_a_preset_is_chosen_from_the_hardware():
-    records = [machine(GTX_1080, torch=CPU_BUILD), machine(T4, cpus=2), machine(RTX_4090), LAPTOP, machine(T4, T4)]
+    records = [machine(GTX_1080, torch=CPU_BUILD), machine(T4, cpus=2), machine(RTX_4090), LAPTOP, machine(RTX_5090)]
     assert [preset_for(record) for record in records] == shipped_presets()[1::-1] + shipped_presets()[2:]
 
 
@@ -166,3 +170,28 @@ def test_a_trainer_changed_in_the_config_is_refused_and_no_edit_is_lost(dataset,
         tune()
     path.write_text(text.replace('"builtin"', '"Builtin"', 1), "utf-8")
     assert tune()["train"]["batch_size"] == 3
+
+
+RTX_2060, RTX_3090 = card("GeForce RTX 2060", "7.5", 6), card("GeForce RTX 3090", "8.6", 24)
+BUSY_3090 = replace(RTX_3090, vram_free_gb=0.3)
+
+
+@pytest.mark.parametrize(
+    ("gpus", "system", "preset", "edits", "cards", "precision"),
+    [
+        ((RTX_5090, RTX_5090), "linux", None, {}, (0,), "bf16"),
+        ((RTX_3090, RTX_3090), "linux", "workstation", {}, (0, 1), "bf16"),
+        ((RTX_3090, RTX_3090), "windows", "workstation", {}, (0,), "bf16"),
+        ((RTX_2060, RTX_4090), "linux", "workstation", {}, (1,), "bf16"),
+        ((RTX_2060, RTX_4090), "linux", "workstation", {"processes": 2}, (1, 0), "fp16"),
+        ((BUSY_3090, RTX_3090), "linux", "workstation", {}, (1,), "bf16"),
+        ((BUSY_3090, RTX_3090, RTX_4090, RTX_3090), "linux", "workstation", {}, (1, 3), "bf16"),
+    ],
+)
+def test_several_cards_are_used_only_when_asked_and_alike(dataset, tune, gpus, system, preset, edits, cards, precision):
+    record = machine(*gpus, os=system)
+    tune(record, preset=preset)
+    edit(dataset, **edits)
+    planned = Settings(**tune(record, preset=preset)["train"])
+    settings = with_flags(planned, Builtin(Dataset(dataset), Options()), record, None, None)
+    assert (settings.processes, settings.cards, settings.precision) == (len(cards), cards, precision)

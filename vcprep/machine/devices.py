@@ -13,7 +13,9 @@ DEVICE_PATTERN = r"cpu|mps|(cuda|xpu)(:\d+)?"
 @dataclass(frozen=True)
 class Device:
     name: str  # as torch spells it
-    gpus: tuple[tuple[int, Gpu], ...]  # the usable cards with torch's index for each, the chosen one first
+    gpus: tuple[
+        tuple[int, Gpu], ...
+    ]  # the usable cards with torch's index for each, the chosen one first, then its like
     reason: str
 
     @property
@@ -23,6 +25,16 @@ class Device:
     @property
     def gpu(self) -> Gpu | None:
         return self.gpus[0][1] if self.gpus else None
+
+    @property
+    def alike(self) -> int:
+        """How many of the first cards can share a run without holding it back."""
+        return sum(_can_keep_up(gpu, self.gpus[0][1]) for _, gpu in self.gpus)
+
+
+def _can_keep_up(gpu: Gpu, best: Gpu) -> bool:
+    """Every step waits for the slowest card, and every batch must fit the fullest."""
+    return gpu.name == best.name and gpu.vram_free_gb >= 0.7 * best.vram_free_gb
 
 
 def choose_device(machine: Machine, requested: str | None = None) -> Device:
@@ -48,14 +60,20 @@ def choose_device(machine: Machine, requested: str | None = None) -> Device:
         return Device("cpu", (), f"{why}, so the work runs on the CPU.")
     cards.sort(key=lambda card: -round(card[1].vram_free_gb))
     index, gpu = cards[0]
+    cards.sort(key=lambda card: not _can_keep_up(card[1], gpu))
     name = requested if requested and ":" in requested else f"{kind}:{index}" if index else kind
     return Device(name, tuple(cards), f"The {gpu.name} has {gpu.vram_free_gb:.1f} GB free, and torch can use it.")
 
 
-def choose_precision(device: Device) -> tuple[str, str]:
+def choose_precision(device: Device, cards: int = 1) -> tuple[str, str]:
+    """(precision, reason), for the least able of the first `cards`."""
+    choices = [precision_for(gpu) for _, gpu in device.gpus[:cards]]
+    on_cpu = "fp32", "Half precision is no faster on most CPUs."
+    return min(choices, key=lambda choice: ("fp32", "fp16", "bf16").index(choice[0]), default=on_cpu)
+
+
+def precision_for(gpu: Gpu) -> tuple[str, str]:
     """(precision, reason). Asking torch would not do: it reports emulated bf16 as supported."""
-    if not (gpu := device.gpu):
-        return "fp32", "Half precision is no faster on most CPUs."
     name = " ".join(gpu.name.split())  # one pasted from a web page may hold no-break spaces
     if gpu.vendor == "nvidia":
         generation = gpu.generation or (0, 0)

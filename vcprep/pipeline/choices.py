@@ -8,12 +8,11 @@ from vcprep import console, trainers
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
 from vcprep.errors import UsageError, VcprepError
-from vcprep.machine.devices import choose_device
 from vcprep.machine.record import Machine
 from vcprep.pipeline import StrPath
 from vcprep.trainers.base import Options, Trainer
 from vcprep.tuning import stage
-from vcprep.tuning.cost import Budget, Settings
+from vcprep.tuning.cost import Budget, Settings, device_of
 from vcprep.tuning.presets import load_preset
 
 _LEAST_S = 15
@@ -66,6 +65,5 @@ def with_flags(
         console.warn(f"{adapter.name} cannot run with {settings.num_workers} workers, and gets {allowed}.")
         settings = replace(settings, num_workers=allowed)
     if batch_size or num_workers:
-        free = Budget.everything_free(machine, choose_device(machine, settings.device), settings.processes)
-        stage.warn_if_too_large(settings, cost, free, "The values that you gave")
-    return settings
+        stage.warn_if_too_large(settings, cost, Budget.free_for(machine, settings), "The values that you gave")
+    return replace(settings, cards=tuple(index for index, _ in device_of(machine, settings).gpus[: settings.processes]))

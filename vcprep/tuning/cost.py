@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from vcprep.files import GB
-from vcprep.machine.devices import DEVICE_PATTERN, Device
+from vcprep.machine.devices import DEVICE_PATTERN, Device, choose_device
 from vcprep.machine.record import Machine
 from vcprep.tuning.presets import ModelSize, Preset
 
@@ -30,6 +30,12 @@ class Settings:
     processes: _Count = 1
     model_size: ModelSize = "small"
     max_steps: _Count = 1
+    cards: tuple[int, ...] = ()  # torch's index of each process's card; chosen at every start, and never stored
+
+
+def device_of(machine: Machine, settings: Settings) -> Device:
+    """`device` names only the first card of several processes."""
+    return choose_device(machine, settings.device.partition(":")[0] if settings.processes > 1 else settings.device)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +85,10 @@ class Budget:
         return cls(
             machine.ram_free_gb * GB, vram_gb * GB, float("inf") if machine.shm_gb is None else machine.shm_gb * GB
         )
+
+    @classmethod
+    def free_for(cls, machine: Machine, settings: Settings) -> "Budget":
+        return cls.everything_free(machine, device_of(machine, settings), settings.processes)
 
     @property
     def device_bytes(self) -> float:

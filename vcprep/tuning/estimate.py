@@ -7,7 +7,7 @@ from typing import Any
 
 from vcprep.errors import VcprepError
 from vcprep.files import GB
-from vcprep.machine.devices import choose_device, choose_precision
+from vcprep.machine.devices import Device, choose_device, choose_precision
 from vcprep.machine.record import Machine
 from vcprep.tuning.cost import Budget, Cost, Settings
 from vcprep.tuning.presets import Preset
@@ -35,7 +35,7 @@ class Plan:
 def estimate(machine: Machine, preset: Preset, cost: Cost, fixed: dict[str, Any]) -> Plan:
     """`fixed` holds the device, precision, processes or model size where settled: the rest depend on those."""
     device = choose_device(machine, fixed.get("device") or preset.device)
-    cards = len(device.gpus) if preset.all_gpus and "processes" in cost.keys and device.kind == "cuda" else 1
+    cards, why_cards = _count_cards(machine, preset, device) if "processes" in cost.keys else (1, "One device is used.")
     processes = fixed.get("processes", cards)
     if device.gpu and processes > len(device.gpus):
         raise VcprepError(f'"processes" is {processes}, but there are only {len(device.gpus)} usable GPUs. Lower it.')
@@ -46,9 +46,9 @@ def estimate(machine: Machine, preset: Preset, cost: Cost, fixed: dict[str, Any]
     if by_preset and not (unasked := choose_device(machine, None)).gpu:  # then the want of a GPU is the real reason
         device, by_preset = unasked, False
     plan.choose("device", device.name, "Training is on the CPU, as the preset says." if by_preset else device.reason)
-    plan.choose("processes", processes, "One for each GPU." if processes > 1 else "One device is used.")
+    plan.choose("processes", processes, why_cards)
     plan.choose("model_size", fixed.get("model_size", preset.model_size), "As the preset has it, or the run under way.")
-    precision, why = choose_precision(device)
+    precision, why = choose_precision(device, processes)
     if precision not in cost.precisions:
         precision = "fp16" if "fp16" in cost.precisions else "fp32"
         why = f"It is the fastest that this trainer offers on the {device.gpu and device.gpu.name}."
@@ -69,6 +69,18 @@ def estimate(machine: Machine, preset: Preset, cost: Cost, fixed: dict[str, Any]
     plan.choose("prefetch", cost.prefetch, "Enough batches in hand to ride out a slow read.")
     plan_length(plan, preset, cost)
     return plan
+
+
+def _count_cards(machine: Machine, preset: Preset, device: Device) -> tuple[int, str]:
+    if device.kind != "cuda" or len(device.gpus) == 1:
+        return 1, "One device is used."
+    if device.alike == 1:
+        return 1, "The other cards are of another kind or busy, and every step would wait for them."
+    if machine.os == "windows":
+        return 1, "Windows lacks NCCL, so cards would share each step through the CPU, which costs what it gains."
+    if not preset.all_gpus:
+        return 1, f"One card is used unless you ask for all {device.alike} with --preset workstation."
+    return device.alike, "One for each idle card of the same kind."
 
 
 def fits(plan: Plan, cost: Cost, **changes: Any) -> bool:

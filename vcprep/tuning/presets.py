@@ -60,12 +60,11 @@ def _read(path: Path) -> Preset:
 
 
 def preset_for(machine: Machine, device: str | None = None) -> str:
-    chosen = choose_device(machine, device)
-    if not (gpu := chosen.gpu):
+    if not (gpu := choose_device(machine, device).gpu):
         return "cpu"
     if machine.cpus <= 2 and gpu.vram_gb >= 12:
         return "colab"
-    if len(chosen.gpus) > 1 or gpu.vram_gb >= 30:
+    if gpu.vram_gb >= 30:
         return "workstation"
     portable = gpu.vendor == "apple" or "laptop" in gpu.name.lower() or machine.on_battery
     return "laptop" if portable or gpu.vram_gb < 10 else "desktop"

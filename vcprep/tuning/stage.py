@@ -11,7 +11,6 @@ from vcprep import console
 from vcprep.dataset.names import fingerprint
 from vcprep.errors import VcprepError
 from vcprep.files import GB
-from vcprep.machine.devices import choose_device
 from vcprep.machine.record import Machine
 from vcprep.tuning.config import Config, read_config, write_config
 from vcprep.tuning.cost import Budget, Cost, Settings
@@ -62,9 +61,10 @@ def tune(
         fixed["device"] = asked["device"]
     preset_name = asked.get("preset") or preset_for(machine, fixed.get("device"))
     preset = load_preset(preset_name)
+    preset = replace(preset, all_gpus=preset.all_gpus and "preset" in asked)  # taking every card has to be asked for
     cost = trainer.cost(size := fixed.get("model_size", preset.model_size))
     plan = estimate(machine, preset, cost, fixed)
-    free = Budget.everything_free(machine, choose_device(machine, plan.settings.device), plan.settings.processes)
+    free = Budget.free_for(machine, plan.settings)
 
     shape = [getattr(plan.settings, key) for key in _SHAPING]
     work = fingerprint(repr((preset, cost, shape, is_this_machine)))

@@ -23,7 +23,7 @@ _PREPARING = timedelta(days=2)  # under torchrun, the others wait while the lead
 class Team:
     rank: int
     size: int
-    local_rank: int
+    card: int  # torch's index of this process's card, if it trains on one
 
     @property
     def leads(self) -> bool:
@@ -33,8 +33,8 @@ class Team:
     def device(self, name: str) -> torch.device:
         if self.size == 1 or not name.startswith("cuda"):
             return torch.device(name)
-        torch.cuda.set_device(self.local_rank)
-        return torch.device("cuda", self.local_rank)
+        torch.cuda.set_device(self.card)
+        return torch.device("cuda", self.card)
 
     def highest(self, value: int) -> int:
         if self.size == 1:
@@ -80,6 +80,7 @@ def _torchrun_team() -> Team:
 def leading(job: Job, under_torchrun: bool) -> Iterator[Team]:
     """Gather the job's other processes round this one: torchrun's, or new ones on this machine."""
     size = job.settings.processes
+    cards = job.settings.cards or range(size)
     if size == 1:
         yield ALONE
     elif under_torchrun:
@@ -93,10 +94,11 @@ def leading(job: Job, under_torchrun: bool) -> Iterator[Team]:
         with TemporaryDirectory(prefix="vcprep-") as folder, closing(ProcessExecutor(size - 1, [{}] * size)) as others:
             method = Path(folder, "meeting").as_uri()
             followers = [
-                others.submit(partial(_follow_here, job, Team(rank, size, rank), method)) for rank in range(1, size)
+                others.submit(partial(_follow_here, job, Team(rank, size, cards[rank]), method))
+                for rank in range(1, size)
             ]
             try:
-                with _joined(Team(0, size, 0), method, timedelta(minutes=10)) as team:
+                with _joined(Team(0, size, cards[0]), method, timedelta(minutes=10)) as team:
                     yield team
             except VcprepError:
                 for follower in followers:  # its own error says more than that it went away

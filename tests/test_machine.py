@@ -15,10 +15,11 @@ from signals import cli, save
 import vcprep
 from vcprep import files
 from vcprep.diagnosis.machine_rules import examine_machine
+from vcprep.diagnosis.repair import plan_repair
 from vcprep.files import GB
-from vcprep.machine import builds, drivers, limits, torch_probe
+from vcprep.machine import builds, drivers, limits, probe, torch_probe
 from vcprep.machine.devices import choose_device, choose_precision
-from vcprep.machine.probe import merge_gpus, read_machine
+from vcprep.machine.probe import merge_gpus, probe_machine, read_machine
 from vcprep.machine.record import Gpu, Torch
 
 UHD = Gpu("intel", "Intel UHD Graphics 620", 0.125, 0.1)
@@ -89,6 +90,30 @@ def test_the_build_exists_for_the_system_and_starts_on_the_driver(capability, dr
     assert (builds.build_for(gpu, system), builds.driver_needed(gpu, build, system)) == (build, update_to)
 
 
+LISTING = """GPU 0: Tesla T4 (UUID: GPU-aa11-0000)
+GPU 1: NVIDIA A100 (UUID: GPU-aa22-0000)
+  MIG 3g.20gb     Device  0: (UUID: MIG-bb11-0000)
+  MIG 1g.5gb      Device  1: (UUID: MIG-bb22-0000)
+"""
+
+
+@pytest.mark.parametrize(
+    ("chosen", "expected"),
+    [
+        ("GPU-aa22-0000", [("NVIDIA A100", 40)]),
+        ("GPU-aa2, GPU-aa1", [("NVIDIA A100", 40), ("Tesla T4", 15)]),
+        ("MIG-bb22-0000", [("NVIDIA A100 MIG 1g.5gb", 5)]),
+        ("1,-1,0", [("NVIDIA A100", 40)]),
+        *((hiding, []) for hiding in ("GPU-aa", "GPU-cc", "", "-1", "7,0")),
+    ],
+)
+def test_only_the_cards_that_cuda_would_show_are_found(monkeypatch, chosen, expected):
+    cards = "Tesla T4, 15360, 15000, 580.88, 7.5\nNVIDIA A100, 40960, 40000, 580.88, 8.0\n"
+    monkeypatch.setattr(drivers, "_nvidia_smi", lambda first, *rest: LISTING if first == "-L" else cards)
+    found = drivers._visible(drivers.nvidia_cards(), {"CUDA_VISIBLE_DEVICES": chosen})
+    assert [(gpu.name, gpu.vram_gb) for gpu in found] == expected
+
+
 def fake_torch(first_kernel, **version):
     properties = SimpleNamespace(name="Tesla T4", total_memory=16 * GB, major=7, minor=5)
     api = SimpleNamespace(init=lambda: None, device_count=lambda: 1, get_arch_list=lambda: ["sm_75"])
@@ -152,6 +177,7 @@ def test_device_and_precision(record, device, precision):
         (machine(replace(T4, vram_free_gb=2)), "vram-spill", "Close games"),
         (machine(torch=replace(CPU_BUILD, threads=1)), "threads-idle", "OMP_NUM_THREADS"),
         (machine(T4, disk_free_gb=2), "low-disk", "Free some space"),
+        (machine(hidden_gpus=["Tesla T4"]), "gpu-hidden", "hides the Tesla T4"),
         (machine(T4, on_battery=True), "on-battery", "Plug"),
     ],
 )
@@ -166,6 +192,72 @@ def test_each_fault_gets_one_finding_with_its_fix(record, finding, words):
 )
 def test_a_healthy_machine_gets_no_findings(record):
     assert examine_machine(record) == []
+
+
+def trainers_python(gpu, version, python_version, system="windows", **packages):
+    """A machine whose trainer has the CPU build of that torch."""
+    packages = {"torch": f"{version}+cpu"} | packages
+    own = {"os": system, "python": "py", "python_version": python_version, "packages": packages}
+    return machine(gpu, torch=Torch(f"{version}+cpu", "cpu"), **own)
+
+
+@pytest.mark.parametrize(
+    ("record", "pins", "build"),
+    [
+        (
+            trainers_python(RTX_4090, "2.0.0", "3.9.13", torchaudio="2.0.1+cpu", torchvision="0.15.1", numpy="1.23.5"),
+            "torch==2.0.0+cu118 torchaudio==2.0.1+cu118 torchvision==0.15.1+cu118 numpy==1.23.5",
+            "cu118",
+        ),
+        (trainers_python(RTX_4090, "1.13.1", "3.8.10"), "torch==1.13.1+cu117", "cu117"),
+        (trainers_python(RTX_5090, "2.7.1", "3.11.9"), "torch==2.7.1+cu128", "cu128"),
+        (trainers_python(GTX_1080, "2.8.0", "3.11.9"), "torch==2.8.0+cu126", "cu126"),
+        (trainers_python(replace(T4, driver="472.12"), "2.3.1", "3.10.0"), "torch==2.3.1+cu118", "cu118"),
+        (trainers_python(replace(RTX_5090, driver="576.8"), "2.9.0", "3.12.0"), "torch==2.9.0+cu128", "cu128"),
+        (trainers_python(T4, "2.13.0", "3.11.9", torchaudio="2.8.0"), "torch==2.13.0+cu130", "cu130"),
+        (
+            trainers_python(Gpu("amd", "Radeon RX 7900 XT", 20, 19), "2.6.0", "3.11.9", "linux"),
+            "torch==2.6.0+rocm6.2.4",
+            "rocm6.2.4",
+        ),
+    ],
+)
+def test_a_repair_keeps_the_versions_that_are_there(record, pins, build):
+    repair = plan_repair(record)
+    assert repair.commands == [f"py -m pip install {pins} --index-url {builds.INDEX}/{build}".split()]
+    assert repair.moves_from is None
+    assert "in py " in examine_machine(record)[0].message
+
+
+def test_where_no_build_of_that_version_drives_the_card_the_nearest_for_that_python_is_named():
+    record = trainers_python(RTX_5090, "2.0.0", "3.9.13", torchaudio="2.0.1")
+    assert plan_repair(record).versions == {"torch": "2.7.1", "torchaudio": "2.7.1"}
+    assert "No published build of torch 2.0.0" in examine_machine(record)[0].fix
+    too_old = replace(record, python_version="3.8.10")
+    assert (plan_repair(too_old), "Python 3.9 to" in examine_machine(too_old)[0].fix) == (None, True)
+
+
+def test_a_torch_that_does_not_load_is_reinstalled_alone_and_an_absent_one_suits_its_python():
+    broken = machine(T4, torch=None, torch_error="DLL load failed", packages={"torch": "2.4.1+cu124"})
+    assert plan_repair(broken).commands[0][4:7] == ["--force-reinstall", "--no-deps", "torch==2.4.1+cu124"]
+    assert plan_repair(machine(T4, torch=None, python_version="3.9.13")).versions == {"torch": "2.8.0"}
+    assert plan_repair(machine(T4, torch=None, packages={"torchaudio": "2.3.1"})).versions["torch"] == "2.3.1"
+
+
+def test_the_right_build_on_an_old_driver_is_not_installed_again():
+    record = machine(replace(RTX_5090, driver="576.88"), torch=replace(CU130, gpu_error="driver is too old"))
+    assert (plan_repair(record), "driver to version 580" in examine_machine(record)[0].fix) == (None, True)
+
+
+def test_a_missing_visual_cpp_runtime_is_named_and_torch_is_not_blamed(tmp_path, monkeypatch):
+    words = "Microsoft Visual C++ Redistributable is not installed, this may lead to the DLL load failure."
+    files.write_text(tmp_path / "torch/__init__.py", f"print({words!r}); raise OSError('[WinError 126] c10.dll')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr(probe, "_ask_torch", probe._ask_torch.__wrapped__)
+    record = probe_machine()
+    finding = examine_machine(record)[0]
+    assert ("Visual C++" in finding.message, sys.executable in finding.message) == (True, True)
+    assert ("vc_redist.x64.exe" in finding.fix, "pip" in finding.fix, plan_repair(record)) == (True, False, None)
 
 
 def test_the_doctor_works_when_torch_is_broken_and_saves_a_readable_record(tmp_path):

@@ -1,5 +1,6 @@
 """The commands that look at a machine or a dataset, and choose clips."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,10 @@ def _dataset_first(options: dict[str, Any]) -> dict[str, Any]:
 
 @click.command()
 @click.argument("folder", required=False)
+@click.option("--trainer-path", metavar="PATH", help="Another trainer's folder or program, to check its torch.")
+@click.option("--trainer-python", metavar="PATH", help="Its Python, if that is not inside its folder.")
+@click.option("--fix", is_flag=True, help="Repair torch and the project's config, after showing how and asking.")
+@click.option("--yes", is_flag=True, help="With --fix: do not ask.")
 @shared.machine
 @click.option("--save-machine", metavar="FILE", help="Write this machine's record, to plan for it elsewhere.")
 @shared.as_json
@@ -31,7 +36,11 @@ def doctor(**options: Any) -> None:
 
     FOLDER may be a vcprep dataset, or a so-vits-svc-fork, RVC or Applio project.
     """
-    shared.call("doctor", **options)
+    shared.call("doctor", **options, confirm=_confirm if sys.stdin and sys.stdin.isatty() else None)
+
+
+def _confirm() -> bool:
+    return click.confirm("Go ahead?", err=True)
 
 
 @click.command()

@@ -3,69 +3,15 @@
 from collections.abc import Iterator
 
 from vcprep.diagnosis.findings import Finding
-from vcprep.machine import builds
+from vcprep.diagnosis.torch_rules import examine_torch
 from vcprep.machine.devices import choose_device
-from vcprep.machine.record import Gpu, Machine, Torch
+from vcprep.machine.record import Machine
 
 WRONG_TORCH = ("cpu-only-torch", "gpu-unsupported")
 
 
 def examine_machine(machine: Machine) -> list[Finding]:
-    return [*_torch(machine), *_memory(machine), *_other(machine)]
-
-
-def _install_fix(machine: Machine, gpu: Gpu | None) -> str:
-    build = (builds.build_for(gpu, machine.os) if gpu else None) or ("" if machine.os == "macos" else "cpu")
-    driver = gpu and builds.driver_needed(gpu, build, machine.os)
-    first = f"Update the NVIDIA driver to version {driver} or later, then run" if driver else "Run"
-    return f"{first}: {builds.install_command(build, machine)}"
-
-
-def _torch(machine: Machine) -> Iterator[Finding]:
-    trainable = [gpu for gpu in machine.gpus if builds.build_for(gpu, machine.os) is not None]
-    best = max(trainable, key=lambda gpu: gpu.vram_gb, default=None)
-    if not (torch := machine.torch):
-        problem = f"torch cannot be loaded ({machine.torch_error})" if machine.torch_error else "torch is not installed"
-        yield Finding("torch-missing", "error", f"{problem}, so nothing can be trained.", _install_fix(machine, best))
-    elif any(builds.is_usable(gpu, machine) for gpu in machine.gpus):
-        return
-    elif best:
-        yield _unusable(machine, torch, best)
-    elif card := next((gpu for gpu in machine.gpus if gpu.vendor == "nvidia" or gpu.vram_gb >= 4), None):
-        yield Finding(
-            "gpu-unsupported",
-            "warning",
-            f"No current build of torch supports the {card.name} on this system, so training runs on the CPU.",
-            "Use --preset cpu, or copy the dataset to Colab or a rented GPU.",
-        )
-
-
-def _unusable(machine: Machine, torch: Torch, gpu: Gpu) -> Finding:
-    fix = _install_fix(machine, gpu)
-    if not builds.right_backend(gpu, torch):
-        message = (
-            f"This machine has a {gpu.name}, but torch {torch.version} is built for "
-            f"{'the CPU alone' if torch.backend == 'cpu' else torch.backend}. The card would sit idle, "
-            "and training would be many times slower."
-        )
-        return Finding("cpu-only-torch", "error", message, fix)
-    if not builds.has_kernels(gpu, torch):
-        oldest = min(int("".join(filter(str.isdecimal, arch)) or 0) for arch in torch.arch_list)
-        age = "old" if divmod(oldest, 10) > (gpu.generation or (0, 0)) else "new"
-        message = (
-            f"The {gpu.name} (compute capability {gpu.capability}) is too {age} for torch {torch.version}, "
-            "which has no kernels for it."
-        )
-        return Finding("gpu-unsupported", "error", message, fix)
-    if "out of memory" in (torch.gpu_error or ""):
-        return Finding("gpu-unsupported", "error", f"The {gpu.name} has no memory left.", "Close what is using it.")
-    message = f"torch {torch.version} cannot start the {gpu.name}: {torch.gpu_error or 'it does not see the card'}"
-    return Finding(
-        "gpu-unsupported",
-        "error",
-        message,
-        f"{fix}\nIf that build is installed already, update the driver and restart.",
-    )
+    return [*examine_torch(machine), *_memory(machine), *_other(machine)]
 
 
 def _memory(machine: Machine) -> Iterator[Finding]:
@@ -116,7 +62,7 @@ def _other(machine: Machine) -> Iterator[Finding]:
         yield Finding(
             "threads-idle",
             "warning",
-            f"torch is held to {threads} of {machine.cpus} cores, so the others stay idle in "
+            f"torch{machine.in_python} is held to {threads} of {machine.cpus} cores, so the others stay idle in "
             "trainers that do not override it.",
             "Remove OMP_NUM_THREADS and MKL_NUM_THREADS from the environment.",
         )

@@ -1,49 +1,23 @@
-"""What is wrong with a training project on a given machine. Pure functions of the two records."""
+"""What is wrong with a training project on a given machine. Every fix quotes the one prescription."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 from vcprep import console
+from vcprep.diagnosis.advice import Prescription
 from vcprep.diagnosis.findings import Finding
 from vcprep.diagnosis.machine_rules import spill_effect
+from vcprep.diagnosis.project import Project
 from vcprep.files import GB
-from vcprep.machine.devices import choose_device
-from vcprep.machine.record import Machine
-from vcprep.tuning.cost import Budget, Cost, Settings
+from vcprep.tuning.cost import Budget, Settings
 from vcprep.tuning.estimate import MOST_WORKERS
 
+__all__ = ["Project", "examine_clips", "examine_settings"]
 _FEW_STEPS = 8
 
 
-@dataclass(frozen=True, kw_only=True)
-class Project:
-    trainer: str
-    clip_seconds: list[float]
-    cost: Cost
-    settings: Settings | None  # None where the batch size is not written down
-    where: str  # the file or control that holds the settings
-    config_file: Path | None = None  # JSON with the settings under "train", where the trainer obeys one
-    used_s: tuple[float, float] = (0, math.inf)  # clips outside are dropped
-    cropped_over_s: float = math.inf
-
-    def __str__(self) -> str:
-        clips = console.count(len(self.clip_seconds), "clip")
-        return f"{self.trainer}, {clips}, {console.span(sum(self.clip_seconds))}"
-
-
-def examine_project(project: Project, machine: Machine) -> list[Finding]:
-    findings = list(_clips(project))
-    if project.settings:
-        device = choose_device(machine, "cpu" if project.settings.device == "cpu" else None)
-        settings = replace(project.settings, device=device.name)
-        free = Budget.everything_free(machine, device)
-        findings += [*_batch(project, settings, machine, free), *_workers(project, settings, machine, free)]
-    return findings
-
-
-def _clips(project: Project) -> Iterator[Finding]:
+def examine_clips(project: Project) -> Iterator[Finding]:
     shortest, longest = project.used_s
     fix = f"Let vcprep cut them: vcprep run RAW OUT --trainer {project.trainer}"
     total = sum(project.clip_seconds)
@@ -66,61 +40,74 @@ def _clips(project: Project) -> Iterator[Finding]:
     )
 
 
-def _batch(project: Project, settings: Settings, machine: Machine, free: Budget) -> Iterator[Finding]:
-    cost, batch = project.cost, settings.batch_size
-    needs, allowed = (
-        (cost.ram_bytes, free.ram_bytes) if settings.device == "cpu" else (cost.vram_bytes, free.vram_bytes)
-    )
-    alone = replace(settings, num_workers=0)
-    if needs(alone) > allowed:
-        fitting = max(
-            (b for b in range(1, min(batch, 1024)) if needs(replace(alone, batch_size=b)) <= 0.9 * allowed), default=1
-        )
-        on_cpu = settings.device == "cpu"
+def examine_settings(project: Project, prescribed: Prescription) -> list[Finding]:
+    """The project's values are judged on the device that it will have, which is the one that the advice is for."""
+    if not project.settings:
+        return []
+    own = replace(prescribed.settings, **{key: getattr(project.settings, key) for key in prescribed.advice.values})
+    free = Budget.free_for(prescribed.machine, prescribed.settings)
+    return [finding for rule in (_batch, _workers, _precision) for finding in rule(project, own, prescribed, free)]
+
+
+def _fix(project: Project, own: Settings, prescribed: Prescription, *keys: str) -> str:
+    values = prescribed.advice.values
+    changes = [f"{key} to {values[key]}" for key in keys if key in values and values[key] != getattr(own, key)]
+    return f"Set {' and '.join(changes)} in {project.where}."
+
+
+def _batch(project: Project, own: Settings, prescribed: Prescription, free: Budget) -> Iterator[Finding]:
+    cost, batch, on_cpu = project.cost, own.batch_size, own.device == "cpu"
+    needs, allowed = (cost.ram_bytes, free.ram_bytes) if on_cpu else (cost.vram_bytes, free.vram_bytes)
+    if (needed := needs(replace(own, num_workers=0))) > allowed:
         yield Finding(
             "swapping" if on_cpu else "vram-spill",
             "warning",
-            f"A batch of {batch} needs about {needs(alone) / GB:.1f} GB of {'RAM' if on_cpu else 'VRAM'}, and "
-            f"{allowed / GB:.1f} GB is free. {'The machine will swap.' if on_cpu else spill_effect(machine)}",
-            f"Set the batch size to {fitting} in {project.where}.",
+            f"A batch of {batch} in {own.precision} needs about {needed / GB:.1f} GB of {'RAM' if on_cpu else 'VRAM'}, "
+            f"and {allowed / GB:.1f} GB is free. "
+            + ("The machine will swap." if on_cpu else spill_effect(prescribed.machine)),
+            _fix(project, own, prescribed, "batch_size", "precision", "data_on_device"),
         )
     steps = math.ceil(cost.items / batch)
-    if steps < min(_FEW_STEPS, cost.batches_per_epoch):
+    if steps < min(_FEW_STEPS, cost.batches_per_epoch) and batch > prescribed.settings.batch_size:
         yield Finding(
             "few-steps-per-epoch",
             "warning",
-            f"A batch of {batch} makes an epoch only {console.count(steps, 'step')}. The work "
-            "between epochs takes much of "
-            "the time, and a count of epochs says little about how far training is.",
-            f"Set the batch size to {max(1, cost.items // _FEW_STEPS)} in {project.where}, or add more audio.",
+            f"A batch of {batch} makes an epoch only {console.count(steps, 'step')}. The work between epochs takes "
+            "much of the time, and a count of epochs says little about how far training is.",
+            _fix(project, own, prescribed, "batch_size"),
         )
 
 
-def _workers(project: Project, settings: Settings, machine: Machine, free: Budget) -> Iterator[Finding]:
-    cost, workers = project.cost, settings.num_workers
+def _workers(project: Project, own: Settings, prescribed: Prescription, free: Budget) -> Iterator[Finding]:
+    cost, workers, cores, advised = project.cost, own.num_workers, prescribed.machine.cpus, prescribed.settings
     if cost.fixed_workers:
         return
-
-    def affordable(count: int) -> bool:
-        with_them = replace(settings, num_workers=count)
-        return cost.ram_bytes(with_them) <= free.ram_bytes and cost.shm_bytes(with_them) <= free.shm_bytes
-
-    sensible = max(filter(affordable, range(min(8, machine.cpus - 1) + 1)), default=0)
-    fix = f"Set num_workers to {max(sensible, cost.fewest_workers)} in {project.where}."
-    if workers > max(cost.fewest_workers, sensible) and not affordable(workers):
+    fix = _fix(project, own, prescribed, "num_workers")
+    # A batch that is too large has a finding of its own, and is not held against the workers.
+    loaded = replace(advised, num_workers=workers, batch_size=min(own.batch_size, advised.batch_size))
+    if workers > advised.num_workers and free.exceeded_by(cost, loaded):
         message = (
             f"{workers} loader workers hold about {workers * cost.worker_bytes / GB:.1f} GB of RAM and "
-            f"{cost.shm_bytes(settings) / GB:.2f} GB of shared memory, more than this machine has to spare."
+            f"{cost.shm_bytes(loaded) / GB:.2f} GB of shared memory, more than this machine has to spare."
         )
         yield Finding("too-many-workers", "warning", message, fix)
-    elif workers > min(machine.cpus, MOST_WORKERS + 8):
-        message = (
-            f"{workers} loader workers on {machine.cpus} cores get in each other's way, and load slower than fewer."
-        )
+    elif workers > max(advised.num_workers, min(cores, MOST_WORKERS + 8)):
+        message = f"{workers} loader workers on {cores} cores get in each other's way, and load slower than fewer."
         yield Finding("too-many-workers", "warning", message, fix)
-    if settings.device != "cpu" and workers <= 1 and sensible >= 4 and not settings.data_on_device:
-        message = f"One core loads the data while {machine.cpus - 1} stay idle, so the GPU waits."
+    elif own.batch_size > advised.batch_size and cost.shm_bytes(own) > free.shm_bytes:
+        message = f"Batches of {own.batch_size} on their way from the workers overfill /dev/shm, which ends the run."
+        yield Finding("small-shm", "warning", message, _fix(project, own, prescribed, "batch_size", "num_workers"))
+    if own.device != "cpu" and workers <= 1 and advised.num_workers >= 4 and not own.data_on_device:
+        message = f"One core loads the data while {cores - 1} stay idle, so the GPU waits."
         yield Finding("threads-idle", "warning", message, fix)
-    elif settings.device == "cpu" and "threads" in cost.keys and settings.threads == 1 and machine.cpus >= 8:
-        message = f"Training runs on one of {machine.cpus} cores."
-        yield Finding("threads-idle", "warning", message, f'Remove "threads" from {project.where}.')
+    elif own.device == "cpu" and own.threads == 1 and advised.threads >= 4:
+        message = f"Training runs on one of {cores} cores."
+        yield Finding("threads-idle", "warning", message, _fix(project, own, prescribed, "threads"))
+
+
+def _precision(project: Project, own: Settings, prescribed: Prescription, free: Budget) -> Iterator[Finding]:
+    advised = prescribed.settings.precision
+    # Without a config file the precision is not known. fp32 is never wrong, nor fp16 where bf16 is best.
+    if project.config_file and own.precision not in ("fp32", advised) and advised != "bf16":
+        message = f"{own.precision} does not suit the {prescribed.advice.device}: it is slow there, or it fails."
+        yield Finding("wrong-precision", "warning", message, _fix(project, own, prescribed, "precision"))

@@ -2,37 +2,45 @@
 
 import re
 
+from vcprep.machine import releases
 from vcprep.machine.record import Gpu, Machine, Torch
-from vcprep.shell import shown
 
-TORCH_VERSION = "2.13.0"  # the table below is this release's
+TORCH_VERSION = "2.13.0"  # what a new install gets
 INDEX = "https://download.pytorch.org/whl"
-# build: (oldest and newest compute capability)
-_CUDA_BUILDS = {"cu130": ((7, 5), (12, 9)), "cu126": ((5, 0), (9, 0)), "cu129": ((7, 5), (12, 9))}
-_LINUX_ONLY = ("cu129",)
+BACKENDS = {"nvidia": "cuda", "amd": "rocm", "intel": "xpu", "apple": "mps"}
 # CUDA's major version: the oldest driver that starts it, on (Linux, Windows)
-_OLDEST_DRIVER = {"cu12": (525, 528), "cu13": (580, 580)}
+_OLDEST_DRIVER = {"cu11": (450, 452), "cu12": (525, 528), "cu13": (580, 580)}
 _FIRST_BLACKWELL_DRIVER = 570
-_ROCM_BUILD = "rocm7.2"
-_BACKENDS = {"nvidia": "cuda", "amd": "rocm", "intel": "xpu", "apple": "mps"}
+_OLDEST_ROCM = {r"RX 9\d{3}": (6, 4), r"RX 7\d{3}|PRO W7": (5, 7)}
 
 
-def build_for(gpu: Gpu, os_name: str) -> str | None:
-    """The build that can train on this card ("" for PyPI's own), or None if there is none."""
+def build_for(gpu: Gpu, os_name: str, version: str = TORCH_VERSION) -> str | None:
+    """The build of that torch that can train on this card ("" for PyPI's own), or None if there is none."""
+    if not (release := releases.release_of(version)):
+        return None
     if gpu.vendor == "nvidia":
-        generation = gpu.generation or (7, 5)
-        fitting = [
-            name
-            for name, (oldest, newest) in _CUDA_BUILDS.items()
-            if oldest <= generation <= newest and (os_name == "linux" or name not in _LINUX_ONLY)
-        ]
+        published = [name for name in release.cuda if os_name == "linux" or name not in releases.LINUX_ONLY]
+        fitting = [name for name in published if covers(name, gpu)]
         return min(fitting, key=lambda name: bool(driver_needed(gpu, name, os_name)), default=None)
     if gpu.vendor == "amd":
         supported = re.search(r"RX (6[89]|7[6-9]|9\d)\d\d|Instinct|PRO W[679]", gpu.name) or gpu.vram_gb >= 15
-        return _ROCM_BUILD if os_name == "linux" and supported else None
+        oldest = next((rocm for cards, rocm in _OLDEST_ROCM.items() if re.search(cards, gpu.name)), (0, 0))
+        return release.rocm if os_name == "linux" and supported and releases.numbers(release.rocm) >= oldest else None
     if gpu.vendor == "intel":
-        return "xpu" if re.search(r"Arc.* ([AB]\d{2,3}|card)|Data Center GPU", gpu.name) else None
+        is_arc = re.search(r"Arc.* ([AB]\d{2,3}|card)|Data Center GPU", gpu.name)
+        return "xpu" if is_arc and releases.numbers(version) >= releases.FIRST_XPU else None
     return ""
+
+
+def covers(cuda_build: str, gpu: Gpu) -> bool:
+    oldest, newest = releases.CAPABILITIES[cuda_build]
+    return oldest <= (gpu.generation or (7, 5)) <= newest
+
+
+def best_card(machine: Machine) -> Gpu | None:
+    """The largest card that a current torch can train on."""
+    trainable = [gpu for gpu in machine.gpus if build_for(gpu, machine.os) is not None]
+    return max(trainable, key=lambda gpu: gpu.vram_gb, default=None)
 
 
 def driver_needed(gpu: Gpu, build: str, os_name: str) -> int | None:
@@ -44,15 +52,8 @@ def driver_needed(gpu: Gpu, build: str, os_name: str) -> int | None:
     return needed if installed.isdecimal() and int(installed) < needed else None
 
 
-def install_command(build: str, machine: Machine) -> str:
-    python = shown([machine.python or "python"], windows=machine.os == "windows")
-    index = f" --index-url {INDEX}/{build}" if build else ""
-    # Without --force-reinstall, pip takes the wrong build of the same version as good enough.
-    return f"{python} -m pip install --force-reinstall torch=={TORCH_VERSION}{index}"
-
-
 def right_backend(gpu: Gpu, torch: Torch) -> bool:
-    return _BACKENDS[gpu.vendor] == torch.backend
+    return BACKENDS[gpu.vendor] == torch.backend
 
 
 def has_kernels(gpu: Gpu, torch: Torch) -> bool:

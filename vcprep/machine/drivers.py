@@ -3,11 +3,13 @@
 import csv
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from vcprep.machine.record import Gpu
@@ -26,19 +28,27 @@ def operating_system() -> str:
 def find_gpus(environment: Mapping[str, str] = os.environ) -> list[Gpu]:
     if sys.platform == "darwin":
         return [Gpu("apple", "Apple silicon", 0, 0)] if platform.machine() == "arm64" else []
-    return _visible(_nvidia(), environment) + (_windows_others() if sys.platform == "win32" else linux_others())
+    return _visible(nvidia_cards(), environment) + (_windows_others() if sys.platform == "win32" else linux_others())
 
 
-def _nvidia() -> list[Gpu]:
+def nvidia_cards() -> list[Gpu]:
+    """All that the driver has, hidden or not."""
+    for more in (",compute_cap", ""):
+        query = f"--query-gpu=name,memory.total,memory.free,driver_version{more}"
+        if answer := _nvidia_smi(query, "--format=csv,noheader,nounits"):
+            return parse_nvidia_smi(answer)
+    return []
+
+
+def _nvidia_smi(*arguments: str) -> str:
     program = shutil.which("nvidia-smi") or shutil.which(
         "nvidia-smi", path=os.pathsep.join([r"C:\Program Files\NVIDIA Corporation\NVSMI", "/usr/lib/wsl/lib"])
     )
-    for fields in ("name,memory.total,memory.free,driver_version" + more for more in (",compute_cap", "") if program):
+    if program:
         with suppress(OSError, subprocess.SubprocessError):
-            command = [str(program), f"--query-gpu={fields}", "--format=csv,noheader,nounits"]
-            answer = subprocess.run(command, capture_output=True, timeout=20, check=True)
-            return parse_nvidia_smi(answer.stdout.decode("utf-8", "replace"))
-    return []
+            answer = subprocess.run([program, *arguments], capture_output=True, timeout=20, check=True)
+            return answer.stdout.decode("utf-8", "replace")
+    return ""
 
 
 def parse_nvidia_smi(text: str) -> list[Gpu]:
@@ -58,9 +68,30 @@ def parse_nvidia_smi(text: str) -> list[Gpu]:
 def _visible(gpus: list[Gpu], environment: Mapping[str, str]) -> list[Gpu]:
     """A card that the user or Slurm has hidden is not one that torch is failing to see."""
     chosen = environment.get("CUDA_VISIBLE_DEVICES")
-    if chosen is None or chosen.startswith(("GPU-", "MIG-")):
+    if chosen is None:
         return gpus
-    return [gpus[int(index)] for index in chosen.split(",") if index.strip().isdecimal() and int(index) < len(gpus)]
+    by_uuid = _by_uuid(gpus, _nvidia_smi("-L")) if "GPU-" in chosen or "MIG-" in chosen else {}
+    visible = []
+    for name in map(str.strip, chosen.split(",")):
+        if name.isdecimal():
+            matching = gpus[int(name) : int(name) + 1]
+        else:  # a UUID may be cut short
+            matching = [gpu for uuid, gpu in by_uuid.items() if name and uuid.startswith(name)]
+        if len(matching) != 1:  # CUDA ignores all that follows a name that it cannot place
+            break
+        visible += matching
+    return visible
+
+
+def _by_uuid(gpus: list[Gpu], listing: str) -> dict[str, Gpu]:
+    """`nvidia-smi -L` gives each card a line, and under it a line to each of its MIG slices."""
+    found: dict[str, Gpu] = {}
+    for gpu, lines in zip(gpus, re.split(r"(?m)^GPU \d+:", listing)[1:], strict=False):
+        found |= dict.fromkeys(re.findall(r"UUID: (GPU-[^)]+)", lines), gpu)
+        for profile, size_gb, uuid in re.findall(r"MIG (\S*?(\d+)gb\S*) .*UUID: ([^)]+)", lines):
+            name = f"{gpu.name} MIG {profile}"
+            found[uuid] = replace(gpu, name=name, vram_gb=float(size_gb), vram_free_gb=float(size_gb))
+    return found
 
 
 def linux_others(root: Path = Path("/")) -> list[Gpu]:

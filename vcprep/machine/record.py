@@ -4,6 +4,10 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 FORMAT = 1
+# How `torch_error` begins where the fault is not torch's.
+NO_VISUAL_CPP = "the Microsoft Visual C++ Redistributable is not installed"
+PYTHON_FAILED = "that Python does not start"
+IMPORT_HUNG = "importing it did not finish in three minutes"
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,9 @@ class Machine:
     disk_free_gb: float | None = None
     on_battery: bool = False
     format: int = FORMAT
+    python_version: str | None = None
+    packages: dict[str, str] = field(default_factory=dict)  # torch, its companions and NumPy, as pip knows them
+    hidden_gpus: list[str] = field(default_factory=list)  # named only where CUDA_VISIBLE_DEVICES leaves none
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -55,6 +62,11 @@ class Machine:
         """What stays the same from one day to the next. Measurements are remembered under it."""
         torch = self.torch and (self.torch.version, self.torch.threads)
         return repr((self.os, self.cpu_name, self.cpus, round(self.ram_gb), [gpu.name for gpu in self.gpus], torch))
+
+    @property
+    def in_python(self) -> str:
+        """Words to follow "torch", since a computer may have several."""
+        return f" in {self.python}" if self.python else ""
 
     def __str__(self) -> str:
         cards = [f"{gpu.name} ({gpu.vram_free_gb:.1f} of {gpu.vram_gb:.1f} GB free)" for gpu in self.gpus]

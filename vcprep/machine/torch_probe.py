@@ -1,4 +1,4 @@
-"""Print what torch says of itself and its devices, as one line of JSON.
+"""Print what torch says of itself and its devices, as JSON, after a line that describes its Python.
 
 Run as a script, in its own process and perhaps by a trainer's much older Python: a broken torch can crash on import.
 """
@@ -6,7 +6,20 @@ Run as a script, in its own process and perhaps by a trainer's much older Python
 from __future__ import annotations
 
 import json
+import platform
+from contextlib import suppress
 from typing import Any
+
+
+def describe_python() -> dict[str, Any]:
+    """Read from pip's records, which outlive a torch that cannot be imported."""
+    packages = {}
+    for name in ("torch", "torchaudio", "torchvision", "numpy"):
+        with suppress(ImportError):  # the package is absent, or this is Python 3.7
+            from importlib.metadata import version
+
+            packages[name] = version(name)
+    return {"python_version": platform.python_version(), "packages": {k: v for k, v in packages.items() if v}}
 
 
 def describe(torch: Any) -> dict[str, Any]:
@@ -54,6 +67,8 @@ def _describe_cards(torch: Any, kind: str, found: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
+    print("\n" + json.dumps(describe_python()), flush=True)
+
     import torch
 
     print("\n" + json.dumps(describe(torch)))

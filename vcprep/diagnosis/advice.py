@@ -1,0 +1,75 @@
+"""The one set of values that the doctor gives for a project. It is the tuner's, so that the two cannot disagree."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from vcprep.diagnosis.findings import Advice
+from vcprep.diagnosis.pace import epoch_seconds, steps_per_epoch
+from vcprep.diagnosis.project import Project
+from vcprep.diagnosis.repair import once_repaired
+from vcprep.errors import VcprepError
+from vcprep.machine.record import Machine
+from vcprep.tuning.cost import Budget, Settings, device_of
+from vcprep.tuning.estimate import estimate
+from vcprep.tuning.presets import Preset
+
+ADVISED = ("batch_size", "num_workers", "precision", "threads", "data_on_device")
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the tuner would be told."""
+
+    preset: Preset
+    fixed: Mapping[str, Any] = field(default_factory=dict)
+    measured: Settings | None = None  # what its trials chose on this machine, which outranks its arithmetic
+
+
+@dataclass(frozen=True)
+class Prescription:
+    settings: Settings
+    machine: Machine  # as it will be by then
+    advice: Advice  # the same, for the reader
+
+
+def prescribe(project: Project, machine: Machine, wishes: Wishes) -> Prescription:
+    """Raises the tuner's refusal where even an idle machine is too small."""
+    planned = once_repaired(machine)
+    assumes = ["torch can use the card"] if planned != machine else []
+    try:
+        plan = estimate(planned, wishes.preset, project.cost, dict(wishes.fixed))
+    except VcprepError:  # often it is the slow run itself that holds the memory
+        planned = _idle(planned)
+        plan = estimate(planned, wishes.preset, project.cost, dict(wishes.fixed))
+        assumes.append("memory has been freed")
+    settings, reasons = plan.settings, plan.reasons
+    if wishes.measured and not assumes and wishes.measured.device == settings.device:
+        with suppress(VcprepError):
+            if not Budget.free_for(planned, wishes.measured).exceeded_by(project.cost, wishes.measured):
+                settings, reasons = wishes.measured, dict.fromkeys(ADVISED, "It is what tuning chose on this machine.")
+    keys = [key for key in ADVISED if key in project.cost.keys]
+    gpu = device_of(planned, settings).gpu
+    best_s, worst_s = epoch_seconds(project, settings, planned)
+    advice = Advice(
+        trainer=project.trainer,
+        where=project.where,
+        device=gpu.name if gpu else "CPU",
+        assumes=assumes if gpu else [each for each in assumes if "card" not in each],
+        values={key: getattr(settings, key) for key in keys},
+        reasons={key: reasons.get(key, "") for key in keys},
+        steps_per_epoch=steps_per_epoch(project, settings),
+        estimated_epoch_seconds=(float(f"{best_s:.2g}"), float(f"{worst_s:.2g}")),
+    )
+    return Prescription(settings, planned, advice)
+
+
+def _idle(machine: Machine) -> Machine:
+    """With other programs closed, and /dev/shm as the doctor asks for it. The system keeps a share of each memory."""
+    return replace(
+        machine,
+        ram_free_gb=max(machine.ram_free_gb, 0.7 * machine.ram_gb),
+        shm_gb=machine.shm_gb and max(machine.shm_gb, 8),
+        gpus=[replace(gpu, vram_free_gb=max(gpu.vram_free_gb, 0.85 * gpu.vram_gb)) for gpu in machine.gpus],
+    )

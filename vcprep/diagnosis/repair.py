@@ -1,0 +1,118 @@
+"""The install that would let a torch use the card, moving as little as it can. Pure functions of the record."""
+
+import re
+from dataclasses import dataclass, replace
+
+from vcprep.machine import builds
+from vcprep.machine.record import IMPORT_HUNG, NO_VISUAL_CPP, PYTHON_FAILED, Gpu, Machine, Torch
+from vcprep.machine.releases import RELEASES, Release, numbers, release_of
+
+# Words in the error of a failed import that no reinstall would cure, and what does.
+_OTHER_CURES = {
+    NO_VISUAL_CPP: "Install it from https://aka.ms/vs/17/release/vc_redist.x64.exe. torch itself needs no repair.",
+    "WinError 1455": "Close other programs, or let Windows manage the size of its paging file.",
+    PYTHON_FAILED: "Give a Python that works with --trainer-python, or install the trainer again.",
+    IMPORT_HUNG: "Close other programs and try again. A virus scanner or a network drive can be this slow.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Repair:
+    gpu: Gpu | None
+    build: str  # "" for PyPI's own
+    versions: dict[str, str]  # of torch, and of the companions that must be of its build
+    moves_from: str | None  # the installed version, where no build of it can drive the card
+    commands: list[list[str]]
+
+    def __str__(self) -> str:
+        packages = ", ".join(f"{name} {version}" for name, version in self.versions.items())
+        return f"the {self.build or 'standard'} build of {packages}"
+
+
+def other_cure(machine: Machine) -> str | None:
+    return next((cure for words, cure in _OTHER_CURES.items() if words in (machine.torch_error or "")), None)
+
+
+def plan_repair(machine: Machine) -> Repair | None:
+    """None where torch is right already, or no install would help."""
+    gpu, torch = builds.best_card(machine), machine.torch
+    if other_cure(machine) or (torch and (not gpu or _needs_no_install(machine, torch, gpu))):
+        return None
+    installed = (torch.version if torch else machine.packages.get("torch", "")).partition("+")[0]
+    is_published = re.fullmatch(r"\d+\.\d+\.\d+", installed)  # a nightly cannot be had again
+    if is_published and (release := release_of(installed)) and _build(machine, gpu, installed) is not None:
+        version = installed
+        # A companion made for another torch has no such build, and its pin would pull that torch in. It stays as it is.
+        companions = {name: machine.packages[name].partition("+")[0] for name in _made_for(release, machine)}
+    elif release := _nearest(machine, gpu, installed):
+        version = release.torch
+        companions = {name: wanted for name, wanted in release.companions.items() if name in machine.packages}
+    else:
+        return None
+    build, versions = _build(machine, gpu, version) or "", {"torch": version} | companions
+    if torch and torch.version == f"{version}+{build}":
+        return None
+    moves_from = installed if installed not in ("", version) else None
+    return Repair(
+        gpu=gpu, build=build, versions=versions, moves_from=moves_from, commands=_commands(machine, build, versions)
+    )
+
+
+def _needs_no_install(machine: Machine, torch: Torch, gpu: Gpu) -> bool:
+    is_full = builds.right_backend(gpu, torch) and "out of memory" in (torch.gpu_error or "")
+    return is_full or any(builds.is_usable(each, machine) for each in machine.gpus)
+
+
+def _build(machine: Machine, gpu: Gpu | None, version: str) -> str | None:
+    return builds.build_for(gpu, machine.os, version) if gpu else "" if machine.os == "macos" else "cpu"
+
+
+def _made_for(release: Release, machine: Machine) -> list[str]:
+    """The installed companions that belong to this release."""
+    have = machine.packages
+    return [name for name, version in release.companions.items() if numbers(have.get(name, "")) == numbers(version)]
+
+
+def releases_for(machine: Machine, gpu: Gpu | None) -> list[Release]:
+    """Those that can drive the card, on any Python."""
+    return [release for release in RELEASES if _build(machine, gpu, release.torch) is not None]
+
+
+def _nearest(machine: Machine, gpu: Gpu | None, installed: str) -> Release | None:
+    """With no torch to be near: the one that its companions were made for, or else the one that vcprep installs."""
+    wanted = RELEASES.index(release_of(installed or builds.TORCH_VERSION) or RELEASES[0])
+    return min(
+        (release for release in releases_for(machine, gpu) if release.runs_on(machine.python_version)),
+        key=lambda release: (not (installed or _made_for(release, machine)), abs(RELEASES.index(release) - wanted)),
+        default=None,
+    )
+
+
+def _commands(machine: Machine, build: str, versions: dict[str, str]) -> list[list[str]]:
+    # Naming the build makes pip replace another of the same version. CPU wheels do not all carry theirs.
+    tag = "" if build in ("", "cpu") else f"+{build}"
+    pins = [f"{name}=={version}{tag}" for name, version in versions.items()]
+    numpy = [f"numpy=={machine.packages['numpy']}"] if "numpy" in machine.packages else []
+    pip = [machine.python or "python", "-m", "pip", "install"]
+    index = ["--index-url", f"{builds.INDEX}/{build}"] if build else []
+    commands = [[*pip, *pins, *numpy, *index]]
+    have = machine.packages.get("torch", "")
+    if versions["torch"] + tag in (have, have.partition("+")[0]):
+        # pip thinks that nothing is wrong. Forcing it without --no-deps would upgrade all that torch depends on.
+        commands.insert(0, [*pip, "--force-reinstall", "--no-deps", *pins, *index])
+    return commands
+
+
+def once_repaired(machine: Machine) -> Machine:
+    """The record as it will be when every finding about torch has been dealt with."""
+    gpu = builds.best_card(machine)
+    if not gpu or any(builds.is_usable(each, machine) for each in machine.gpus):
+        return machine
+    build = builds.build_for(gpu, machine.os) or ""
+    driven = [each.generation for each in machine.gpus if build.startswith("cu") and builds.covers(build, each)]
+    kernels = [f"sm_{generation[0]}{generation[1]}" for generation in driven if generation]
+    torch = Torch(builds.TORCH_VERSION, builds.BACKENDS[gpu.vendor], kernels)  # type: ignore[arg-type]
+    if gpu.vendor == "apple" and not gpu.vram_gb:  # only torch can say; Metal allows about two thirds of the RAM
+        share_gb = machine.ram_gb * 2 / 3
+        machine = replace(machine, gpus=[replace(gpu, vram_gb=share_gb, vram_free_gb=share_gb)])
+    return replace(machine, torch=torch, torch_error=None)

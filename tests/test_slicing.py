@@ -15,6 +15,7 @@ import psutil
 import pyloudnorm
 import pytest
 import soundfile
+import windows_console
 from signals import VCPREP, cli, contents, encode, manifest, rows, save, spans, talk
 
 import vcprep
@@ -23,7 +24,7 @@ from vcprep.dataset.folder import Dataset
 from vcprep.parallel.executor import WorkerDiedError, jobs_that_fit
 from vcprep.parallel.local import ProcessExecutor
 
-posix = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals or limits")
+posix = pytest.mark.skipif(os.name != "posix", reason="uses POSIX limits or links")
 
 
 @pytest.fixture
@@ -130,7 +131,8 @@ def test_a_wrong_raw_never_empties_a_dataset(raw, out, mishap):
 
 
 def start_and_wait_for_clips(raw, out, *options):
-    process = subprocess.Popen([*VCPREP, "slice", raw, out, *options], stderr=subprocess.PIPE, start_new_session=True)
+    start = windows_console.start if os.name == "nt" else partial(subprocess.Popen, start_new_session=True)
+    process = start([*VCPREP, "slice", raw, out, *options], stderr=subprocess.PIPE)
     began = time.time_ns()
     while not any(path.stat().st_mtime_ns > began for path in out.glob("clips/*/*/*.wav")):
         assert process.poll() is None
@@ -138,14 +140,15 @@ def start_and_wait_for_clips(raw, out, *options):
     return process, psutil.Process(process.pid).children()
 
 
-@posix
 @pytest.mark.parametrize("how", ["kill the parent", "ctrl-c"])
 def test_an_interrupted_run_is_finished_by_the_next(long_raw, out, how):
     process, workers = start_and_wait_for_clips(long_raw[0], out)
-    if how == "ctrl-c":
-        os.killpg(process.pid, signal.SIGINT)
-    else:
+    if how == "kill the parent":
         process.kill()
+    elif os.name == "nt":
+        windows_console.send(process, windows_console.CTRL_C)
+    else:
+        os.killpg(process.pid, signal.SIGINT)
     errors = process.communicate(timeout=5)[1]  # returns when the workers, which share the pipe, have ended too
     assert workers
     assert process.returncode != 0
@@ -154,7 +157,6 @@ def test_an_interrupted_run_is_finished_by_the_next(long_raw, out, how):
     assert contents(out) == long_raw[1]
 
 
-@posix
 def test_going_back_to_old_settings_after_a_kill_leaves_no_clip_of_the_new(long_raw, out):
     vcprep.slice(long_raw[0], out)
     process, _ = start_and_wait_for_clips(long_raw[0], out, "--lufs", "-30")

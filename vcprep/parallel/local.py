@@ -42,6 +42,8 @@ class WorkerProcess:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, **environment},
+            # Windows ends the newest processes of a closed console first, but the parent needs these to save.
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
 
     def call(self, task: Task) -> Any:

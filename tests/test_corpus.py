@@ -1,6 +1,7 @@
 """Tables as RAW, statistics in place, and a cluster."""
 
 import csv
+import os
 import re
 import subprocess
 import sys
@@ -109,6 +110,8 @@ def test_stats_measures_in_place_and_keeps_text_as_text(tmp_path):
 @pytest.fixture(scope="module")
 def dask(tmp_path_factory):
     """A real scheduler and two workers on the loopback address: (its address, the workers)."""
+    if "WINECONFIGDIR" in os.environ:
+        pytest.skip("Dask's scheduler does not start under Wine")
     folder = tmp_path_factory.mktemp("dask")
     program, common = (
         [sys.executable, "-m", "dask"],

@@ -61,9 +61,9 @@ def test_following_the_advice_leaves_nothing_to_find_and_the_advice_the_same(cos
             continue
         for finding in examine_settings(project, first):
             faulted += 1
-            quoted = re.findall(r"(\w+) to (\w+)", finding.fix)
+            quoted = re.findall(r"(\w+) to (\"?\w+\"?)", finding.fix)
             assert quoted
-            assert all(str(first.advice.values[key]) == value for key, value in quoted)
+            assert all(json.dumps(first.advice.values[key]) == value for key, value in quoted)
         followed = replace(project, settings=replace(own, **first.advice.values))
         assert (second := prescribe(followed, record, wishes)) == first
         assert examine_settings(followed, second) == []
@@ -89,8 +89,23 @@ def test_a_so_vits_project_gets_one_batch_size_and_a_range(tmp_path):
     assert re.findall(r"batch_size(?: to)? +(\d+)", text) == ["3"] * 3
     assert re.search(r"once memory has been freed.*expect [\d.]+ to [\d.]+ s an epoch .* estimate", text, re.DOTALL)
     result = json.loads(cli("doctor", tmp_path / "svc", "--machine", record, "--json").stdout)
-    assert result["advice"][0]["values"] == {"batch_size": 3, "num_workers": 8, "precision": "fp32"}
-    assert "wrong-precision" in [finding["id"] for finding in result["findings"]]
+    assert result["advice"][0]["values"] == {"batch_size": 3, "num_workers": 2, "precision": "fp32"}
+    fixes = {finding["id"]: finding["fix"] for finding in result["findings"]}
+    assert fixes["wrong-precision"].startswith("Set fp16_run to false in")
+    assert fixes["too-many-workers"].startswith("Set num_workers to 2 in")
+
+
+def test_what_the_tuner_timed_on_this_machine_outranks_the_arithmetic(dataset, tmp_path):
+    record = saved(tmp_path, machine(torch=CPU_BUILD))
+    vcprep.tune(dataset, machine=record)
+    stored = files.read_json(dataset / "config.json")
+    stored["train"]["batch_size"] = stored["tuned"]["batch_size"] = 3
+    timed = {"sweep": [{"batch_size": 3}], "prediction": {"steps_per_second": 0.1}}
+    files.write_json(dataset / "config.json", stored | timed)
+    (advice,) = vcprep.doctor(dataset, machine=record).advice
+    best_s, worst_s = advice.estimated_epoch_seconds
+    assert advice.values["batch_size"] == 3
+    assert best_s < 10 * advice.steps_per_epoch < worst_s
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """The one set of values that the doctor gives for a project. It is the tuner's, so that the two cannot disagree."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,12 +9,15 @@ from vcprep.diagnosis.pace import epoch_seconds, steps_per_epoch
 from vcprep.diagnosis.project import Project
 from vcprep.diagnosis.repair import once_repaired
 from vcprep.errors import VcprepError
+from vcprep.files import GB
 from vcprep.machine.record import Machine
 from vcprep.tuning.cost import Budget, Settings, device_of
 from vcprep.tuning.estimate import estimate
 from vcprep.tuning.presets import Preset
 
 ADVISED = ("batch_size", "num_workers", "precision", "threads", "data_on_device")
+_WORKERS_WHEN_SHORT = 2
+_AROUND_A_TRIAL = (0.8, 1.5)  # a run also validates and saves
 
 
 @dataclass(frozen=True)
@@ -25,44 +27,51 @@ class Wishes:
     preset: Preset
     fixed: Mapping[str, Any] = field(default_factory=dict)
     measured: Settings | None = None  # what its trials chose on this machine, which outranks its arithmetic
+    steps_per_second: float | None = None  # in those trials
 
 
 @dataclass(frozen=True)
 class Prescription:
     settings: Settings
     machine: Machine  # as it will be by then
+    ram_free_bytes: float  # as it is now
     advice: Advice  # the same, for the reader
 
 
 def prescribe(project: Project, machine: Machine, wishes: Wishes) -> Prescription:
     """Raises the tuner's refusal where even an idle machine is too small."""
     planned = once_repaired(machine)
-    assumes = ["torch can use the card"] if planned != machine else []
+    wants_cpu = (wishes.fixed.get("device") or wishes.preset.device) == "cpu"
+    assumes = ["torch can use the card"] if planned != machine and not wants_cpu else []
     try:
         plan = estimate(planned, wishes.preset, project.cost, dict(wishes.fixed))
     except VcprepError:  # often it is the slow run itself that holds the memory
         planned = _idle(planned)
         plan = estimate(planned, wishes.preset, project.cost, dict(wishes.fixed))
         assumes.append("memory has been freed")
+        is_short = project.cost.ram_bytes(plan.settings) > machine.ram_free_gb * GB
+        if is_short and not project.cost.fixed_workers and plan.settings.num_workers > _WORKERS_WHEN_SHORT:
+            plan.choose("num_workers", _WORKERS_WHEN_SHORT, "RAM runs short here, and each worker holds its own.")
     settings, reasons = plan.settings, plan.reasons
-    if wishes.measured and not assumes and wishes.measured.device == settings.device:
-        with suppress(VcprepError):
-            if not Budget.free_for(planned, wishes.measured).exceeded_by(project.cost, wishes.measured):
-                settings, reasons = wishes.measured, dict.fromkeys(ADVISED, "It is what tuning chose on this machine.")
+    best_s, worst_s = epoch_seconds(project, settings, planned)
+    measured = wishes.measured if wishes.measured and wishes.measured.device == settings.device else None
+    if measured and not assumes and not Budget.free_for(planned, measured).exceeded_by(project.cost, measured):
+        settings, reasons = measured, dict.fromkeys(ADVISED, "It is what tuning chose on this machine.")
+        if speed := wishes.steps_per_second:
+            best_s, worst_s = (factor * steps_per_epoch(project, settings) / speed for factor in _AROUND_A_TRIAL)
     keys = [key for key in ADVISED if key in project.cost.keys]
     gpu = device_of(planned, settings).gpu
-    best_s, worst_s = epoch_seconds(project, settings, planned)
     advice = Advice(
         trainer=project.trainer,
         where=project.where,
         device=gpu.name if gpu else "CPU",
-        assumes=assumes if gpu else [each for each in assumes if "card" not in each],
+        assumes=assumes,
         values={key: getattr(settings, key) for key in keys},
         reasons={key: reasons.get(key, "") for key in keys},
         steps_per_epoch=steps_per_epoch(project, settings),
         estimated_epoch_seconds=(float(f"{best_s:.2g}"), float(f"{worst_s:.2g}")),
     )
-    return Prescription(settings, planned, advice)
+    return Prescription(settings, planned, machine.ram_free_gb * GB, advice)
 
 
 def _idle(machine: Machine) -> Machine:

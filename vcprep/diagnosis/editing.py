@@ -9,20 +9,18 @@ from typing import Any
 
 from vcprep import files
 from vcprep.diagnosis.findings import Advice
+from vcprep.diagnosis.project import Project
 from vcprep.errors import VcprepError
 from vcprep.tuning.config import read_config, write_config
 
 
-def differences(path: Path, advice: Advice, *, is_ours: bool) -> dict[str, tuple[Any, Any]]:
+def differences(path: Path, project: Project, advice: Advice) -> dict[str, tuple[Any, Any]]:
     """Each key under "train" that would change: (its value, or None if it has none; the new one)."""
-    wanted: dict[str, Any] = dict(advice.values)
-    if is_ours:
+    if project.has_switches:  # one that is absent is off
+        now = project.spelt({"precision": "fp32"}) | files.read_json(path).get("train", {})
+    else:
         now = read_config(path.parent).train
-    else:  # so-vits-svc-fork has a switch for each half precision, off if absent
-        now = {"fp16_run": False, "bf16_run": False} | files.read_json(path)["train"]
-        precision = wanted.pop("precision")
-        wanted |= {f"{half}_run": precision == half for half in ("fp16", "bf16")}
-    return {key: (now.get(key), value) for key, value in wanted.items() if now.get(key) != value}
+    return {key: (now.get(key), value) for key, value in project.spelt(advice.values).items() if now.get(key) != value}
 
 
 def copy_name(path: Path) -> Path:
@@ -31,11 +29,11 @@ def copy_name(path: Path) -> Path:
     return next(name for name in names if not name.exists())
 
 
-def apply(path: Path, advice: Advice, *, is_ours: bool) -> Path:
+def apply(path: Path, project: Project, advice: Advice) -> Path:
     """Returns the copy."""
-    values = {key: new for key, (_, new) in differences(path, advice, is_ours=is_ours).items()}
+    values = {key: new for key, (_, new) in differences(path, project, advice).items()}
     original = path.read_bytes()
-    edited = None if is_ours else _edited(path, original, values)
+    edited = _edited(path, original, values) if project.has_switches else None
     files.write_bytes(copy := copy_name(path), original, durable=True)
     if edited:
         files.write_bytes(path.resolve(), edited, durable=True)

@@ -40,7 +40,7 @@ class Advice:
         unit, unit_s = ("h", 3600) if best_s >= 3600 else ("min", 60) if best_s >= 60 else ("s", 1)
         best, worst = (f"{float(f'{seconds / unit_s:.2g}'):g}" for seconds in (best_s, worst_s))
         steps = console.count(self.steps_per_epoch, "step")
-        outlook = f"With these, expect {best} to {worst} {unit} an epoch ({steps}). This is an estimate, not a timing."
+        outlook = f"With these, expect {best} to {worst} {unit} an epoch ({steps}). This is an estimate."
         return "\n".join([*lines, outlook])
 
 

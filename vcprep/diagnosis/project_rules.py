@@ -1,5 +1,6 @@
 """What is wrong with a training project on a given machine. Every fix quotes the one prescription."""
 
+import json
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -45,13 +46,16 @@ def examine_settings(project: Project, prescribed: Prescription) -> list[Finding
     if not project.settings:
         return []
     own = replace(prescribed.settings, **{key: getattr(project.settings, key) for key in prescribed.advice.values})
+    if not project.config_file:  # the precision is not written down, and follows the card
+        own = replace(own, precision=prescribed.settings.precision)
     free = Budget.free_for(prescribed.machine, prescribed.settings)
     return [finding for rule in (_batch, _workers, _precision) for finding in rule(project, own, prescribed, free)]
 
 
 def _fix(project: Project, own: Settings, prescribed: Prescription, *keys: str) -> str:
-    values = prescribed.advice.values
-    changes = [f"{key} to {values[key]}" for key in keys if key in values and values[key] != getattr(own, key)]
+    wanted = {key: value for key, value in prescribed.advice.values.items() if key in keys}
+    now = project.spelt({key: getattr(own, key) for key in wanted})
+    changes = [f"{key} to {json.dumps(value)}" for key, value in project.spelt(wanted).items() if value != now[key]]
     return f"Set {' and '.join(changes)} in {project.where}."
 
 
@@ -85,7 +89,7 @@ def _workers(project: Project, own: Settings, prescribed: Prescription, free: Bu
     fix = _fix(project, own, prescribed, "num_workers")
     # A batch that is too large has a finding of its own, and is not held against the workers.
     loaded = replace(advised, num_workers=workers, batch_size=min(own.batch_size, advised.batch_size))
-    if workers > advised.num_workers and free.exceeded_by(cost, loaded):
+    if workers > advised.num_workers and replace(free, ram_bytes=prescribed.ram_free_bytes).exceeded_by(cost, loaded):
         message = (
             f"{workers} loader workers hold about {workers * cost.worker_bytes / GB:.1f} GB of RAM and "
             f"{cost.shm_bytes(loaded) / GB:.2f} GB of shared memory, more than this machine has to spare."
@@ -107,7 +111,7 @@ def _workers(project: Project, own: Settings, prescribed: Prescription, free: Bu
 
 def _precision(project: Project, own: Settings, prescribed: Prescription, free: Budget) -> Iterator[Finding]:
     advised = prescribed.settings.precision
-    # Without a config file the precision is not known. fp32 is never wrong, nor fp16 where bf16 is best.
-    if project.config_file and own.precision not in ("fp32", advised) and advised != "bf16":
+    # fp32 is never wrong, nor fp16 where bf16 is best.
+    if own.precision not in ("fp32", advised) and advised != "bf16":
         message = f"{own.precision} does not suit the {prescribed.advice.device}: it is slow there, or it fails."
         yield Finding("wrong-precision", "warning", message, _fix(project, own, prescribed, "precision"))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from vcprep.diagnosis import editing, installing
 from vcprep.diagnosis.findings import Advice
+from vcprep.diagnosis.project import Project
 from vcprep.diagnosis.repair import Repair
 from vcprep.machine.record import Machine
 from vcprep.shell import shown
@@ -30,13 +31,13 @@ def torch_change(machine: Machine, repair: Repair) -> Change:
     return Change("\n".join([*lines, *(f"  {shown(command)}" for command in repair.commands)]), make)
 
 
-def config_change(path: Path, advice: Advice, *, is_ours: bool) -> Change:
+def config_change(path: Path, project: Project, advice: Advice) -> Change:
     values = "".join(
         f"\n  {key}: {'not set' if old is None else json.dumps(old)} -> {json.dumps(new)}"
-        for key, (old, new) in editing.differences(path, advice, is_ours=is_ours).items()
+        for key, (old, new) in editing.differences(path, project, advice).items()
     )
 
     def make() -> str:
-        return f"Edited {path}; the old one is {editing.apply(path, advice, is_ours=is_ours).name}.{values}"
+        return f"Edited {path}; the old one is {editing.apply(path, project, advice).name}.{values}"
 
     return Change(f"Edit {path}, keeping a copy as {editing.copy_name(path).name}.{values}", make)

@@ -103,8 +103,7 @@ def _examine(folder: Path | None, record: Path | None, path: Path | None, given_
         advice.append(prescribed.advice)
         findings += (wrong := examine_settings(project, prescribed))
         if wrong and project.config_file:
-            is_ours = is_dataset(project.config_file.parent)
-            changes.append(config_change(project.config_file, prescribed.advice, is_ours=is_ours))
+            changes.append(config_change(project.config_file, project, prescribed.advice))
 
     device = choose_device(machine)
     result = DoctorResult(

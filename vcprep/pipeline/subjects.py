@@ -80,11 +80,12 @@ def dataset_projects(folder: Path, trainer: str, machine: Machine) -> list[tuple
     fixed: dict[str, Any] = {"device": asked["device"]} if "device" in asked else {}
     fixed |= {key: edits[key] for key in ("device", "processes", "model_size") if key in edits} | adapter.settled()
     preset = load_preset(asked["preset"]) if "preset" in asked else usual_preset(machine, fixed.get("device"))
-    is_tuned = bool(config.train) and config.trainer == trainer
+    is_tuned = bool(config.tuned) and config.trainer == trainer
     is_measured = is_tuned and config.sweep and config.tuned_for.get("machine") == fingerprint(machine.identity)
     project = adapter.project(config.settings if is_tuned else None)
     project = replace(project, cost=adapter.cost(fixed.get("model_size", preset.model_size)))
-    return [(project, Wishes(preset, fixed, Settings(**config.tuned) if is_measured else None))]
+    trials = (Settings(**config.tuned), config.prediction.get("steps_per_second")) if is_measured else (None, None)
+    return [(project, Wishes(preset, fixed, *trials))]
 
 
 def usual_preset(machine: Machine, device: str | None = None) -> Preset:
@@ -101,7 +102,7 @@ def foreign_projects(folder: Path) -> list[Project]:
             f"{folder} is not a folder. Give a dataset or a trainer's project, or nothing to check the machine alone."
         )
     if projects := [project for name in trainers.NAMES for project in trainers.adapter(name).read_projects(folder)]:
-        return projects
+        return [replace(project, has_switches=bool(project.config_file)) for project in projects]
     raise VcprepError(
         f"{folder} is not a vcprep dataset, nor a so-vits-svc-fork, RVC or Applio project with clips in it. "
         "Give the folder that holds `configs` and `dataset`, or `logs`."

@@ -18,6 +18,7 @@ from vcprep.diagnosis.pace import epoch_seconds
 from vcprep.diagnosis.project import Project
 from vcprep.diagnosis.project_rules import examine_settings
 from vcprep.errors import VcprepError
+from vcprep.machine.record import Gpu, Torch
 from vcprep.pipeline.subjects import usual_preset
 from vcprep.trainers.base import Options
 from vcprep.tuning.config import read_config
@@ -93,6 +94,15 @@ def test_a_so_vits_project_gets_one_batch_size_and_a_range(tmp_path):
     fixes = {finding["id"]: finding["fix"] for finding in result["findings"]}
     assert fixes["wrong-precision"].startswith("Set fp16_run to false in")
     assert fixes["too-many-workers"].startswith("Set num_workers to 2 in")
+
+
+@pytest.mark.parametrize("torch", [Torch("2.13.0", "mps"), None])
+def test_so_vits_is_kept_from_half_precision_on_a_mac(tmp_path, torch):
+    save(tmp_path / "svc/dataset/44k/me/0.wav", np.zeros(500), 100)
+    files.write_json(config := tmp_path / "svc/configs/44k/config.json", {"train": {"batch_size": 1, "fp16_run": True}})
+    mac = machine(Gpu("apple", "Apple silicon", *[10 if torch else 0] * 2), torch=torch, os="macos")
+    (advice,) = vcprep.doctor(tmp_path / "svc", machine=saved(tmp_path, mac), fix=True, yes=True).advice
+    assert (advice.device, files.read_json(config)["train"]["fp16_run"]) == ("Apple silicon", False)
 
 
 def test_what_the_tuner_timed_on_this_machine_outranks_the_arithmetic(dataset, tmp_path):

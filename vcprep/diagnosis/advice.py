@@ -12,7 +12,7 @@ from vcprep.errors import VcprepError
 from vcprep.files import GB
 from vcprep.machine.record import Machine
 from vcprep.tuning.cost import Budget, Settings, device_of
-from vcprep.tuning.estimate import estimate
+from vcprep.tuning.estimate import Plan, estimate
 from vcprep.tuning.presets import Preset
 
 ADVISED = ("batch_size", "num_workers", "precision", "threads", "data_on_device")
@@ -44,10 +44,10 @@ def prescribe(project: Project, machine: Machine, wishes: Wishes) -> Prescriptio
     wants_cpu = (wishes.fixed.get("device") or wishes.preset.device) == "cpu"
     assumes = ["torch can use the card"] if planned != machine and not wants_cpu else []
     try:
-        plan = estimate(planned, wishes.preset, project.cost, dict(wishes.fixed))
+        plan = _estimate(project, planned, wishes)
     except VcprepError:  # often it is the slow run itself that holds the memory
         planned = _idle(planned)
-        plan = estimate(planned, wishes.preset, project.cost, dict(wishes.fixed))
+        plan = _estimate(project, planned, wishes)
         assumes.append("memory has been freed")
         is_short = project.cost.ram_bytes(plan.settings) > machine.ram_free_gb * GB
         if is_short and not project.cost.fixed_workers and plan.settings.num_workers > _WORKERS_WHEN_SHORT:
@@ -72,6 +72,14 @@ def prescribe(project: Project, machine: Machine, wishes: Wishes) -> Prescriptio
         estimated_epoch_seconds=(float(f"{best_s:.2g}"), float(f"{worst_s:.2g}")),
     )
     return Prescription(settings, planned, machine.ram_free_gb * GB, advice)
+
+
+def _estimate(project: Project, machine: Machine, wishes: Wishes) -> Plan:
+    plan = estimate(machine, wishes.preset, project.cost, dict(wishes.fixed))
+    if plan.settings.device == "mps" and plan.settings.precision != "fp32" and project.trainer != "builtin":
+        plan = estimate(machine, wishes.preset, project.cost, {**wishes.fixed, "precision": "fp32"})
+        plan.reasons["precision"] = f"{project.trainer} has no working half precision on Apple's GPU."
+    return plan
 
 
 def _idle(machine: Machine) -> Machine:

@@ -18,6 +18,7 @@ from vcprep.machine.probe import probe_machine, read_machine
 from vcprep.machine.record import Machine
 from vcprep.pipeline import StrPath
 from vcprep.pipeline.subjects import dataset_projects, foreign_projects, python_for, trainer_of, usual_preset
+from vcprep.trainers.base import Options
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def _examine(folder: Path | None, record: Path | None, path: Path | None, given_
 
     projects = [(project, Wishes(usual_preset(machine))) for project in foreign]
     if folder and trainer and not foreign:
-        projects = dataset_projects(folder, trainer, machine)
+        projects = dataset_projects(folder, trainer, Options(trainer_path=path, trainer_python=given_python), machine)
     for project, wishes in projects:
         findings += examine_clips(project)
         try:

@@ -69,10 +69,10 @@ def python_for(trainer: str | None, folder: Path | None, path: Path | None, pyth
     return Python(sys.executable, f"vcprep's own; {role} was not found, so give it with --trainer-python", True)
 
 
-def dataset_projects(folder: Path, trainer: str, machine: Machine) -> list[tuple[Project, Wishes]]:
+def dataset_projects(folder: Path, trainer: str, options: Options, machine: Machine) -> list[tuple[Project, Wishes]]:
     """One, or none if no clip is kept."""
     config = read_config(folder)
-    adapter = trainers.adapter(trainer)(Dataset(folder), Options())
+    adapter = trainers.adapter(trainer)(Dataset(folder), Options() if trainer == "builtin" else options)
     if not adapter.clips:
         return []
     # As `tune` has it, except that an edited precision is something to judge.

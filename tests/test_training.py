@@ -8,11 +8,13 @@ import signal
 import subprocess
 import sys
 import time
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import soundfile
 import torch
+from dispatch import emulate_graphs
 from machines import CPU_BUILD, GTX_1080, T4, machine
 from signals import RATE, VCPREP, contents, encode, phrase, save, talk, tone
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -23,6 +25,7 @@ from vcprep.voice import analysis, loop
 from vcprep.voice.checkpoints import checkpoint_paths, load_checkpoint
 from vcprep.voice.network import Network
 from vcprep.voice.state import State
+from vcprep.voice.step import StepMode
 from vcprep.voice.watch import bottlenecks
 
 
@@ -163,7 +166,7 @@ def test_a_loss_that_stays_nan_stops_and_poisons_nothing(ready, monkeypatch):
 
 def test_training_stops_when_validation_does_not_improve_and_keeps_the_best(ready, monkeypatch):
     monkeypatch.setattr(State, "validation_is_due", property(lambda state: state.step % 4 == 0))
-    monkeypatch.setattr("vcprep.voice.learner.Learner.validate", lambda learner, clips: 1 + abs(learner.state.step - 8))
+    monkeypatch.setattr(loop.Run, "_validator", property(lambda run: Mock(loss=lambda: 1 + abs(run.state.step - 8))))
     vcprep.train(ready, max_steps=1)
     state, arrays = load_checkpoint(checkpoints(ready)[0])
     object.__setattr__(state.schedule, "patience_steps", 12)
@@ -182,6 +185,18 @@ def test_ctrl_c_and_sigterm_save_first(ready, number):
     process.send_signal(number)
     assert "Saved at step" in process.communicate(timeout=60)[1]
     assert checkpoints(ready)[0].stem == f"step-{summary(ready)['steps']}"
+
+
+def test_a_run_goes_on_between_the_cpus_way_and_a_cards(ready, monkeypatch):
+    vcprep.train(ready, max_steps=3)
+    with monkeypatch.context() as patch:
+        emulate_graphs(patch)
+        patch.setattr(loop, "STEPS_AHEAD", 4)
+        patch.setattr(StepMode, "best_for", lambda device: StepMode(fused=True, graphs=True))
+        assert (vcprep.train(ready, max_steps=10).steps, summary(ready)["cuda_graph"]) == (10, True)
+    assert vcprep.train(ready, max_steps=12).resumed_from == 10
+    arrays = load_checkpoint(checkpoints(ready)[0])[1]
+    assert {float(array) for name, array in arrays.items() if name.endswith(".step")} == {12}
 
 
 def test_max_minutes_ends_the_run_and_from_scratch_keeps_the_old_one(ready):

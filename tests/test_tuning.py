@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from machines import CPU_BUILD, CU126, GTX_1080, RTX_4090, RTX_5090, T4, card, machine
@@ -15,9 +16,10 @@ from vcprep.trainers.base import Options
 from vcprep.trainers.builtin import Builtin
 from vcprep.tuning.cost import Budget, Settings
 from vcprep.tuning.estimate import estimate
+from vcprep.tuning.memory import remembering
 from vcprep.tuning.presets import load_preset, preset_for, shipped_presets
 from vcprep.tuning.search import Trial, measure
-from vcprep.voice import sizes
+from vcprep.voice import sizes, trial
 from vcprep.voice.trial import trial_runner
 
 SO_VITS = sovits._cost(longest_s=9, items=2000)
@@ -195,3 +197,44 @@ def test_several_cards_are_used_only_when_asked_and_alike(dataset, tune, gpus, s
     planned = Settings(**tune(record, preset=preset)["train"])
     settings = with_flags(planned, Builtin(Dataset(dataset), Options()), record, None, None)
     assert (settings.processes, settings.cards, settings.precision) == (len(cards), cards, precision)
+
+
+def gpu_plan():
+    cost = sizes.cost(sizes.SIZES["large"], 1024, 600)
+    return plan(machine(RTX_4090), cost, "desktop"), cost
+
+
+def test_a_slow_start_of_the_card_costs_no_trials(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("vcprep.tuning.memory.time", SimpleNamespace(monotonic=lambda: now[0]))
+
+    def pretend(settings, budget):
+        now[0] += 2 if now[0] else 41
+        return Trial(settings, settings.batch_size)
+
+    chosen, cost = gpu_plan()
+    measure(chosen, cost, 8, remembering(pretend, "a cold laptop"))
+    assert (chosen.settings.batch_size, chosen.measured) == (64, {"batch_size"})
+
+
+def test_a_sweep_cut_short_keeps_the_estimate_and_does_not_call_it_measured():
+    chosen, cost = gpu_plan()
+    measure(chosen, cost, 8, lambda settings, budget: Trial(settings, 99) if settings.batch_size == 4 else None)
+    assert (chosen.settings.batch_size, chosen.measured) == (64, set())
+
+
+@pytest.mark.parametrize("memory", ["RAM", "VRAM"])
+def test_a_failed_trial_names_the_memory_that_ran_out(memory):
+    chosen, cost = gpu_plan()
+    allowed = chosen.budget.vram_bytes if memory == "VRAM" else chosen.budget.ram_bytes
+    with pytest.raises(VcprepError, match=f"{allowed / GB:.1f} GB of {memory}"):
+        measure(chosen, cost, 8, lambda settings, budget: Trial(settings, 0, short_of=memory))
+
+
+@pytest.mark.parametrize(("device", "free_gb", "over"), [("cuda", 1, False), ("cuda", 0.1, True), ("cpu", 1, True)])
+def test_a_cards_mapped_libraries_do_not_end_its_trial(monkeypatch, device, free_gb, over):
+    monkeypatch.setattr(trial._Guard, "_watch", lambda guard: None)
+    monkeypatch.setattr(trial, "memory_bytes", lambda: (8 * GB, free_gb * GB))
+    (guard := trial._Guard()).hold_to(Budget(1.5 * GB, 6 * GB, 0), device)
+    guard.peak_bytes = 2.4 * GB
+    assert guard.is_over() == over

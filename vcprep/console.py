@@ -2,14 +2,17 @@
 
 import sys
 import threading
+import time
 from typing import Any
 
 from tqdm import tqdm
 
+from vcprep.pace import Pace
+
 # tqdm's default lock starts multiprocessing's resource tracker, and only one process ever draws here.
 tqdm.set_lock(threading.RLock())
 
-_BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}"
+_BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone{left}{postfix}"
 
 
 def say(message: str) -> None:
@@ -35,10 +38,26 @@ class _LogLines:
             print(text.strip(), file=sys.stderr, flush=True)
 
 
+class _Bar(tqdm):
+    def __init__(self, **options: Any) -> None:
+        self._pace = Pace()
+        super().__init__(**options)
+
+    def update(self, n: float = 1) -> None:
+        if n and not self.disable:
+            self._pace.add(time.monotonic(), self.n + n)
+        super().update(n)
+
+    @property
+    def format_dict(self) -> dict[str, Any]:
+        left_s = self._pace.seconds_left(self.total)
+        return super().format_dict | {"left": "" if left_s is None else f", {self.format_interval(left_s)} left"}
+
+
 def progress(what: str, total: float, initial: float = 0, *, hidden: bool = False) -> Any:
-    """A bar with the time left. Into a log file it writes a line every 20 s, and nothing for quick work."""
+    """A bar, with the time left once that can be trusted. A log file gets a line every 20 s."""
     live = sys.stderr.isatty()
-    return tqdm(
+    return _Bar(
         desc=what,
         total=total,
         initial=initial,
@@ -49,7 +68,6 @@ def progress(what: str, total: float, initial: float = 0, *, hidden: bool = Fals
         mininterval=0.2 if live else 20,
         maxinterval=20,
         delay=0.3 if live else 3,
-        smoothing=0.05,
     )
 
 

@@ -1,6 +1,7 @@
 """Content encoders: 16 kHz audio in, one vector per 20 ms out."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -11,27 +12,32 @@ from torch.nn.utils.rnn import pad_sequence
 
 from vcprep.errors import VcprepError
 from vcprep.extraction.hub import EncoderSource
+from vcprep.machine.shortage import is_out_of_memory
+from vcprep.machine.transfer import upload
 
 RATE_HZ = 16000
 HOP = 320
 _LONGEST = 1450 * HOP  # Whisper has positions for 30 s
 _WHISPER_TAIL_FRAMES = 12
 _FIRST_WINDOW = 400
+_BATCH_S = 120  # with its padding
 
 
 @lru_cache(maxsize=1)
-def load_encoder(source: EncoderSource, device: str) -> "Encoder":
+def load_encoder(source: EncoderSource, device: str, *, half: bool = False, batched: bool = False) -> "Encoder":
     """One model for each process, however many tasks it runs."""
-    return Encoder(source, device)
+    return Encoder(source, device, half=half, batched=batched)
 
 
 class Encoder:
-    def __init__(self, source: EncoderSource, device: str) -> None:
+    def __init__(self, source: EncoderSource, device: str, *, half: bool = False, batched: bool = False) -> None:
+        """`half` is fp16 even where training uses bf16: nothing is accumulated here, and it keeps three more bits."""
         import transformers
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self.source, self.device = source, torch.device(device)
+        self._half, self._batch_samples = half, _BATCH_S * RATE_HZ if batched else 0
         try:
             model, report = transformers.AutoModel.from_pretrained(
                 source.folder, dtype=torch.float32, weights_only=True, output_loading_info=True
@@ -48,6 +54,7 @@ class Encoder:
         if source.family == "whisper":
             filters = transformers.WhisperFeatureExtractor(feature_size=model.config.num_mel_bins).mel_filters
             self._mel_filters = torch.tensor(filters.T, dtype=torch.float32, device=self.device)
+            self._window = torch.hann_window(400, device=self.device)
 
     @torch.no_grad()
     def encode(self, clips: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -56,13 +63,43 @@ class Encoder:
         Whisper gives samples // 320 + 1 frames, and the others (samples - 400) // 320 + 1.
         """
         pieces = [self._split(clip) for clip in clips]
-        encoded = iter(self.encode_batch([torch.from_numpy(p).to(self.device) for group in pieces for p in group]))
+        encoded = iter(self._encode_surely([piece for group in pieces for piece in group]) if clips else [])
         results = []
         for group in pieces:
             parts = [next(encoded) for _ in group]
             whole = [part[: (len(piece) - 80) // HOP] for part, piece in zip(parts[:-1], group, strict=False)]
-            results.append(torch.cat([*whole, parts[-1]]).half().cpu().numpy())
+            results.append(np.concatenate([*whole, parts[-1]]) if whole else parts[-1])
         return results
+
+    def _encode_surely(self, pieces: list[np.ndarray]) -> list[np.ndarray]:
+        """Falls back, for good, to smaller batches when memory runs out, and to fp32 when fp16 overflows."""
+        while True:
+            try:
+                encoded, finite = self._encode_sorted(pieces)
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error) or self._batch_samples < max(map(len, pieces)):
+                    raise
+                self._batch_samples //= 2
+                continue
+            if finite or not self._half:
+                return encoded
+            self._half = False
+
+    def _encode_sorted(self, pieces: list[np.ndarray]) -> tuple[list[np.ndarray], bool]:
+        """Batches of like lengths, with one copy to the device and one back. Also says whether all is finite."""
+        sounds = upload(torch.from_numpy(np.concatenate(pieces)), self.device).split(list(map(len, pieces)))
+        waiting, found = sorted(range(len(pieces)), key=lambda index: -len(pieces[index])), {}
+        with torch.autocast(self.device.type, torch.float16) if self._half else nullcontext():
+            while waiting:
+                size = max(1, self._batch_samples // len(pieces[waiting[0]]))
+                batch, waiting = waiting[:size], waiting[size:]
+                # Cloned, so that a sound lies at the same alignment, and is summed alike, wherever it stood.
+                for index, content in zip(batch, self.encode_batch([sounds[i].clone() for i in batch]), strict=True):
+                    found[index] = content.half()
+        contents = [found[index] for index in range(len(pieces))]
+        joined = torch.cat(contents)
+        on_host = joined.cpu().numpy()
+        return np.split(on_host, np.cumsum(list(map(len, contents)))[:-1]), bool(joined.isfinite().all())
 
     def _split(self, clip: np.ndarray) -> list[np.ndarray]:
         clip = np.pad(clip, (0, max(0, _FIRST_WINDOW - len(clip))))
@@ -78,22 +115,23 @@ class Encoder:
         lengths = [len(front) for front in fronts]
         mask = None
         if len(set(lengths)) > 1:
-            mask = torch.arange(max(lengths), device=self.device) < torch.tensor(lengths, device=self.device)[:, None]
+            mask = upload(torch.arange(max(lengths)) < torch.tensor(lengths)[:, None], self.device)
         joined = torch.cat(self._whisper_layers(hidden, mask) if whisper else self._wave_layers(hidden, mask), dim=-1)
         return [joined[index, : length - _WHISPER_TAIL_FRAMES * whisper] for index, length in enumerate(lengths)]
 
     def _whisper_front(self, clip: torch.Tensor) -> torch.Tensor:
         # Transformers pads every clip to 30 s. A short silent tail serves as well, at a quarter of the cost.
         frames = len(clip) // HOP + 1 + _WHISPER_TAIL_FRAMES
-        window = torch.hann_window(400, device=self.device)
-        spectrum = torch.stft(F.pad(clip, (0, frames * HOP - len(clip))), 400, 160, window=window, return_complex=True)
-        mel = (self._mel_filters @ spectrum[:, :-1].abs().square()).clamp(min=1e-10).log10()
+        padded = F.pad(clip, (0, frames * HOP - len(clip)))
+        spectrum = torch.stft(padded, 400, 160, window=self._window, return_complex=True)
+        with torch.autocast(self.device.type, enabled=False) if self._half else nullcontext():  # 80 dB of range
+            mel = (self._mel_filters @ spectrum[:, :-1].abs().square()).clamp(min=1e-10).log10()
         mel = (torch.maximum(mel, mel.max() - 8) + 4) / 4
         front = F.gelu(self._model.conv2(F.gelu(self._model.conv1(mel[None]))))[0].T
         return front + self._model.embed_positions.weight[:frames]
 
     def _whisper_layers(self, hidden: torch.Tensor, mask: torch.Tensor | None) -> list[torch.Tensor]:
-        bias = None if mask is None else torch.where(mask, 0.0, -1e9)[:, None, None].expand(-1, 1, mask.shape[1], -1)
+        bias = None if mask is None else torch.where(mask, 0.0, -1e4)[:, None, None].expand(-1, 1, mask.shape[1], -1)
         outputs = []
         for number, layer in enumerate(self._model.layers[: max(self.source.layers)], 1):
             hidden = layer(hidden, bias)

@@ -1,4 +1,4 @@
-"""Fill a feature set: the part that pitch, content and every other per-clip array share."""
+"""Fill a feature set: the part that pitch and every other per-clip array share."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,15 +10,12 @@ from vcprep import console, files
 from vcprep.dataset.features import FeatureSet
 from vcprep.dataset.folder import MARKER, Dataset
 from vcprep.dataset.records import Clip
-from vcprep.machine.devices import Device
-from vcprep.machine.limits import usable_cores
 from vcprep.parallel.executor import Executor, Workers, batches, run_tasks
-from vcprep.parallel.local import SINGLE_THREADED, ProcessExecutor
 
-Rows = list[dict[str, Any]]
+Row = dict[str, Any]
+Rows = list[Row]
 Extract = Callable[[Path, FeatureSet, Sequence[Clip]], Rows]  # runs in a worker: (dataset root, where to save, clips)
 LIGHT_WORKER_BYTES = 200 * 2**20
-_ENCODER_WORKER_BYTES = 1100 * 2**20
 _TASK_S = 120
 _CLIP_OVERHEAD_S = 0.5
 
@@ -41,7 +38,7 @@ def extract(
         feature_set.journal.append(rows)
         bar.update(sum(seconds[row["digest"]] for row in rows))
 
-    # Small tasks keep every worker busy to the end; within each, similar lengths waste little padding.
+    # Small tasks keep every worker busy to the end.
     groups = batches(todo, lambda clip: clip.duration + _CLIP_OVERHEAD_S, min(_TASK_S, total_s / (8 * executor.jobs)))
     with console.progress(label, total_s * (1 + 1e-9)) as bar:
         run_tasks(executor, (partial(work, dataset.root, feature_set, group) for group in groups), record)
@@ -52,24 +49,3 @@ def extract(
 def light_workers(dataset: Dataset, workers: Workers) -> Iterator[Executor]:
     with workers.start(worker_bytes=LIGHT_WORKER_BYTES, shared=[dataset.root / MARKER]) as executor:
         yield executor
-
-
-@contextmanager
-def encoder_workers(
-    dataset: Dataset, workers: Workers, device: Device | None, seconds: float
-) -> Iterator[tuple[Executor, str]]:
-    """Workers that each hold an encoder, and the device that they should ask for: one for each card, or each core."""
-    if device and device.gpu:
-        cards = device.gpus[: workers.jobs]
-        executor = ProcessExecutor(len(cards), [SINGLE_THREADED | {"VCPREP_CARD": str(index)} for index, _ in cards])
-        try:
-            yield executor, device.kind
-        finally:
-            executor.close()
-        return
-    if workers.jobs is None and not workers.cluster:
-        workers = Workers(
-            min(usable_cores(), 1 + int(seconds // 100))
-        )  # loading a model takes as long as 100 s of audio
-    with workers.start(worker_bytes=_ENCODER_WORKER_BYTES, shared=[dataset.root / MARKER]) as started:
-        yield started, device.name if device else "auto"

@@ -1,5 +1,7 @@
 """Find a content encoder's files: in a local folder, or on the Hugging Face hub."""
 
+import hashlib
+import json
 import os
 import re
 from dataclasses import dataclass
@@ -12,6 +14,7 @@ from vcprep.errors import VcprepError
 DEFAULT_ENCODER = "openai/whisper-base"
 _FAMILIES = ("whisper", "hubert", "wav2vec2", "wavlm")
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
+_SAMPLE_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,11 @@ class EncoderSource:
     width: int
     normalize: bool  # whether the waveform is standardised first
     key: str  # names the features: the same weights give the same key, wherever they lie
+    coarse_key: str  # what older models and datasets hold, from one sample of the file; two fine-tunes can share it
+
+    def made(self, stored_key: str) -> bool:
+        """Whether a model or a checkpoint that names this key was trained on this encoder."""
+        return stored_key in (self.key, self.coarse_key)
 
     @property
     def dimensions(self) -> int:
@@ -45,13 +53,47 @@ def find_encoder(name: str, *, last_layer: bool = False, trusted: bool = False) 
         raise VcprepError(f"{name} is a {family!r} model. Choose one of these families: {', '.join(_FAMILIES)}.")
     depth = config.get("encoder_layers") or config.get("num_hidden_layers", 12)
     layers = (depth,) if last_layer else default_layers(family, depth)
+    width = config.get("d_model") or config.get("hidden_size", 768)
+    normalize = not last_layer and asks_for_normalizing(folder)  # other trainers mostly ignore the model's wish
+    key, coarse_key = (
+        f"{slug(family)}{width}-{fingerprint(f'{identity}{layers}', 8)}"
+        for identity in (f"{_identity(weights)}{normalize}", _coarse_identity(weights))
+    )
+    return EncoderSource(str(folder) if local else name, folder, family, layers, width, normalize, key, coarse_key)
+
+
+def _identity(weights: Path) -> str:
+    """A hash of a sample from every tensor of the encoder, however they are spread over files."""
+    if weights.suffix == ".bin":  # where its tensors lie is known only to a pickle
+        with open(weights, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    samples: dict[str, bytes] = {}
+    try:
+        shards = set(files.read_json(weights)["weight_map"].values()) if weights.suffix == ".json" else {weights.name}
+        for shard in shards:
+            samples |= _sample_tensors(weights.with_name(shard))
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise VcprepError(f"The encoder in {weights.parent} is incomplete ({error}). Download it again.") from None
+    return hashlib.sha256(b"".join(samples[name] for name in sorted(samples) if "decoder." not in name)).hexdigest()
+
+
+def _sample_tensors(path: Path) -> dict[str, bytes]:
+    """The middle of each, read directly: safetensors' NumPy reader knows no bf16, and the other imports torch."""
+    with open(path, "rb") as file:
+        header = json.loads(file.read(min(int.from_bytes(file.read(8), "little"), 2**24)))
+        header.pop("__metadata__", None)
+        first, samples = file.tell(), {}
+        for name, tensor in header.items():
+            start, stop = tensor["data_offsets"]
+            file.seek(first + max(start, (start + stop - _SAMPLE_BYTES) // 2))
+            samples[name] = file.read(min(_SAMPLE_BYTES, stop - start))
+    return samples
+
+
+def _coarse_identity(weights: Path) -> str:
     with open(weights, "rb") as file:
         file.seek(weights.stat().st_size // 2)
-        identity = f"{weights.stat().st_size}{file.read(2**16).hex()}{layers}"
-    width = config.get("d_model") or config.get("hidden_size", 768)
-    key = f"{slug(family)}{width}-{fingerprint(identity, 8)}"
-    normalize = not last_layer and asks_for_normalizing(folder)  # other trainers mostly ignore the model's wish
-    return EncoderSource(str(folder) if local else name, folder, family, layers, width, normalize, key)
+        return f"{weights.stat().st_size}{file.read(2**16).hex()}"
 
 
 def asks_for_normalizing(folder: Path) -> bool:

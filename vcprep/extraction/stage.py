@@ -1,20 +1,20 @@
 """`features`: pitch and content for every clip that lacks them."""
 
-import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from vcprep import console
+from vcprep import console, files
 from vcprep.audio.wav import read_clip
 from vcprep.dataset.features import FeatureSet, remember, remembered
-from vcprep.dataset.folder import Dataset
+from vcprep.dataset.folder import MARKER, Dataset
 from vcprep.dataset.records import Clip
 from vcprep.extraction import pitch
-from vcprep.extraction.fill import Rows, encoder_workers, extract, light_workers
+from vcprep.extraction.encoding import Encoding, encode_all
+from vcprep.extraction.fill import Row, Rows, extract, light_workers
 from vcprep.extraction.hub import DEFAULT_ENCODER, EncoderSource, find_encoder
 from vcprep.machine.devices import Device
 from vcprep.parallel.executor import Workers
@@ -63,7 +63,12 @@ def dataset_encoder(dataset: Dataset, name: str | None) -> EncoderSource:
 
 
 def remember_encoder(dataset: Dataset, source: EncoderSource) -> None:
-    remember(dataset.root, encoder=source.name, encoder_dimensions=source.dimensions)
+    before = remembered(dataset.root)
+    if before.get("encoder") == source.name and "encoder_key" not in before:
+        for folder in (dataset.root / "features").glob(f"*-{source.coarse_key}-1"):  # this encoder made them
+            if not (renamed := folder.with_name(folder.name.replace(source.coarse_key, source.key))).exists():
+                files.replace(folder, renamed)
+    remember(dataset.root, encoder=source.name, encoder_dimensions=source.dimensions, encoder_key=source.key)
 
 
 def content_set(dataset: Dataset, source: EncoderSource) -> FeatureSet:
@@ -74,46 +79,52 @@ def ensure_content(
     dataset: Dataset, clips: Sequence[Clip], workers: Workers, source: EncoderSource, pick_device: PickDevice
 ) -> int:
     remember_encoder(dataset, source)
-    store = content_set(dataset, source)
-    if todo := store.missing(clips):
-        with encoder_workers(dataset, workers, pick_device(), sum(c.duration for c in todo)) as (executor, device):
-            work = partial(encode_clips, source, device)
-            extract(dataset, executor, store, todo, work, label="Content", bytes_per_second=100 * source.dimensions)
+    todo = (store := content_set(dataset, source)).missing(clips)
+    fill_contents(dataset, source, [(store, todo)], partial(clip_sound, dataset.root), workers, pick_device)
     return len(todo)
 
 
-def encode_clips(source: EncoderSource, device: str, root: Path, store: FeatureSet, clips: Sequence[Clip]) -> Rows:
-    encoded = encode(source, device, [read_clip(root / clip.path, pitch.RATE_HZ) for clip in clips])
-    return [store.save(clip.digest, features) for clip, features in zip(clips, encoded, strict=True)]
+def clip_sound(root: Path, clip: Clip, copy: int = 0) -> np.ndarray:
+    return read_clip(root / clip.path, pitch.RATE_HZ)
 
 
-def encode(source: EncoderSource, device: str, clips: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """In a worker: (samples,) at 16 kHz -> (frames, dimensions) float16, for each clip."""
-    import torch
+def fill_contents(
+    dataset: Dataset,
+    source: EncoderSource,
+    todos: Sequence[tuple[FeatureSet, Sequence[Clip]]],
+    sound: Callable[[Clip, int], np.ndarray],
+    workers: Workers,
+    pick_device: PickDevice,
+) -> None:
+    """Encode `sound(clip, n)` into the nth set. All sets go in one pass, so that a card never waits between them."""
+    if not (items := [(clip, copy) for copy, (_, todo) in enumerate(todos) for clip in todo]):
+        return
+    stores, seconds = [store for store, _ in todos], {clip.digest: clip.duration for clip, _ in items}
+    total_s = sum(clip.duration for clip, _ in items)
+    files.require_space(dataset.root, total_s * 100 * source.dimensions, "Content")
 
-    from vcprep.extraction.encoder import load_encoder
+    def record(results: list[tuple[int, Row]]) -> None:
+        for copy, store in enumerate(stores):
+            store.journal.append(row for own, row in results if own == copy)
+        bar.update(sum(seconds[row["digest"]] for _, row in results))
 
-    if not source.folder.is_dir():  # a cluster's worker keeps its downloads elsewhere
-        source = replace(source, folder=find_encoder(source.name).folder)
-    encoder = load_encoder(source, _own_device(device))
-    if encoder.device.type == "cpu":
-        # A batch gains nothing on one core, and one clip at a time gives the same bytes for any number of jobs.
-        torch.set_num_threads(1)
-    else:
-        try:
-            return encoder.encode(clips)
-        except torch.OutOfMemoryError:
-            pass
-    return [encoder.encode([clip])[0] for clip in clips]
+    encoding, device = Encoding(source, partial(_load, sound), partial(_store, stores)), pick_device()
+    with console.progress("Content", total_s * (1 + 1e-9)) as bar:
+        shared = [dataset.root / MARKER]
+        encode_all(
+            encoding, items, lambda item: item[0].duration, record, workers=workers, device=device, shared=shared
+        )
+    for store, todo in todos:
+        if todo:
+            store.tidy(dataset.clips())
 
 
-@cache
-def _own_device(device: str) -> str:
-    if device == "auto":
-        from vcprep.machine.devices import choose_device
-        from vcprep.machine.probe import probe_machine
-        from vcprep.parallel.cluster import place_on_host
+def _load(
+    sound: Callable[[Clip, int], np.ndarray], item: tuple[Clip, int]
+) -> tuple[list[np.ndarray], tuple[Clip, int]]:
+    return [sound(*item)], item
 
-        chosen = choose_device(probe_machine())
-        return f"{chosen.kind}:{sorted(chosen.gpus)[place_on_host() % len(chosen.gpus)][0]}" if chosen.gpus else "cpu"
-    return f"{device}:{os.environ['VCPREP_CARD']}" if "VCPREP_CARD" in os.environ else device
+
+def _store(stores: Sequence[FeatureSet], item: tuple[Clip, int], contents: list[np.ndarray]) -> tuple[int, Row]:
+    clip, copy = item
+    return copy, stores[copy].save(clip.digest, contents[0])

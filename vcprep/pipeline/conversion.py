@@ -69,7 +69,7 @@ def convert(
     number = _speaker_number(about["speakers"], speaker)
     targets = _pair_with_outputs(Path(source), Path(output))
     found = find_encoder(str(encoder or about["encoder"]))
-    if found.key != about["encoder_key"]:
+    if not found.made(about["encoder_key"]):
         raise VcprepError(
             f"This model was trained on {about['encoder']}, and {found.name} has other weights. "
             "Name the same with --encoder."

@@ -14,15 +14,15 @@ from vcprep import console, files
 from vcprep.audio.normalize import fade_edges
 from vcprep.audio.wav import read_clip, resample
 from vcprep.dataset.features import FeatureSet
-from vcprep.dataset.folder import Dataset
+from vcprep.dataset.folder import MARKER, Dataset
 from vcprep.dataset.names import fingerprint
 from vcprep.dataset.records import Clip, Journal
 from vcprep.errors import VcprepError
 from vcprep.extraction import pitch
-from vcprep.extraction.fill import encoder_workers
+from vcprep.extraction.encoding import Encoding, encode_all
 from vcprep.extraction.hub import EncoderSource
-from vcprep.extraction.stage import PickDevice, encode, pitch_set
-from vcprep.parallel.executor import Workers, batches, run_tasks
+from vcprep.extraction.stage import PickDevice, pitch_set
+from vcprep.parallel.executor import Workers
 from vcprep.slicing.activity import Activity, find_activity
 from vcprep.slicing.levels import LevelMeter, frame_samples
 from vcprep.slicing.planner import plan_clips
@@ -120,13 +120,11 @@ def export_pieces(
     if todo := [clip for clip in clips if not is_complete(clip)]:
         seconds = sum(clip.duration for clip in todo)
         files.require_space(folder, seconds * layout.bytes_per_second, "The export")
-        with (
-            encoder_workers(dataset, workers, pick_device(), seconds) as (executor, device),
-            console.progress("Exporting", len(todo)) as bar,
-        ):
-            work = partial(_export_clips, dataset.root, pitch_set(dataset), folder, layout, encoder, device)
-            groups = batches(todo, lambda clip: clip.duration, 40)
-            run_tasks(executor, (partial(work, [(c, stems[c.id]) for c in group]) for group in groups), record)
+        load = partial(_cut_clip, dataset.root, pitch_set(dataset), layout)
+        encoding, device = Encoding(encoder, load, partial(_write_pieces, folder, layout)), pick_device()
+        with console.progress("Exporting", len(todo)) as bar:
+            items, shared = [(clip, stems[clip.id]) for clip in todo], [dataset.root / MARKER]
+            encode_all(encoding, items, lambda i: i[0].duration, record, workers=workers, device=device, shared=shared)
     journal.rewrite([header, *(done[keys[clip.id]] for clip in clips)])
     pieces = [piece for clip in clips for piece in pieces_of(clip)]
     _remove_stale(folder, layout, {path for piece in pieces for path in layout.paths(piece)})
@@ -191,32 +189,38 @@ def cut_points(audio: np.ndarray, sample_rate: int, longest_s: float) -> list[in
     return [*(start * hop for start, _ in spans), len(audio)]
 
 
-def _export_clips(
-    root: Path,
-    pitches: FeatureSet,
-    folder: Path,
-    layout: Layout,
-    encoder: EncoderSource,
-    device: str,
-    clips: Sequence[tuple[Clip, Piece]],
-) -> list[dict]:
-    rate, rows = layout.sample_rate, []
-    for clip, stem in clips:
-        audio, track_hz = read_clip(root / clip.path, rate), pitches.load(clip.digest)
-        edges = cut_points(audio, rate, layout.longest_s)
-        parts = np.split(audio, edges[1:-1])
-        for part in parts if len(parts) > 1 else []:
-            fade_edges(part, rate)
-        shortest = round(layout.shortest_s * rate)
-        padded = any(len(part) < shortest for part in parts)
-        parts = [np.pad(part, (0, max(0, shortest - len(part)))) for part in parts]
-        contents = encode(encoder, device, [resample(part, rate, pitch.RATE_HZ) for part in parts])
-        for index, (part, content) in enumerate(zip(parts, contents, strict=True)):
-            piece = stem._replace(name=f"{stem.name}_{index}")
-            # A closing 0 keeps any added silence unvoiced.
-            material = Material(part, content.astype(np.float32), np.append(track_hz, 0), edges[index] / rate)
-            layout.write([folder / path for path in layout.paths(piece)], piece, material)
-        rows.append(
-            {"key": stem.name, "clip": clip.id, "seconds": [round(len(p) / rate, 4) for p in parts], "padded": padded}
-        )
-    return rows
+class _Cut(NamedTuple):
+    """A clip on its way through the encoder."""
+
+    clip: Clip
+    stem: Piece
+    parts: list[np.ndarray]  # at the trainer's rate
+    starts_s: list[float]
+    track_hz: np.ndarray
+    padded: bool
+
+
+def _cut_clip(
+    root: Path, pitches: FeatureSet, layout: Layout, item: tuple[Clip, Piece]
+) -> tuple[list[np.ndarray], _Cut]:
+    (clip, stem), rate = item, layout.sample_rate
+    audio = read_clip(root / clip.path, rate)
+    edges = cut_points(audio, rate, layout.longest_s)
+    parts = np.split(audio, edges[1:-1])
+    for part in parts if len(parts) > 1 else []:
+        fade_edges(part, rate)
+    shortest = round(layout.shortest_s * rate)
+    padded = any(len(part) < shortest for part in parts)
+    parts = [np.pad(part, (0, max(0, shortest - len(part)))) for part in parts]
+    track_hz = np.append(pitches.load(clip.digest), 0)  # a closing 0 keeps any added silence unvoiced
+    cut = _Cut(clip, stem, parts, [edge / rate for edge in edges[:-1]], track_hz, padded)
+    return [resample(part, rate, pitch.RATE_HZ) for part in parts], cut
+
+
+def _write_pieces(folder: Path, layout: Layout, cut: _Cut, contents: list[np.ndarray]) -> dict:
+    for index, (part, start_s, content) in enumerate(zip(cut.parts, cut.starts_s, contents, strict=True)):
+        piece = cut.stem._replace(name=f"{cut.stem.name}_{index}")
+        material = Material(part, content.astype(np.float32), cut.track_hz, start_s)
+        layout.write([folder / path for path in layout.paths(piece)], piece, material)
+    seconds = [round(len(part) / layout.sample_rate, 4) for part in cut.parts]
+    return {"key": cut.stem.name, "clip": cut.clip.id, "seconds": seconds, "padded": cut.padded}

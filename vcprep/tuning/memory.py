@@ -1,5 +1,6 @@
 """Remember trials for each machine and model, so that only the first tuning takes time."""
 
+import math
 import os
 import time
 from contextlib import suppress
@@ -14,7 +15,7 @@ from vcprep.errors import VcprepError
 from vcprep.tuning.cost import Budget, Settings
 from vcprep.tuning.search import RunTrial, Trial
 
-_FORMAT = 1
+_FORMAT = 2  # of the file, and of the step that was timed
 _TRIALS_S = 40
 
 
@@ -25,13 +26,16 @@ def remembering(run_trial: RunTrial, identity: str, *, forget: bool = False) -> 
     known = {}
     with suppress(VcprepError):
         known = {} if forget else files.read_json(path)
-    deadline = time.monotonic() + _TRIALS_S
+    deadline = math.inf
 
     def run(settings: Settings, budget: Budget) -> Trial | None:
+        nonlocal deadline
         key = repr(replace(settings, max_steps=1, processes=1))
         if key in known and known[key][1] <= budget.device_bytes:
             return Trial(settings, *known[key])
         trial = run_trial(settings, budget) if time.monotonic() < deadline else None
+        # From the end of the first, which also imports torch and starts the card: a minute, on a cold laptop.
+        deadline = min(deadline, time.monotonic() + _TRIALS_S)
         if trial and trial.items_per_second:  # a failure depends on today's budget
             known[key] = [trial.items_per_second, trial.peak_bytes, trial.worker_bytes]
             with suppress(OSError):  # a read-only home folder costs only time

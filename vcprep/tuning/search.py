@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from vcprep.errors import VcprepError
 from vcprep.files import GB
@@ -18,6 +18,7 @@ class Trial:
     items_per_second: float  # 0 if it broke the budget
     peak_bytes: float = 0  # on the training device, apart from the dataset
     worker_bytes: float = 0  # the RAM of each loader worker
+    short_of: Literal["RAM", "VRAM"] = "RAM"  # if it broke the budget
 
 
 # Gives None when the time for trials is up.
@@ -47,12 +48,15 @@ def measure(plan: Plan, cost: Cost, cores: int, run_trial: RunTrial) -> tuple[li
             change: dict[str, Any] = {key: value}
             trial = run_trial(replace(plan.settings, **change), plan.budget)
             if trial is None:
+                if trials and smallest_near_best(trials) is trials[-1] and value <= getattr(plan.settings, key):
+                    return  # still gaining when the time was up, so the estimate is the better guess
                 break
             sweep.extend([] if trial in sweep else [trial])
             if not trial.items_per_second:
                 if not trials and key == "batch_size":
+                    allowed = plan.budget.vram_bytes if trial.short_of == "VRAM" else plan.budget.ram_bytes
                     raise VcprepError(
-                        f"A trial at batch size {value} outgrew the {plan.budget.device_bytes / GB:.1f} GB "
+                        f"A trial at batch size {value} outgrew the {allowed / GB:.1f} GB of {trial.short_of} "
                         "that are to be had. Close other programs, or choose a smaller model (--preset cpu)."
                     )
                 break

@@ -19,6 +19,7 @@ from vcprep.tuning.memory import remembering
 from vcprep.tuning.presets import load_preset, preset_for, shipped_presets
 from vcprep.tuning.search import RunTrial, measure
 
+_VERSION = 2  # of the tuner: a config from another is tuned again, with its edits kept
 _PEAK_MARGIN = 1.08  # a long run holds a little more than a trial: validation, samples, checkpoints
 _SHAPING = ("device", "precision", "processes", "model_size")
 
@@ -67,7 +68,7 @@ def tune(
     free = Budget.free_for(machine, plan.settings)
 
     shape = [getattr(plan.settings, key) for key in _SHAPING]
-    work = fingerprint(repr((preset, cost, shape, is_this_machine)))
+    work = fingerprint(repr((_VERSION, preset, cost, shape, is_this_machine)))
     tuned_for = {"machine": place, "trainer": trainer.name, "work": work}
     if only_if_stale and old.tuned_for == tuned_for and not free.exceeded_by(cost, Settings(**old.tuned)):
         config = replace(old, asked=asked)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vcprep.machine.transfer import upload
 from vcprep.tuning.cost import Settings
 from vcprep.voice.analysis import COLUMNS, FRAMES_PER_CONTENT
 from vcprep.voice.corpus import Corpus, Windows, streamed
@@ -19,8 +20,12 @@ class Batch(NamedTuple):
     frames: Tensor  # (batch, 2n, COLUMNS)
     speaker: Tensor  # (batch,)
 
+    def uploaded(self, device: torch.device) -> "Batch":
+        return Batch(*(upload(tensor, device) for tensor in self))
+
     def on(self, device: torch.device) -> "Batch":
-        content, frames, speaker = (tensor.to(device) for tensor in self)
+        """As the network takes it."""
+        content, frames, speaker = self.uploaded(device)
         return Batch(content.float(), frames.float(), speaker)
 
 
@@ -46,9 +51,9 @@ def _resident(windows: Windows, first_step: int, device: torch.device) -> Iterat
     def gather(step: int) -> Batch:
         clips, copies, rows = windows.draw(step)
         content_rows = (content_starts[clips] + copies * corpus.lengths[clips])[:, None] + rows
-        indices = (content_rows, frame_starts[clips, None] + rows, corpus.speakers[clips])
-        in_content, in_frames, speakers = (torch.from_numpy(index).to(device) for index in indices)
-        return Batch(content[in_content], frames[in_frames].flatten(1, 2), speakers)
+        indices = np.column_stack([content_rows, frame_starts[clips, None] + rows, corpus.speakers[clips]])
+        in_content, in_frames, speakers = upload(torch.from_numpy(indices), device).split(rows.shape[1], dim=1)
+        return Batch(content[in_content], frames[in_frames].flatten(1, 2), speakers[:, 0])
 
     return map(gather, count(first_step))
 

@@ -46,6 +46,7 @@ def plan_job(
     if checkpoint := newest_sound_checkpoint(run):
         state = load_checkpoint(checkpoint, header_only=True)[0]
         check_resumable(state, clips, encoder)
+        state.encoder_key = encoder.key
     else:
         speakers = sorted({clip.speaker for clip in clips})
         state = State(
@@ -82,7 +83,7 @@ def plan_job(
 
 def check_resumable(state: State, clips: Sequence[Clip], encoder: EncoderSource) -> None:
     remedy = "Add --from-scratch to begin a new model; the old one is kept beside it."
-    if encoder.key != state.encoder_key:
+    if not encoder.made(state.encoder_key):
         raise VcprepError(f"The model so far was trained on another encoder than {encoder.name}. {remedy}")
     if new := {clip.speaker for clip in clips} - set(state.speakers):
         raise VcprepError(f"The model so far does not have the speaker {min(new)}. {remedy}")

@@ -24,8 +24,8 @@ _PULL = 0.2  # towards frames that the target really spoke: more sounds more ali
 _SHARPENING, _FORMANT_BANDS = 0.27, 6
 
 
-def arrays_of(module: torch.nn.Module, prefix: str) -> dict[str, np.ndarray]:
-    return {f"{prefix}.{name}": tensor.detach().cpu().numpy().copy() for name, tensor in module.state_dict().items()}
+def arrays_of(tensors: dict[str, Tensor], prefix: str) -> dict[str, np.ndarray]:
+    return {f"{prefix}.{name}": tensor.cpu().numpy() for name, tensor in tensors.items()}
 
 
 def tensors_under(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, Tensor]:
@@ -58,7 +58,7 @@ class Voice:
         return banks
 
     def save(self, path: Path) -> None:
-        arrays = arrays_of(self.network, "network")
+        arrays = arrays_of(self.network.state_dict(), "network")
         arrays |= {f"bank.{speaker}.hidden": hidden.numpy() for speaker, hidden in enumerate(self.banks)}
         about = {"speakers": self.speakers, "encoder": self.encoder, "encoder_key": self.encoder_key, "step": self.step}
         write_archive(path, _KIND, arrays, about | {"shape": asdict(self.network.shape)})

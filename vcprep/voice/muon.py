@@ -14,27 +14,45 @@ _QUINTIC = (3.4445, -4.7750, 2.0315)  # drives every singular value towards 1 in
 _ROUNDS = 4
 
 
+def lerp_all(tensors: list[Tensor], ends: list[Tensor], share: float | Tensor) -> None:
+    """Move each tensor a share of the way to its end. torch's own takes no share that lies on the device."""
+    if isinstance(share, Tensor):
+        gaps = torch._foreach_sub(ends, tensors)
+        torch._foreach_mul_(gaps, share)
+        torch._foreach_add_(tensors, gaps)
+    else:
+        torch._foreach_lerp_(tensors, ends, share)
+
+
 class Muon(torch.optim.Optimizer):
+    """Like torch's fused optimisers, it can take its rate, and the word to skip a step, as tensors on the device."""
+
+    found_inf: Tensor | None = None  # 1 to skip; the gradients must then be zero
+
     def __init__(self, matrices: Iterable[Tensor], weight_decay: float) -> None:
         super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         (group,) = self.param_groups
-        alike: dict[tuple[int, ...], list[tuple[Tensor, Tensor]]] = defaultdict(list)
-        for weight in group["params"]:
+        weights, taken = group["params"], 1 if self.found_inf is None else 1 - self.found_inf
+        for weight in weights:
             if not self.state[weight]:
                 self.state[weight]["momentum"] = torch.zeros_like(weight)
-            direction = weight.grad.lerp(self.state[weight]["momentum"].lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM)
+        gradients, momenta = [weight.grad for weight in weights], [self.state[weight]["momentum"] for weight in weights]
+        lerp_all(momenta, gradients, taken * (1 - _MOMENTUM))
+        alike: dict[tuple[int, ...], list[tuple[Tensor, Tensor]]] = defaultdict(list)
+        for weight, direction in zip(weights, torch._foreach_lerp(gradients, momenta, _MOMENTUM), strict=True):
             wide = (weight, direction) if weight.shape[0] <= weight.shape[1] else (weight.T, direction.T)
             alike[tuple(wide[0].shape)].append(wide)
+        rate = taken * group["lr"]
+        torch._foreach_mul_(weights, 1 - rate * group["weight_decay"])
         for (_, columns), pairs in alike.items():  # one product for all of a shape: a GPU's time goes into launches
-            updates = _orthogonalise(torch.stack([direction for _, direction in pairs]))
-            for (weight, _), update in zip(pairs, updates, strict=True):
-                # Scaled to the size of an AdamW step, so that both can share one learning rate.
-                weight.mul_(1 - group["lr"] * group["weight_decay"]).add_(
-                    update, alpha=-group["lr"] * 0.2 * columns**0.5
-                )
+            targets, updates = [weight for weight, _ in pairs], _orthogonalise(torch.stack([each for _, each in pairs]))
+            size = -rate * 0.2 * columns**0.5  # that of an AdamW step, so that both can share one learning rate
+            if isinstance(size, Tensor):
+                updates, size = updates * size, 1
+            torch._foreach_add_(targets, updates.unbind(), alpha=size)
 
 
 def _orthogonalise(wide: Tensor) -> Tensor:

@@ -10,13 +10,14 @@ import numpy as np
 from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.summary import scalar
+from torch import Tensor
 
 from vcprep.audio import wav
 from vcprep.extraction import pitch
 from vcprep.voice import analysis
 from vcprep.voice.batches import whole_clip
 from vcprep.voice.job import Job
-from vcprep.voice.model import Speaker, Voice, tensors_under
+from vcprep.voice.model import Speaker, Voice
 from vcprep.voice.network import Network
 from vcprep.voice.preparation import disguise
 from vcprep.voice.synthesis import synthesise
@@ -24,10 +25,10 @@ from vcprep.voice.synthesis import synthesise
 _KEPT_SAMPLES = 20
 
 
-def publish(job: Job, like: Network, weights: dict[str, np.ndarray], step: int) -> list[Path]:
+def publish(job: Job, like: Network, weights: dict[str, Tensor], step: int) -> list[Path]:
     """Write the model with these weights, and a held-out clip converted by it. Returns (before, after)."""
     network = copy.deepcopy(like)
-    network.load_state_dict(tensors_under(weights, "best"))
+    network.load_state_dict(weights)
     voice = Voice(
         network, Voice.gather_banks(network, job.training), job.state.speakers, job.encoder, job.state.encoder_key, step
     )

@@ -18,9 +18,9 @@ from vcprep.dataset.features import FeatureSet
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import Clip
 from vcprep.extraction import pitch
-from vcprep.extraction.fill import Rows, encoder_workers, extract, light_workers
+from vcprep.extraction.fill import Rows, extract, light_workers
 from vcprep.extraction.hub import EncoderSource
-from vcprep.extraction.stage import PickDevice, content_set, encode, encode_clips, ensure_pitch, pitch_set
+from vcprep.extraction.stage import PickDevice, clip_sound, content_set, ensure_pitch, fill_contents, pitch_set
 from vcprep.parallel.executor import Workers
 from vcprep.voice import analysis
 
@@ -61,13 +61,8 @@ def prepare(
                 dataset, executor, stores.frames, todo, work, label="Timbre", bytes_per_second=200 * analysis.COLUMNS
             )
     todos = [store.missing(c for c in clips if n < copies_of(c, disguises)) for n, store in enumerate(stores.contents)]
-    if seconds := sum(clip.duration for todo in todos for clip in todo):
-        with encoder_workers(dataset, workers, pick_device(), seconds) as (executor, device):
-            for number, (store, todo) in enumerate(zip(stores.contents, todos, strict=True)):
-                disguised = partial(_encode_disguised, stores.frames, number, encoder, device)
-                label = f"Content, disguise {number} of {len(todos) - 1}" if number else "Content"
-                job = disguised if number else partial(encode_clips, encoder, device)
-                extract(dataset, executor, store, todo, job, label=label, bytes_per_second=100 * encoder.dimensions)
+    sound = partial(_sound, dataset.root, stores.frames)
+    fill_contents(dataset, encoder, list(zip(stores.contents, todos, strict=True)), sound, workers, pick_device)
     return stores
 
 
@@ -80,17 +75,8 @@ def _analyse(pitches: FeatureSet, root: Path, store: FeatureSet, clips: Sequence
     return rows
 
 
-def _encode_disguised(
-    frames: FeatureSet,
-    number: int,
-    encoder: EncoderSource,
-    device: str,
-    root: Path,
-    store: FeatureSet,
-    clips: Sequence[Clip],
-) -> Rows:
-    encoded = encode(encoder, device, [disguise(frames.load(clip.digest), clip.digest, number) for clip in clips])
-    return [store.save(clip.digest, content) for clip, content in zip(clips, encoded, strict=True)]
+def _sound(root: Path, frames: FeatureSet, clip: Clip, copy: int) -> np.ndarray:
+    return disguise(frames.load(clip.digest), clip.digest, copy) if copy else clip_sound(root, clip)
 
 
 def disguise(frames: np.ndarray, digest: str, number: int) -> np.ndarray:

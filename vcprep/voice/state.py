@@ -12,6 +12,9 @@ class Schedule:
     averaging: float = 8.0  # the weights are averaged over about 1 / this of the run so far
     patience_steps: int = 1500  # or half the run so far, if that is more
 
+    def rate_at(self, step: int) -> float:
+        return self.peak_rate * min(1.0, step / self.warm_up_steps, (self.decay_from_step / step) ** 0.5)
+
 
 @dataclass
 class State:
@@ -37,8 +40,7 @@ class State:
 
     @property
     def learning_rate(self) -> float:
-        plan = self.schedule
-        return plan.peak_rate * min(1.0, self.step / plan.warm_up_steps, (plan.decay_from_step / self.step) ** 0.5)
+        return self.schedule.rate_at(self.step)
 
     @property
     def validation_is_due(self) -> bool:

@@ -1,4 +1,4 @@
-"""Several training processes, one for each GPU, under DistributedDataParallel."""
+"""Several training processes, one for each GPU, that average their gradients at every step."""
 
 import os
 from collections.abc import Iterator
@@ -31,10 +31,14 @@ class Team:
         return self.rank == 0
 
     def device(self, name: str) -> torch.device:
-        if self.size == 1 or not name.startswith("cuda"):
-            return torch.device(name)
-        torch.cuda.set_device(self.card)
-        return torch.device("cuda", self.card)
+        return torch.device("cuda", self.card) if self.size > 1 and name.startswith("cuda") else torch.device(name)
+
+    def average(self, gradients: torch.Tensor) -> None:
+        """DistributedDataParallel would do this inside the backward pass, which could then be no CUDA graph."""
+        # Without NCCL they go through the CPU: gloo's own handling of CUDA tensors has crashed on Windows.
+        shared = gradients if "nccl" in dist.get_backend() else gradients.cpu()
+        dist.all_reduce(shared.div_(self.size))
+        gradients.copy_(shared)
 
     def highest(self, value: int) -> int:
         if self.size == 1:

@@ -1,5 +1,7 @@
 """Short real training steps for the tuner, in a child process that cannot outgrow its budget."""
 
+import gc
+import math
 import os
 import statistics
 import threading
@@ -15,6 +17,8 @@ import psutil
 
 from vcprep import console
 from vcprep.dataset.features import FeatureSet
+from vcprep.machine.limits import memory_bytes
+from vcprep.machine.shortage import is_out_of_memory
 from vcprep.parallel.executor import WorkerDiedError
 from vcprep.parallel.local import WorkerProcess
 from vcprep.tuning.cost import Budget, Settings
@@ -25,7 +29,8 @@ from vcprep.voice.preparation import Stores
 from vcprep.voice.state import State
 
 _CLIPS, _CLIP_FRAMES = 6, 500
-_TIMED_S, _TIMED_STEPS = 1.2, 5
+_TIMED_S, _TIMED_ROUNDS = 1.2, 5
+_LEAST_FREE_BYTES = 150 * 2**20
 
 
 @contextmanager
@@ -43,7 +48,7 @@ def trial_runner(dimensions: int) -> Iterator[RunTrial]:
             try:
                 trial: Trial = child.call(partial(_try, folder, dimensions, settings, budget))
             except WorkerDiedError:
-                child, trial = None, Trial(settings, 0)
+                child, trial = None, Trial(settings, 0, short_of="RAM")
             return trial
 
         yield run
@@ -62,19 +67,28 @@ def noise_corpus(folder: Path, dimensions: int) -> Corpus:
 
 
 class _Guard:
-    """Watches this process's RAM, and ends the process before the system has to swap or kill for it."""
+    """Watches RAM, and ends this process before the system has to swap or kill for it."""
 
     def __init__(self) -> None:
-        self.limit_bytes, self.peak_bytes = float("inf"), 0
+        self.limit_bytes, self.least_free_bytes, self.peak_bytes = math.inf, 0.0, 0
         threading.Thread(target=self._watch, daemon=True).start()
+
+    def hold_to(self, budget: Budget, device: str) -> None:
+        # A card's libraries map gigabytes that count as resident, but cost no RAM. There, what is left counts.
+        own = device in ("cpu", "mps")
+        self.limit_bytes, self.least_free_bytes = (budget.ram_bytes, 0) if own else (math.inf, _LEAST_FREE_BYTES)
+        self.peak_bytes = 0
 
     def _watch(self) -> None:
         process = psutil.Process()
         while True:
             self.peak_bytes = max(self.peak_bytes, process.memory_info().rss)
-            if self.peak_bytes > self.limit_bytes:
+            if self.is_over():
                 os._exit(3)
-            time.sleep(0.02)
+            time.sleep(0.2 if self.least_free_bytes else 0.02)
+
+    def is_over(self) -> bool:
+        return self.peak_bytes > self.limit_bytes or 0 < self.least_free_bytes > memory_bytes()[1]
 
 
 _guard = cache(_Guard)
@@ -82,16 +96,17 @@ _guard = cache(_Guard)
 
 def _try(folder: Path, dimensions: int, settings: Settings, budget: Budget) -> Trial:
     guard = _guard()
-    guard.limit_bytes, guard.peak_bytes = budget.ram_bytes, 0
+    guard.hold_to(budget, settings.device)
 
     import torch
 
     from vcprep.voice.batches import batches
-    from vcprep.voice.learner import Learner, is_out_of_memory
     from vcprep.voice.loop import new_network, set_up_torch
+    from vcprep.voice.step import StepMode, Stepper
 
-    set_up_torch(settings.threads)
     device = torch.device(settings.device)
+    set_up_torch(settings.threads, device)
+    gc.collect()  # the last trial's tensors and graphs are held in a cycle
     card = getattr(torch, device.type) if device.type in ("cuda", "xpu") else None
     if card:
         index = device.index or 0
@@ -101,25 +116,27 @@ def _try(folder: Path, dimensions: int, settings: Settings, budget: Budget) -> T
         card.reset_peak_memory_stats(index)
         with suppress(AttributeError):  # a hard limit, where Windows would rather spill into RAM
             card.set_per_process_memory_fraction(min(1.0, max(0.0, budget.vram_bytes - context_bytes) / total), index)
-    size = settings.batch_size
+    size, mode = settings.batch_size, StepMode.best_for(device)
     state = State(settings.model_size, [""], "", [], size, size, settings.precision, [], step=1)
+    steps = 10 if mode.fused else 1  # between two waits: a card is as fast as in a real run only with work queued
     times: list[float] = []
     try:
-        learner = Learner(new_network(settings.model_size, dimensions, 1), state, device)
+        stepper = Stepper(new_network(settings.model_size, dimensions, 1), state, device, mode)
         with batches(Windows(noise_corpus(folder, dimensions), size), settings, 0, device) as upcoming:
-            warm_up = 2 + settings.num_workers * settings.prefetch  # until what was fetched ahead is used up
-            while len(times) < warm_up + _TIMED_STEPS or sum(times[warm_up:]) < _TIMED_S:
+            warm_up = 2 + settings.num_workers * settings.prefetch // steps  # until what was fetched ahead is used up
+            while len(times) < warm_up + _TIMED_ROUNDS or sum(times[warm_up:]) < _TIMED_S:
                 began = time.perf_counter()
-                norm = learner.gradients(next(upcoming))[1]
-                norm.item()  # waits for the device, as a real step does
-                learner.update()
+                for seed in range(steps):
+                    stepper.backward(next(upcoming), seed)
+                    loss = stepper.update()
+                loss.item()
                 times.append(time.perf_counter() - began)
             workers = [child.memory_info().rss for child in psutil.Process().children()]
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
-        return Trial(settings, 0)
+        return Trial(settings, 0, short_of="VRAM" if card else "RAM")
     peak_bytes = card.max_memory_reserved(index) + context_bytes if card else guard.peak_bytes
     # The median ignores another program's hiccup. A loader delivers in bursts, so there only the mean is fair.
-    step_s = (statistics.fmean if settings.num_workers else statistics.median)(times[warm_up:])
-    return Trial(settings, size / step_s, peak_bytes, max(workers, default=0))
+    round_s = (statistics.fmean if settings.num_workers else statistics.median)(times[warm_up:])
+    return Trial(settings, steps * size / round_s, peak_bytes, max(workers, default=0))

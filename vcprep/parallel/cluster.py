@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import vcprep
+from vcprep import console
 from vcprep.errors import VcprepError
 from vcprep.parallel.executor import Task, WorkerDiedError
 
@@ -58,14 +59,20 @@ class ClusterExecutor:
         except BaseException:
             self.close()
             raise
-        self._jobs, self._counted_at = 1, -float("inf")
+        self._threads, self._counted_at = 1, -float("inf")
 
     @property
     def jobs(self) -> int:
         """Counted afresh now and then: under Slurm, workers come and go."""
         if time.monotonic() - self._counted_at > 10 and self._client.status == "running":
-            self._jobs, self._counted_at = max(1, sum(self._client.nthreads().values())), time.monotonic()
-        return self._jobs
+            threads = sum(self._client.nthreads().values())
+            if self._threads and not threads:
+                console.warn(
+                    f"Every worker has left {self._address}, as happens at a job's time limit. Waiting for new ones. "
+                    "If none will come, stop this and run it again: finished work is kept."
+                )
+            self._threads, self._counted_at = threads, time.monotonic()
+        return max(1, self._threads)
 
     def _check_workers(self, shared: list[str]) -> None:
         try:
@@ -75,6 +82,8 @@ class ClusterExecutor:
                 f"The scheduler at {self._address} has no workers. Start some: dask worker {self._address} --nthreads 1"
             ) from None
         for worker, answer in self._client.run(_inspect, shared, on_error="return").items():
+            if isinstance(answer, OSError):  # its job ended just now, and the others will do its share
+                continue
             if isinstance(answer, Exception) or answer[0] != vcprep.__version__:
                 raise VcprepError(f"The worker {worker} lacks vcprep {vcprep.__version__}. Install it there.")
             if answer[1]:

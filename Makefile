@@ -5,8 +5,10 @@ BIN := $(VENV)/bin
 AUDIO ?= ../shared/audio
 TOOLS ?= ../shared/tools
 SCRATCH ?= build/benchmarks
+WHEELS ?= build/wheels
+GPU_PYTHON ?= 3.12
 
-.PHONY: install demo test lint test-heavy test-sovits gpu benchmarks
+.PHONY: install demo test lint test-heavy test-sovits test-windows test-slurm gpu gpu-wheels benchmarks
 
 install: $(VENV)/.installed
 
@@ -45,9 +47,31 @@ test-heavy: $(VENV)/.dev
 test-sovits: $(VENV)/.dev .venv-sovits/.ready
 	VCPREP_TEST_SOVITS=$(CURDIR)/.venv-sovits $(BIN)/pytest -q -m heavy -k sovits
 
-gpu: $(VENV)/.dev
-	$(BIN)/pytest -q -m gpu -rs
-	$(BIN)/python benchmarks/gpu.py $(SCRATCH)
+# Windows' own Python and wheels, under Wine.
+test-windows: $(VENV)/.dev
+	bash tests/platforms/wine.sh $(VENV)
+
+# A one-node Slurm on loopback.
+test-slurm: $(VENV)/.dev
+	bash tests/platforms/slurm.sh $(VENV)
+
+# A Python that has torch is used as it is; otherwise, the development environment.
+HAS_TORCH = $(PYTHON) -c "import importlib.util, sys; sys.exit(not importlib.util.find_spec('torch'))"
+
+gpu:
+	if $(HAS_TORCH); then \
+		$(PYTHON) benchmarks/borrow_torch.py build/gpu-env $(WHEELS) && build/gpu-env/bin/python benchmarks/gpu.py $(SCRATCH); \
+	else \
+		$(MAKE) $(VENV)/.dev && $(BIN)/python benchmarks/gpu.py $(SCRATCH); \
+	fi
+
+# For `make gpu` on a machine that is offline: what a machine-learning image usually lacks.
+DOWNLOAD = $(PYTHON) -m pip download -q -d $(WHEELS) --only-binary=:all: --python-version $(GPU_PYTHON)
+
+gpu-wheels:
+	$(DOWNLOAD) av decorator platformdirs pooch pydantic pydub soundfile soxr
+	$(DOWNLOAD) --no-deps librosa "swift-f0<0.4" tensorboardX
+	rm $(WHEELS)/numpy-*
 
 benchmarks: $(VENV)/.dev
 	$(BIN)/python benchmarks/cuts.py $(AUDIO)/speech $(TOOLS) $(SCRATCH)

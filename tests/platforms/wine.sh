@@ -26,6 +26,7 @@ on_drive() { echo "Z:${1//\//\\}"; }
 export LC_ALL=C.UTF-8 WINEPREFIX="$BUILD/prefix" WINEDEBUG=-all WINEDLLOVERRIDES='mscoree=;mshtml=;ucrtbase=n,b'
 export KMP_AFFINITY=disabled # else torch's OpenMP calls GetNumaNodeProcessorMaskEx, which Wine 8 lacks
 export HF_HUB_ETAG_TIMEOUT=600 # a Linux setting can be too large for a Windows socket
+export HF_HUB_DISABLE_SYMLINKS=1 # Wine 8 says that it has made a link, and makes none
 unset PYTHONPATH PYTHONUTF8 PYTHONIOENCODING PYTHONDONTWRITEBYTECODE
 WINEPATH="$(on_drive "$BUILD/python");$(on_drive "$BUILD/python/Library/bin")"
 export WINEPATH

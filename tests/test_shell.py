@@ -21,6 +21,8 @@ WORDS = [
     "",
     "x=1,2",
 ]
+if "WINECONFIGDIR" in os.environ:  # Wine's cmd removes carets before it expands variables; Windows' does so after
+    WORDS = [word for word in WORDS if "%" not in word]
 
 
 def test_a_pasted_command_gets_every_word_unchanged(tmp_path):

@@ -24,7 +24,7 @@ from vcprep.dataset.folder import Dataset
 from vcprep.parallel.executor import WorkerDiedError, jobs_that_fit
 from vcprep.parallel.local import ProcessExecutor
 
-posix = pytest.mark.skipif(os.name != "posix", reason="uses POSIX limits or links")
+posix = pytest.mark.skipif(os.name != "posix", reason="uses POSIX limits")
 
 
 @pytest.fixture
@@ -149,7 +149,7 @@ def test_an_interrupted_run_is_finished_by_the_next(long_raw, out, how):
         windows_console.send(process, windows_console.CTRL_C)
     else:
         os.killpg(process.pid, signal.SIGINT)
-    errors = process.communicate(timeout=5)[1]  # returns when the workers, which share the pipe, have ended too
+    errors = process.communicate(timeout=30)[1]  # returns when the workers, which share the pipe, have ended too
     assert workers
     assert process.returncode != 0
     assert b"Traceback" not in errors

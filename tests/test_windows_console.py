@@ -21,8 +21,10 @@ worker = WorkerProcess({})
 first = worker.call(os.getpid)
 with interruptible() as asked:
     print("working", flush=True)
-    while not asked.is_set():
-        time.sleep(0.01)
+    for _ in range(6000):
+        if not asked.is_set():
+            time.sleep(0.01)
+    assert asked.is_set()
     time.sleep(0.5)
     pathlib.Path(sys.argv[1]).write_text(str(worker.call(os.getpid) == first))
 """

@@ -28,18 +28,21 @@ def start(command, **options):
     return subprocess.Popen(command, stdin=subprocess.DEVNULL, creationflags=subprocess.CREATE_NO_WINDOW, **options)
 
 
-def attached(process):
-    """The ids of the processes in its console, newest first."""
-    family = [process.pid, *(child.pid for child in psutil.Process(process.pid).children(recursive=True))]
+def _listeners(process, event):
+    """The ids of the processes that hear it, newest first."""
+    children = psutil.Process(process.pid).children(recursive=True)
+    family = [process.pid, *(child.pid for child in children if "conhost" not in child.cmdline()[0])][::-1]
+    if event == CTRL_C:  # workers ignore it anyway, and short work could end while the console is being asked
+        return family
     found = json.loads(subprocess.check_output([sys.executable, "-c", _LIST_THE_CONSOLE, str(process.pid)]))
-    return [pid for pid in reversed(family) if pid in found]
+    return [pid for pid in family if pid in found]
 
 
 def send(process, event):
     kernel, pointer = ctypes.WinDLL("kernel32"), ctypes.c_void_p
     kernel.OpenProcess.restype = kernel.CreateRemoteThread.restype = pointer
     routine = ctypes.cast(ctypes.WinDLL("kernelbase").CtrlRoutine, pointer)  # at the same address in every process
-    for pid in attached(process):
+    for pid in _listeners(process, event):
         target = pointer(kernel.OpenProcess(0x1FFFFF, False, pid))
         thread = pointer(kernel.CreateRemoteThread(target, None, pointer(0), routine, pointer(event), 0, None))
         if event == CLOSE:  # Windows waits only 5 s, which a busy test machine could miss

@@ -1,12 +1,9 @@
-"""The folders that other trainers and libraries read, and launching a trainer."""
+"""The folders that other trainers and libraries read."""
 
 import json
-import os
+import re
 import shutil
-import signal
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +12,14 @@ import soundfile
 import torch
 import yaml
 from machines import T4, machine
-from signals import VCPREP, contents, manifest, phrase, save, talk
+from signals import manifest, phrase, save, talk
 
 import vcprep
 from vcprep import VcprepError, files
 from vcprep.trainers.faults import refuse_broken
 from vcprep.trainers.install import Install, find_checkout
 from vcprep.trainers.pieces import cut_points
-from vcprep.trainers.rvc_family import coarse_pitch
+from vcprep.trainers.rvc_folder import coarse_pitch
 
 PITCHES_HZ = (220, 110)
 
@@ -129,6 +126,22 @@ def test_ddsp_folder_pads_short_clips_and_skips_none(export, dataset, tmp_path):
         assert volume[20] == pytest.approx(np.sqrt(np.mean(audio[20 * 512 - 256 :][:512] ** 2)), abs=1e-4)
 
 
+def test_the_steps_are_numbered_and_spelt_for_the_machine_that_will_train(export, tiny_hubert, tmp_path):
+    export("applio", name="my voice", from_scratch=True, epochs=4, batch_size=1)
+    text = files.read_text(tmp_path / "dest/logs/my voice/HOW-TO-TRAIN.txt")
+    assert re.findall(r"^(\d)\. ", text, re.MULTILINE) == list("1234567")
+    assert f"FOR TESTING ONLY: {tiny_hubert} stood in" in text
+    start = r'env\python.exe rvc/train/train.py "my voice" 4 4 "" "" 0 1 40000 True True False'
+    assert f"Applio 3.6.4:\n       {start} False HiFi-GAN False\n" in text
+    assert f"Applio 3.2.9 to 3.6.3:\n       {start} False 50 False HiFi-GAN False\n" in text
+
+    files.write_json(tmp_path / "t4.json", machine(T4, os="linux").as_json())
+    text = export("rvc", name="my voice", encoder=shutil.copytree(tiny_hubert, tmp_path / "contentvec")).next_step
+    assert ".venv/bin/python -m train.train -e 'my voice' " in text
+    assert ".venv/bin/python infer/modules/train/train.py -e 'my voice' " in text
+    assert "TESTING" not in text
+
+
 def test_the_wrong_encoder_and_a_foreign_project_are_refused(export, tmp_path):
     with pytest.raises(VcprepError, match="--allow-encoder-mismatch"):
         export("rvc", allow_encoder_mismatch=False)
@@ -192,103 +205,3 @@ def test_a_known_broken_install_is_named_with_its_fix(tmp_path):
     with pytest.raises(VcprepError, match=r"(?s)numpy<2\.3.*torchaudio<=2\.9\.1.*/cu126") as refusal:
         refuse_broken("it", install, plots="plots.py", torchaudio=True)
     assert "matplotlib" not in str(refusal.value)
-
-
-# Stands in for RVC: takes its flags, and like it exits with 0 whatever happens.
-STAND_IN = """
-import pathlib, sys, time
-flags = dict(zip(sys.argv[1::2], sys.argv[2::2]))
-mood = pathlib.Path("mood").read_text()
-if int(flags["-bs"]) > 2 or mood == "fail":
-    print("torch.OutOfMemoryError: CUDA out of memory" if mood != "fail" else "KeyError: 'weights'")
-    sys.exit(0)
-try:
-    for epoch in range(1, int(flags["-te"]) + 1):
-        print(f"====> Epoch: {epoch}")
-        pathlib.Path(f"logs/{flags['-e']}/G_2333333.pth").touch()
-        pathlib.Path(f"assets/weights/{flags['-e']}_e{epoch}_s0.pth").touch()
-        time.sleep(60 * (mood == "slow"))
-    pathlib.Path(f"assets/weights/{flags['-e']}.pth").touch()
-except KeyboardInterrupt:
-    print("heard ctrl-c")
-"""
-
-
-@pytest.fixture(scope="module")
-def _beside_rvc(_sliced, tiny_hubert, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("launch")
-    shutil.copytree(_sliced, folder / "out")
-    shutil.copytree(tiny_hubert, folder / "my rvc/assets/hubert_base")
-    files.write_text(folder / "my rvc/train/train.py", STAND_IN)
-    files.write_text(
-        folder / "my rvc/train/train_index.py", "import sys; open(f'logs/{sys.argv[1]}/added_1.index', 'w')"
-    )
-    result = launch(folder, dry_run=True)
-    assert (result.command[:3], list(folder.glob("my rvc/assets/weights/*"))) == (
-        [sys.executable, "-m", "train.train"],
-        [],
-    )
-    return folder
-
-
-@pytest.fixture
-def rvc(_beside_rvc, tmp_path):
-    return shutil.copytree(_beside_rvc, tmp_path / "launch")
-
-
-def launch(folder, mood="fine", **options):
-    files.write_text(folder / "my rvc/mood", mood)
-    usual = {
-        "trainer": "rvc",
-        "trainer_path": folder / "my rvc",
-        "trainer_python": sys.executable,
-        "from_scratch": True,
-    }
-    return vcprep.train(folder / "out", name="me", device="cpu", **usual | options)
-
-
-def test_out_of_memory_starts_it_again_with_a_smaller_batch(rvc):
-    result = launch(rvc, batch_size=8, epochs=2)
-    assert (Path(result.model).name, Path(result.index).name) == ("me.pth", "added_1.index")
-    assert files.read_json(rvc / "out/runs/rvc/summary.json")["out_of_memory_at"] == [8, 4]
-    before = contents(rvc, "out/runs/rvc/train.log")
-    assert launch(rvc, batch_size=2, epochs=2).resumed_from == result.steps
-    assert contents(rvc, "out/runs/rvc/train.log") == before
-
-
-def test_success_is_judged_by_files_and_not_by_status(rvc):
-    with pytest.raises(VcprepError, match=r"(?s)without writing.*KeyError"):
-        launch(rvc, "fail")
-
-
-def test_missing_pretrained_weights_are_named(rvc):
-    with pytest.raises(VcprepError, match=r"f0G40k\.pth.*--from-scratch"):
-        launch(rvc, from_scratch=False)
-
-
-def test_max_minutes_stops_at_the_next_save(rvc):
-    result = launch(rvc, "slow", max_minutes=1e-5)
-    assert (result.stopped, Path(result.model).name) == ("the time was up", "me_e1_s0.pth")
-
-
-@pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
-def test_ctrl_c_is_passed_on(rvc):
-    files.write_text(rvc / "my rvc/mood", "slow")
-    options = [
-        "--trainer",
-        "rvc",
-        "--trainer-path",
-        rvc / "my rvc",
-        "--trainer-python",
-        sys.executable,
-        "--from-scratch",
-        "--name",
-        "me",
-    ]
-    process = subprocess.Popen([*VCPREP, "train", rvc / "out", "--device", "cpu", *options])
-    while not any(rvc.glob("my rvc/assets/weights/*")):
-        assert process.poll() is None
-        time.sleep(0.05)
-    process.send_signal(signal.SIGINT)
-    assert process.wait(30) == 130
-    assert "heard ctrl-c" in (rvc / "out/runs/rvc/train.log").read_text("utf-8")

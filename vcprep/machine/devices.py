@@ -13,9 +13,7 @@ DEVICE_PATTERN = r"cpu|mps|(cuda|xpu)(:\d+)?"
 @dataclass(frozen=True)
 class Device:
     name: str  # as torch spells it
-    gpus: tuple[
-        tuple[int, Gpu], ...
-    ]  # the usable cards with torch's index for each, the chosen one first, then its like
+    gpus: tuple[tuple[int, Gpu], ...]  # the usable cards, each with torch's index: the chosen one, then its like
     reason: str
 
     @property

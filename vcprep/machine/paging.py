@@ -59,7 +59,7 @@ def _counters(text: str) -> dict[str, int]:
 
 def _windows_paged_bytes() -> dict[str, int]:
     """psutil's counters are always 0 here. Pages written out are taken, because pages read in include plain files."""
-    counters = {}
+    counters: dict[str, int] = {}
     if sys.platform == "win32":
         import ctypes
 

@@ -2,19 +2,38 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vcprep import files
+from vcprep import console, files
 from vcprep.errors import VcprepError
-from vcprep.trainers.external import Schedule
+from vcprep.trainers.base import TrainResult
+from vcprep.trainers.handover import Reader
 from vcprep.trainers.install import Install, find_checkout
-from vcprep.trainers.rvc_family import RvcFamily, RvcLayout
-from vcprep.tuning.cost import Settings
+from vcprep.trainers.interfaces import positional_arguments, source_of, unknown_version
+from vcprep.trainers.rvc_family import RvcFamily
+from vcprep.trainers.rvc_folder import RvcLayout
+from vcprep.trainers.saves import Save
+from vcprep.trainers.schedule import Schedule
+from vcprep.tuning.cost import Cost, Settings
 
 _ENTRY = "rvc/train/train.py"
+_INDEXER = "rvc/train/process/extract_index.py"
 _FEWEST_BATCHES = 3
+# Its arguments go by position. These are the names that its script gives them.
+_FIRST = (
+    *("model_name", "save_every_epoch", "total_epoch", "pretrainG", "pretrainD", "gpus", "batch_size", "sample_rate"),
+    *("save_only_latest", "save_every_weights", "cache_data_in_gpu"),
+)
+_LAST = ("cleanup", "vocoder", "checkpointing")
+_NEWEST = (*_FIRST, *_LAST)
+_VERSIONS = {
+    _NEWEST: "Applio 3.6.4",
+    (*_FIRST, "overtraining_detector", "overtraining_threshold", *_LAST): "Applio 3.2.9 to 3.6.3",
+}
+_KNOWN = "Applio 3.2.9 to 3.6.4"
 
 
 class _Layout(RvcLayout):
@@ -24,12 +43,32 @@ class _Layout(RvcLayout):
 class Applio(RvcFamily):
     name = "applio"
     layout_class, precisions, used_from_s, rate_key = _Layout, ("fp32", "fp16", "bf16"), 0.39, "sample_rate"
+    gpu_kinds = ("cuda", "mps")
     own_encoder = "rvc/models/embedders/contentvec"
     weights_pattern = "rvc/models/pretraineds/hifi-gan/f0{net}{rate}.pth"
 
     @classmethod
     def locate(cls, path: Path | None, python: str | None) -> Install:
         return find_checkout("Applio", path, python, (_ENTRY,), ("applio",))
+
+    def check_version(self) -> None:
+        if (taken := positional_arguments(self.work_folder / _ENTRY)) not in _VERSIONS:
+            unknown = [name for name in taken if name and not any(name in names for names in _VERSIONS)]
+            difference = f"also takes {', '.join(unknown)}" if unknown else "takes its arguments in another way"
+            raise unknown_version("Applio", self.work_folder, f"its {_ENTRY} {difference}", _KNOWN)
+
+    def cost(self, model_size: str) -> Cost:
+        cost = super().cost(model_size)
+        with suppress(VcprepError):  # tuning needs no install
+            if (script := source_of(self.work_folder / _ENTRY)) and '"precision"' not in script:
+                return replace(cost, precisions=("fp32",))  # 3.2.9 has no other
+        return cost
+
+    def train(self, settings: Settings) -> TrainResult:
+        if settings.device == "cpu" and (torch := self.planned_machine.torch) and torch.backend == "mps":
+            console.warn("Applio cannot be kept off Apple's GPU, so it trains there.")
+            settings = replace(settings, device="mps")
+        return super().train(settings)
 
     def mute_wav(self) -> str:
         return f"mute{self.layout.sample_rate}.wav"
@@ -66,16 +105,48 @@ class Applio(RvcFamily):
                 files.write_json(path, files.read_json(path) | {"precision": before["precision"]})
 
     def command(self, settings: Settings, schedule: Schedule) -> list[str]:
-        only_latest, export_each_save, cache_on_gpu, delete_old, checkpointing = True, True, False, False, False
-        arguments = [self.model_name, schedule.save_epochs, schedule.epochs, *self.weights(), 0, settings.batch_size]
-        arguments += [self.layout.sample_rate, only_latest, export_each_save, cache_on_gpu, delete_old]
-        return [self.interpreter, _ENTRY, *map(str, [*arguments, "HiFi-GAN", checkpointing])]
+        taken = positional_arguments(self.work_folder / _ENTRY)  # an export for elsewhere has no script to read
+        return self._command(taken if taken in _VERSIONS else _NEWEST, settings, schedule)
 
-    def how_to_run(self, command: str) -> str:
-        return (
-            super().how_to_run(command)
-            + "\nStart its web UI once before: without assets/config.json, its last save fails."
-        )
+    def _command(self, names: tuple[str, ...], settings: Settings, schedule: Schedule) -> list[str]:
+        generator, discriminator = self.weights()
+        values = {
+            "model_name": self.model_name,
+            "save_every_epoch": schedule.save_epochs,
+            "total_epoch": schedule.epochs,
+            "pretrainG": generator,
+            "pretrainD": discriminator,
+            "gpus": 0,
+            "batch_size": settings.batch_size,
+            "sample_rate": self.layout.sample_rate,
+            "save_only_latest": True,
+            "save_every_weights": True,
+            "cache_data_in_gpu": False,
+            "overtraining_detector": False,
+            "overtraining_threshold": 50,  # unused, but it must be a number
+            "cleanup": False,  # it would delete the checkpoints
+            "vocoder": "HiFi-GAN",
+            "checkpointing": False,
+        }
+        return [self.interpreter, _ENTRY, *(str(values[name]) for name in names)]
+
+    def instructions(self, reader: Reader, settings: Settings, schedule: Schedule) -> list[str]:
+        commands = {versions: self._command(names, settings, schedule) for names, versions in _VERSIONS.items()}
+        python, folder = reader.python("env"), f"logs/{self.model_name}"
+        return [
+            f"Install {_KNOWN} on the computer that will train. Start it once and close it again:\n"
+            "that fetches its pretrained models, and makes a file without which its last save fails.",
+            reader.copy_into("Applio", "logs", "app.py"),
+            reader.open_terminal("Applio's folder"),
+            *self.training_steps(reader, commands, python, schedule),
+            "Then paste this line, to make the index." + reader.command([python, _INDEXER, folder, "Auto"]),
+            f"Your model is {self.model_name}_{schedule.epochs}e_....pth in {reader.path(folder)}, "
+            "with the .index file beside it.",
+        ]
+
+    def has_finished(self, save: Save, status: int, schedule: Schedule) -> bool:
+        """It exits with 0 when its child process dies. It always saves the last epoch."""
+        return save.step >= schedule.steps
 
     def parse_step(self, line: str, schedule: Schedule) -> int | None:
         found = re.search(r"\| epoch=(\d+) \|", line)
@@ -89,6 +160,4 @@ class Applio(RvcFamily):
         return int(found[1]) * schedule.steps_per_epoch if found else None
 
     def build_index(self) -> Path | None:
-        return self.run_index_script(
-            ["rvc/train/process/extract_index.py", f"logs/{self.model_name}", "Auto"], "*.index"
-        )
+        return self.run_index_script([_INDEXER, f"logs/{self.model_name}", "Auto"], "*.index")

@@ -1,61 +1,39 @@
-"""DDSP-SVC, with its CombSub model."""
+"""Finding and starting DDSP-SVC."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import yaml
-
-from vcprep import files
-from vcprep.audio import wav
-from vcprep.dataset.features import save_array
-from vcprep.dataset.names import slug
 from vcprep.files import GB
-from vcprep.trainers.external import External, Schedule
+from vcprep.trainers.ddsp_folder import CONFIG, LAYOUT, MODEL, write_config
+from vcprep.trainers.external import External
+from vcprep.trainers.handover import Reader
 from vcprep.trainers.install import Install, find_checkout
-from vcprep.trainers.pieces import Layout, Material, Piece
+from vcprep.trainers.interfaces import source_of, unknown_version
+from vcprep.trainers.schedule import Schedule
 from vcprep.tuning.cost import Cost, Settings
 
-_RATE_HZ, _HOP = 44100, 512
-_CONFIG = "configs/vcprep.yaml"
-_LOWEST_HZ = 65
+_KNOWN = "DDSP-SVC 5.0 (git checkout 5.0)"
 _CACHED_BYTES_PER_SECOND = 220_000
 _LARGEST_CACHE_BYTES = 0.5 * GB
-
-
-@dataclass(frozen=True)
-class _Layout(Layout):
-    longest_s, shortest_s, holds_back = 61.0, 2.15, True  # it skips a clip under 2.1 s
-    folders, bytes_per_second = ("data/train", "data/val"), 360_000
-
-    def paths(self, piece: Piece) -> list[str]:
-        # The folder's name begins with the speaker's number, counted from 1.
-        name = f"{piece.number + 1}_{slug(piece.speaker)}/{piece.name}.wav"
-        split = self.folders[piece.validation]
-        return [f"{split}/audio/{name}", *(f"{split}/{kind}/{name}.npy" for kind in ("units", "f0", "volume"))]
-
-    def write(self, paths: Sequence[Path], piece: Piece, material: Material) -> None:
-        audio = material.audio
-        wav.write_pcm16(paths[0], wav.to_pcm16(audio), _RATE_HZ)
-        times_s = np.arange(len(audio) // _HOP + 1) * _HOP / _RATE_HZ
-        units = material.content[np.minimum(np.rint(times_s * 50).astype(int), len(material.content) - 1)]
-        power = np.pad(audio**2, _HOP // 2, mode="reflect")[: len(times_s) * _HOP].reshape(-1, _HOP).mean(1)
-        f0_hz = np.maximum(material.pitch_at(times_s)[0], _LOWEST_HZ)
-        for path, array in zip(paths[1:], (units, f0_hz, np.sqrt(power)), strict=True):
-            save_array(path, array)
 
 
 class Ddsp(External):
     name = "ddsp-svc"
     unused_options = ("model_rate", "pretrained")  # this model is small, and always trained from nothing
     usual_steps, most_epochs, most_speakers = 60_000, 100_000, 10_000
-    layout = _Layout(_RATE_HZ)
+    layout = LAYOUT
 
     @classmethod
     def locate(cls, path: Path | None, python: str | None) -> Install:
-        return find_checkout("DDSP-SVC", path, python, ("train.py",), ("ddsp",), sign="ddsp")
+        # Version 6 has only the second script. It is found so that it can be refused by name.
+        return find_checkout("DDSP-SVC", path, python, ("train.py", "train_reflow.py"), ("ddsp",), sign="ddsp")
+
+    def check_version(self) -> None:
+        folder = self.install.folder
+        if self.install.entry != "train.py":
+            raise unknown_version("DDSP-SVC", folder, "it has no train.py, which version 6 dropped", _KNOWN)
+        if MODEL not in source_of(folder / "train.py"):
+            raise unknown_version("DDSP-SVC", folder, f"its train.py has no {MODEL} model", _KNOWN)
 
     @property
     def _cache_bytes(self) -> float:
@@ -79,42 +57,29 @@ class Ddsp(External):
         )
 
     def write_config(self, settings: Settings, schedule: Schedule) -> None:
-        config = {
-            "data": {"sampling_rate": _RATE_HZ, "block_size": _HOP, "duration": 2, "extensions": ["wav"]}
-            | {
-                "f0_extractor": "rmvpe",
-                "f0_min": _LOWEST_HZ,
-                "f0_max": 800,
-                "train_path": "data/train",
-                "valid_path": "data/val",
-            }
-            | {"encoder": "contentvec768l12", "encoder_ckpt": "pretrain/contentvec/checkpoint_best_legacy_500.pt"}
-            | {
-                "encoder_sample_rate": 16000,
-                "encoder_hop_size": 320,
-                "encoder_out_channels": 768,
-                "cnhubertsoft_gate": 10,
-            },
-            "model": {"type": "CombSubSuperFast", "win_length": 2048, "n_spk": len(self.exported.speakers)},
-            "enhancer": {"type": "nsf-hifigan", "ckpt": "pretrain/nsf_hifigan/model"},
-            "loss": {"fft_min": 256, "fft_max": 2048, "n_scale": 4},
-            "device": settings.device.partition(":")[0],
-            "env": {"expdir": f"exp/{self.model_name}", "gpu_id": 0},
-            "train": {"batch_size": settings.batch_size, "num_workers": settings.num_workers, "epochs": schedule.epochs}
-            | {"cache_all_data": bool(self._cache_bytes), "cache_device": "cpu", "cache_fp16": True}
-            | {"interval_log": min(10, schedule.save_steps), "interval_val": schedule.save_steps}
-            | {"lr": 0.0005, "weight_decay": 0, "save_opt": True},
-        }
-        files.write_text(self.data_folder / _CONFIG, yaml.safe_dump(config, sort_keys=False))
+        write_config(
+            self.data_folder, self.model_name, self.exported, settings, schedule, caches=bool(self._cache_bytes)
+        )
 
     def command(self, settings: Settings, schedule: Schedule) -> list[str]:
         start = (
             ["python", "train.py"] if self.destination else [self.install.python, str(self.install.folder / "train.py")]
         )
-        return [*start, "-c", _CONFIG]
+        return [*start, "-c", CONFIG]
 
-    def how_to_run(self, command: str) -> str:
-        return f"Copy what is in that folder into DDSP-SVC's own, and run this there:\n  {command}"
+    def instructions(self, reader: Reader, settings: Settings, schedule: Schedule) -> list[str]:
+        return [
+            f"Install {_KNOWN} on the computer that will train. Version 6 has no train.py, and will not do.",
+            reader.copy_into("DDSP-SVC", "configs and data", "train.py")
+            + "\nIt trains on all that is in data, so first move any other voice's files out of there.",
+            reader.open_terminal("DDSP-SVC's folder")
+            + "\nIf you installed the trainer in an environment of its own, activate that now.",
+            "Paste this line and press Enter." + reader.command(self.command(settings, schedule)),
+            f"Leave the window open until it shows step {schedule.steps:,}. "
+            "Ctrl+C stops it, and the same line goes on from its last save.",
+            f"Your model is the model_ file with the highest number in {reader.path(f'exp/{self.model_name}')}. "
+            "Keep the config.yaml beside it too.",
+        ]
 
     def parse_step(self, line: str, schedule: Schedule) -> int | None:
         found = re.search(r"\| step: (\d+)", line)

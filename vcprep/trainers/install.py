@@ -59,7 +59,7 @@ def find_checkout(
                 return Install(folder.resolve(), checked_python(python), entry)
     where = f"{given} does not hold" if given else "vcprep cannot find"
     raise VcprepError(
-        f"{where} {trainer} (a folder with {entries[-1]}). Install it, and give its folder with "
+        f"{where} {trainer} (a folder with {min(entries, key=len)}). Install it, and give its folder with "
         "--trainer-path; or write a folder to train elsewhere with `vcprep export`."
     )
 

@@ -13,18 +13,30 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import psutil
 
 from vcprep import console
 from vcprep.errors import VcprepError
+from vcprep.machine.paging import kills_for_memory
 from vcprep.machine.signals import interruptible
 from vcprep.shell import shown
 
-_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_OUT_OF_MEMORY = re.compile(
-    r"out of memory|OutOfMemoryError|can't allocate memory|STATUS_ALLOC_FAILED|MemoryError", re.I
-)
+Memory = Literal["RAM", "VRAM"]
+
+_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x1b\]8;.*?\x1b\\")  # colours and moves; links
+# Windows translates the words of error 1455, "the paging file is too small", so only its number is looked for.
+_SHORT_OF: dict[Memory, re.Pattern[str]] = {
+    "VRAM": re.compile(r"(CUDA|HIP|XPU|MPS)\b.*out of memory|OutOfMemoryError|STATUS_ALLOC_FAILED|Invalid buffer size"),
+    "RAM": re.compile(
+        r"out of (shared )?memory|can(no|')t allocate memory|not enough memory|MemoryError"
+        r"|killed by signal: (Killed|Bus error)|error\W+(code\W+)?1455\b",
+        re.IGNORECASE,
+    ),
+}
+# Rich's bar is known by its count and its clock. Into a Windows pipe it is drawn with "-", and at 0% with nothing.
+_BAR = re.compile(r"(.*?)[\s━╸╺-]+(\d+/\S+) +[\d-]+:[\d-]{2}:[\d-]{2}")
 _GRACE_S = 15
 
 
@@ -32,7 +44,7 @@ _GRACE_S = 15
 class Outcome:
     step: int
     status: int = 0
-    out_of_memory: bool = False
+    short_of: Memory | None = None
     interrupted: bool = False
     stopped_by_us: bool = False
     last_lines: deque[str] = field(default_factory=lambda: deque(maxlen=12))
@@ -46,11 +58,12 @@ def launch(
     environment: Mapping[str, str] | None = None,
     steps: tuple[int, int] = (0, 1),
     parse_step: Callable[[str], int | None] = lambda line: None,
-    should_stop: Callable[[], bool] = lambda: False,
+    should_stop: Callable[[int], bool] = lambda step: False,
 ) -> Outcome:
-    """`steps` is (done before, in all). `should_stop` is asked a few times a second."""
+    """`steps` is (done before, in all). `should_stop` is given the step a few times a second."""
     log.parent.mkdir(parents=True, exist_ok=True)
-    outcome = Outcome(step=steps[0])
+    outcome, kills_before = Outcome(step=steps[0]), kills_for_memory()
+    bars: deque[tuple[str, ...]] = deque(maxlen=4)
     lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
     with open(log, "a", encoding="utf-8", errors="replace", buffering=1) as file, interruptible() as stop:
         file.write(f"\n$ {shown(command)}\n")
@@ -70,7 +83,9 @@ def launch(
                             _interrupt(process)
                         if process.poll() is not None:  # loader workers that outlive it keep the pipe open
                             kill_at = min(kill_at, now + 1)
-                        outcome.stopped_by_us = process.poll() is None and should_stop()
+                        outcome.stopped_by_us = (
+                            process.poll() is None and not outcome.interrupted and should_stop(outcome.step)
+                        )
                         if outcome.stopped_by_us or now > kill_at:
                             break
                     try:
@@ -81,14 +96,14 @@ def launch(
                         with suppress(subprocess.TimeoutExpired):
                             process.wait(_GRACE_S)
                         break
-                    step = parse_step(line)
-                    if step is not None and step == outcome.step and "━" in line:
-                        continue  # a bar redrawn ten times a second
+                    if drawn := _BAR.match(line):
+                        if drawn.groups() in bars:
+                            continue  # it is redrawn ten times a second
+                        bars.append(drawn.groups())
                     file.write(line + "\n")
                     outcome.last_lines.append(line)
-                    if _OUT_OF_MEMORY.search(line):
-                        outcome.out_of_memory = True
-                    if step is not None and step > outcome.step:
+                    outcome.short_of = outcome.short_of or shortage_in(line)
+                    if (step := parse_step(line)) is not None and step > outcome.step:
                         bar.update(min(step, steps[1]) - bar.n)
                         outcome.step = step
         finally:
@@ -97,7 +112,15 @@ def launch(
                 with suppress(psutil.Error):
                     member.kill()
             outcome.status = process.wait()
+    # A process that is killed says nothing, and RVC and Applio do not pass on their child's status.
+    said_why = any("Error" in line for line in outcome.last_lines)
+    if not outcome.stopped_by_us and (outcome.status == -9 or (kills_for_memory() > kills_before and not said_why)):
+        outcome.short_of = outcome.short_of or "RAM"
     return outcome
+
+
+def shortage_in(line: str) -> Memory | None:
+    return next((memory for memory, pattern in _SHORT_OF.items() if pattern.search(line)), None)
 
 
 def _start(command: Sequence[str], folder: Path, environment: Mapping[str, str]) -> subprocess.Popen[str]:

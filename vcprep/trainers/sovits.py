@@ -1,90 +1,62 @@
-"""so-vits-svc-fork."""
+"""Finding and starting so-vits-svc-fork."""
 
-import json
 import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from vcprep import console, files
-from vcprep.audio import wav
-from vcprep.dataset.names import fingerprint, folder_name
 from vcprep.diagnosis.project_rules import Project
 from vcprep.errors import VcprepError
 from vcprep.files import GB
 from vcprep.trainers import vits
-from vcprep.trainers.external import External, Schedule, durations
+from vcprep.trainers.external import External, durations
 from vcprep.trainers.faults import refuse_broken
+from vcprep.trainers.handover import Reader
 from vcprep.trainers.install import Install, checked_python, python_in, usual_places
-from vcprep.trainers.pieces import Layout, Material, Piece
+from vcprep.trainers.interfaces import package_folder, source_of, unknown_version
+from vcprep.trainers.saves import is_whole
+from vcprep.trainers.schedule import Schedule
+from vcprep.trainers.sovits_folder import (
+    CONFIG,
+    CROPPED_S,
+    HOP,
+    LAYOUT,
+    LOGS,
+    MOST_SPEAKERS,
+    RATE_HZ,
+    WEIGHTS,
+    WEIGHTS_DATASET,
+    place_weights,
+    write_config,
+)
 from vcprep.tuning.cost import Cost, Settings
 
-_RATE_HZ, _HOP, _FFT, _MELS = 44100, 512, 2048, 80
-_CROPPED_S = 800 * _HOP / _RATE_HZ
-_CONFIG, _LOGS = "configs/44k/config.json", "logs/44k"
-_WEIGHTS_DATASET = "ms903/sovits4.0-768vec-layer12"
-_WEIGHTS = {f"{net}_0.pth": f"sovits_768l12_pre_large_320k/clean_{net}_320000.pth" for net in "GD"}
-
-
-def spectrograms(audio: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(samples,) -> linear magnitudes (1025, T) and log mel (80, T), with T = samples // 512."""
-    padded = np.pad(audio, (_FFT - _HOP) // 2, mode="reflect")
-    frames = np.lib.stride_tricks.sliding_window_view(padded, _FFT)[::_HOP] * np.hanning(_FFT + 1)[:-1]
-    magnitudes = np.sqrt(np.abs(np.fft.rfft(frames).T) ** 2 + 1e-6).astype(np.float32)
-    return magnitudes, np.log(np.maximum(_mel_filters() @ magnitudes, 1e-5))
-
-
-@cache
-def _mel_filters() -> np.ndarray:
-    from librosa.filters import mel
-
-    return mel(sr=_RATE_HZ, n_fft=_FFT, n_mels=_MELS)
-
-
-@dataclass(frozen=True)
-class _Layout(Layout):
-    longest_s, shortest_s, holds_back = 9.25, 0.3, True  # a longer clip is cropped at random
-    folders, bytes_per_second = ("dataset/44k",), 920_000
-
-    def paths(self, piece: Piece) -> list[str]:
-        # The lists are read as UTF-8, but the paths then pass through libraries that are not all as careful.
-        speaker = folder_name(piece.speaker) if piece.speaker.isascii() else f"speaker-{fingerprint(piece.speaker, 6)}"
-        return [f"dataset/44k/{speaker}/{piece.name}.wav{suffix}" for suffix in ("", ".data.pt")]
-
-    def write(self, paths: Sequence[Path], piece: Piece, material: Material) -> None:
-        import torch
-
-        samples = wav.to_pcm16(material.audio * (0.98 / max(np.abs(material.audio).max(), 1e-4)))
-        wav.write_pcm16(paths[0], samples, _RATE_HZ)
-        audio = samples / np.float32(32768)
-        linear, mel = spectrograms(audio)
-        frames = np.arange(linear.shape[1])
-        f0_hz, voiced = material.pitch_at((frames + 0.5) * _HOP / _RATE_HZ)
-        content = material.content[frames * len(material.content) // len(frames)].T
-        arrays = {"spec": linear, "mel_spec": mel, "f0": f0_hz, "uv": voiced, "content": content, "audio": audio[None]}
-        tensors = {key: torch.from_numpy(np.ascontiguousarray(value, np.float32)) for key, value in arrays.items()}
-        with files.atomic_write(paths[1]) as file:
-            torch.save(tensors | {"spk": torch.tensor(piece.number)}, file)
+_PACKAGE = "so_vits_svc_fork"
+_KNOWN = "so-vits-svc-fork 4.0 to 4.2.30"
+# What vcprep relies on, and the file that shows it to be there.
+_NEEDS = {"dataset.py": (".data.pt",), "train.py": ('"pretrained"', '"num_workers"', "ckpt_name_by_step")}
 
 
 def _cost(longest_s: float, items: int) -> Cost:
-    seconds = min(longest_s, _CROPPED_S)
+    seconds = min(longest_s, CROPPED_S)
     return Cost(
         model_bytes=vits.model_bytes(92.4e6),
-        item_bytes=vits.item_bytes(seconds * _RATE_HZ / _HOP),
+        item_bytes=vits.item_bytes(seconds * RATE_HZ / HOP),
         process_bytes=1.2 * GB,
         worker_bytes=0.7 * GB,
         loaded_item_bytes=822_000 * seconds,
         items=items,
         largest_batch=32,
         largest_cpu_batch=2,
+        gpu_kinds=("cuda", "mps"),  # those that Lightning knows
+        half_precision_on=("cuda",),  # on MPS it takes its spectrograms on the CPU, whose stft refuses fp16
         fewest_workers=1,  # its workers are always persistent, which torch refuses for none
     )
 
@@ -92,8 +64,8 @@ def _cost(longest_s: float, items: int) -> Cost:
 class SoVits(External):
     name = "so-vits-svc-fork"
     unused_options = ("model_rate",)
-    usual_steps, most_speakers = 30_000, 200
-    layout = _Layout(_RATE_HZ)
+    usual_steps, most_speakers = 30_000, MOST_SPEAKERS
+    layout = LAYOUT
 
     def cost(self, model_size: str) -> Cost:
         return _cost(self.longest_piece_s, self.piece_count)
@@ -117,79 +89,83 @@ class SoVits(External):
             "environment or the program with --trainer-path; or write a folder to train elsewhere with `vcprep export`."
         )
 
+    def check_version(self) -> None:
+        if not (home := package_folder(self.install.python, _PACKAGE)):
+            return console.warn(
+                f"{self.name} is not in {self.install.python}, so its version and its torch cannot be checked. "
+                "Give the Python that svc runs in with --trainer-python."
+            )
+        for name, words in _NEEDS.items():
+            if missing := [word for word in words if word not in source_of(home / name)]:
+                raise unknown_version(self.name, home, f"its {name} knows nothing of {missing[0]}", _KNOWN)
+
     def check_install(self) -> None:
-        refuse_broken(self.name, self.install, package="so_vits_svc_fork", plots="utils.py", torchaudio=True)
+        refuse_broken(self.name, self.install, package=_PACKAGE, plots="utils.py", torchaudio=True)
 
     def write_config(self, settings: Settings, schedule: Schedule) -> None:
-        for name, validation in (("train", False), ("val", True)):
-            lines = [self.layout.paths(piece)[0] for piece in self.exported.pieces if piece.validation == validation]
-            files.write_text(self.data_folder / f"filelists/44k/{name}.txt", "\n".join(lines) + "\n")
-        base = f"https://huggingface.co/datasets/{_WEIGHTS_DATASET}/resolve/main"
-        downloads = self.destination and not (self.options.from_scratch or self.options.pretrained)
-        config = {
-            "train": vits.OPTIMISER
-            | {"log_interval": 100, "eval_interval": schedule.save_steps, "epochs": schedule.epochs, "keep_ckpts": 3}
-            | {"batch_size": settings.batch_size, "num_workers": max(1, settings.num_workers), "segment_size": 10240}
-            | {"fp16_run": settings.precision == "fp16", "bf16_run": settings.precision == "bf16"}
-            | {"ckpt_name_by_step": True, "log_version": 0, "accumulate_grad_batches": 1},
-            "data": {"training_files": "filelists/44k/train.txt", "validation_files": "filelists/44k/val.txt"}
-            | {"sampling_rate": _RATE_HZ, "filter_length": _FFT, "hop_length": _HOP, "win_length": _FFT}
-            | {"n_mel_channels": _MELS, "mel_fmin": 0.0, "mel_fmax": 22050, "contentvec_final_proj": False},
-            "model": vits.NETWORK
-            | {"p_dropout": 0.1, "upsample_rates": [8, 8, 2, 2, 2], "upsample_kernel_sizes": [16, 16, 4, 4, 4]}
-            | {"n_layers_q": 3, "ssl_dim": 768, "n_speakers": self.most_speakers, "type_": "hifi-gan"}
-            # Without the key it would fetch weights for another model; a word that it does not know stops that.
-            | {"pretrained": {name: f"{base}/{path}" for name, path in _WEIGHTS.items()} if downloads else "none"},
-            "spk": self.exported.speakers,
-        }
-        files.write_text(self.data_folder / _CONFIG, json.dumps(config, indent=2))  # ASCII: it is read in any code page
+        if settings.device == "mps" and settings.precision != "fp32":
+            console.warn(f"{self.name} crashes in {settings.precision} on Apple's GPU, and gets fp32.")
+            settings = replace(settings, precision="fp32")
+        downloads = bool(self.destination) and not (self.options.from_scratch or self.options.pretrained)
+        write_config(self.data_folder, self.exported, settings, schedule, downloads=downloads)
         if self.options.pretrained:
-            self._place_weights(self.options.pretrained)
-
-    def _place_weights(self, sources: Sequence[Path]) -> None:
-        logs = self.data_folder / _LOGS
-        if any(logs.glob("G_*.pth")):
-            return console.say(f"{logs} already holds weights, and training goes on from those.")
-        for name, source in reversed(list(zip(_WEIGHTS, sources, strict=True))):  # G last: it marks the pair as there
-            with open(source, "rb") as weights, files.atomic_write(logs / name) as file:
-                shutil.copyfileobj(weights, file)
+            place_weights(self.data_folder, self.options.pretrained)
 
     @contextmanager
     def launching(self, settings: Settings) -> Iterator[None]:
-        if not (self.options.from_scratch or any((self.data_folder / _LOGS).glob("G_*.pth"))):
+        if not (self.options.from_scratch or any((self.data_folder / LOGS).glob("G_*.pth"))):
             from huggingface_hub import hf_hub_download
 
             console.say("Downloading so-vits-svc-fork's pretrained weights. This happens once.")
             try:  # not left to the trainer, which would store an error page as the weights
-                paths = [
-                    Path(hf_hub_download(_WEIGHTS_DATASET, path, repo_type="dataset")) for path in _WEIGHTS.values()
-                ]
+                paths = [Path(hf_hub_download(WEIGHTS_DATASET, path, repo_type="dataset")) for path in WEIGHTS.values()]
             except Exception as error:
                 raise VcprepError(
-                    f"The pretrained weights could not be downloaded from {_WEIGHTS_DATASET} ({type(error).__name__}). "
+                    f"The pretrained weights could not be downloaded from {WEIGHTS_DATASET} ({type(error).__name__}). "
                     "Check the connection, give your own with --pretrained G D, or do without: --from-scratch."
                 ) from None
-            self._place_weights(paths)
+            place_weights(self.data_folder, paths)
         yield
 
     def command(self, settings: Settings, schedule: Schedule) -> list[str]:
-        return ["svc" if self.destination else self.install.entry, "train", "-c", _CONFIG, "-m", _LOGS, "-nt"]
+        return ["svc" if self.destination else self.install.entry, "train", "-c", CONFIG, "-m", LOGS, "-nt"]
+
+    def environment(self, settings: Settings) -> dict[str, str]:
+        # Rich then draws its bar into a pipe, and that is the only progress that this trainer gives.
+        bar = {"TTY_COMPATIBLE": "1", "COLUMNS": "200"}
+        # Lightning would take Apple's GPU, which CUDA_VISIBLE_DEVICES does not hide.
+        device = {"PL_TRAINER_ACCELERATOR": "cpu"} if settings.device == "cpu" else {}
+        return super().environment(settings) | bar | device
+
+    def instructions(self, reader: Reader, settings: Settings, schedule: Schedule) -> list[str]:
+        return [
+            f"Install {_KNOWN} on the computer that will train, as its own page says, and copy the whole export there.",
+            reader.open_terminal("the export's folder")
+            + "\nIf you installed the trainer in an environment of its own, activate that now.",
+            "Paste this line and press Enter. If it fails in numpy.fromstring, run the second line and try again."
+            + reader.command(self.command(settings, schedule))
+            + reader.command(["python", "-m", "pip", "install", "numpy<2.3"]),
+            f"Leave the window open for all {console.count(schedule.epochs, 'epoch')}. "
+            "Ctrl+C stops it, and the same line goes on from its last save.",
+            f"Your model is the G_ file with the highest number in {reader.path(LOGS)}. "
+            "Keep the config.json beside it too.",
+        ]
 
     def parse_step(self, line: str, schedule: Schedule) -> int | None:
         found = re.search(r"Epoch (\d+)/\d+\D+(\d+)/\d+", line)
         return int(found[1]) * schedule.steps_per_epoch + int(found[2]) if found else None
 
     def models(self) -> list[Path]:
-        """D is written after G, so a G counts once its D has stopped growing."""
-        pairs = [(g, g.with_name("D" + g.name[1:])) for g in (self.data_folder / _LOGS).glob("G_*.pth")]
-        return [g for g, d in pairs if g.stem != "G_0" and d.exists() and _is_whole_archive(d)]
+        """D is written after G, so a G counts once its D is whole."""
+        pairs = [(g, g.with_name("D" + g.name[1:])) for g in (self.data_folder / LOGS).glob("G_*.pth")]
+        return [g for g, d in pairs if g.stem != "G_0" and is_whole(d)]
 
     def step_of(self, model: Path, schedule: Schedule) -> int | None:
         return int(model.stem[2:]) if model.stem[2:].isdecimal() else None
 
     @classmethod
     def read_projects(cls, folder: Path) -> list[Project]:
-        path = folder / _CONFIG
+        path = folder / CONFIG
         audio = sorted((folder / "dataset/44k").rglob("*.wav")) or sorted((folder / "dataset_raw").rglob("*.wav"))
         if not audio and not path.is_file():
             return []
@@ -202,7 +178,7 @@ class SoVits(External):
                 settings = Settings(max(1, batch) if isinstance(batch, int) else 1, int(workers), precision, "cuda")  # type: ignore[arg-type]
         listed = folder / "filelists/44k/train.txt"
         items = len(files.read_text(listed).strip().splitlines()) if listed.is_file() else len(seconds)
-        cost = _cost(max(seconds, default=_CROPPED_S), max(1, items))
+        cost = _cost(max(seconds, default=CROPPED_S), max(1, items))
         return [
             Project(
                 trainer=cls.name,
@@ -215,14 +191,6 @@ class SoVits(External):
                 cropped_over_s=10.5,
             )
         ]
-
-
-def _is_whole_archive(path: Path) -> bool:
-    """Torch saves a zip archive, whose directory comes last. A file in another format is taken on trust."""
-    with open(path, "rb") as file:
-        is_zip = file.read(2) in (b"PK", b"")
-        file.seek(max(0, path.stat().st_size - 200))
-        return not is_zip or b"PK\x05\x06" in file.read()
 
 
 def _python_of(program: Path) -> str:

@@ -54,6 +54,8 @@ class Cost:
     fixed_workers: int | None = None
     prefetch: int = 2
     precisions: tuple[str, ...] = ("fp32", "fp16", "bf16")
+    gpu_kinds: tuple[str, ...] = ("cuda", "mps", "xpu")  # given any other, it trains on the CPU
+    half_precision_on: tuple[str, ...] = ("cuda", "mps", "xpu")
     keys: tuple[str, ...] = ("batch_size", "num_workers", "precision", "device")  # the settings that it obeys
 
     def tensor_bytes(self, settings: Settings) -> float:

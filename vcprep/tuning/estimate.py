@@ -35,6 +35,8 @@ class Plan:
 def estimate(machine: Machine, preset: Preset, cost: Cost, fixed: dict[str, Any]) -> Plan:
     """`fixed` holds the device, precision, processes or model size where settled: the rest depend on those."""
     device = choose_device(machine, fixed.get("device") or preset.device)
+    if device.gpu and device.kind not in cost.gpu_kinds:
+        device = Device("cpu", (), f"This trainer has no code for the {device.gpu.name}, so it runs on the CPU.")
     cards, why_cards = _count_cards(machine, preset, device) if "processes" in cost.keys else (1, "One device is used.")
     processes = fixed.get("processes", cards)
     if device.gpu and processes > len(device.gpus):
@@ -49,7 +51,9 @@ def estimate(machine: Machine, preset: Preset, cost: Cost, fixed: dict[str, Any]
     plan.choose("processes", processes, why_cards)
     plan.choose("model_size", fixed.get("model_size", preset.model_size), "As the preset has it, or the run under way.")
     precision, why = choose_precision(device, processes)
-    if precision not in cost.precisions:
+    if device.gpu and device.kind not in cost.half_precision_on:
+        precision, why = "fp32", f"This trainer has no half precision that works on the {device.gpu.name}."
+    elif precision not in cost.precisions:
         precision = "fp16" if "fp16" in cost.precisions else "fp32"
         why = f"It is the fastest that this trainer offers on the {device.gpu and device.gpu.name}."
     plan.choose("precision", fixed.get("precision", precision), why)

@@ -1,0 +1,83 @@
+"""Watch another trainer through all its starts: take readings, and say once what is wrong and what to change."""
+
+import math
+import time
+from dataclasses import asdict
+from typing import Any
+
+from vcprep import console
+from vcprep.machine.readings import Sampler, vram_can_spill
+from vcprep.trainers.symptoms import Sample, Symptom, seconds_per_step, symptoms
+from vcprep.tuning.cost import Settings
+
+READ_EVERY_S = 5.0
+_READINGS_KEPT = 200
+
+
+class Monitor:
+    def __init__(self, settings: Settings, *, sets_workers: bool) -> None:
+        self._first_workers = settings.num_workers
+        self.said: dict[str, str] = {}
+        self._sets_workers = sets_workers
+        self._starts: list[list[Sample]] = []
+
+    def start(self, settings: Settings) -> None:
+        self._settings, self._sampler, self._read_at = settings, Sampler(card_index(settings)), time.monotonic()
+        self._starts.append([])
+        self.wants_fewer_workers = False
+
+    def look(self, step: int) -> None:
+        if time.monotonic() - self._read_at < READ_EVERY_S:
+            return
+        self._starts[-1].append(Sample(step, self._sampler.read()))
+        self._read_at = time.monotonic()
+        for symptom, what in symptoms(self._starts[-1], can_spill=vram_can_spill()):
+            self.wants_fewer_workers |= symptom == "swapping" and self.has_workers_to_spare
+            # Swapping that outlasts the cure has another remedy, and so is news.
+            name = "still-swapping" if symptom == "swapping" and self._was_treated else symptom
+            if name not in self.said:
+                self.said[name] = f"{what} {self._remedy(symptom)}"
+                console.warn(self.said[name])
+
+    @property
+    def has_workers_to_spare(self) -> bool:
+        return self._sets_workers and self._settings.num_workers > 1
+
+    @property
+    def _was_treated(self) -> bool:
+        return self._settings.num_workers < self._first_workers
+
+    def _remedy(self, symptom: Symptom) -> str:
+        workers, batch = self._settings.num_workers, self._settings.batch_size
+        smaller = f"stop it and start again with --batch-size {batch // 2}" if batch > 1 else "use a larger machine"
+        if symptom == "swapping" and self.has_workers_to_spare:
+            return f"Each of the {workers} loader workers takes RAM: use --num-workers 1, and close other programs."
+        if symptom == "swapping":
+            return f"Close other programs (in a job or a container, ask for more memory), or {smaller}."
+        if symptom == "vram-spill":
+            return f"Close other programs that use the GPU, or {smaller}."
+        if symptom == "card-waiting":
+            more = self._sets_workers and not self._was_treated
+            raised = (
+                f"--num-workers {max(2, 2 * workers)} or a larger --batch-size" if more else "a larger --batch-size"
+            )
+            return f"It waits for the CPU or the disk. Close other programs, keep the data on an SSD, or try {raised}."
+        return "Plug a laptop in, check that it is not overheating, and close other programs."
+
+    def summary(self) -> dict[str, Any]:
+        """For summary.json. The readings are thinned out evenly."""
+        rows = [(number, sample) for number, samples in enumerate(self._starts, 1) for sample in samples]
+        kept = rows[:: max(1, math.ceil(len(rows) / _READINGS_KEPT))]
+        return {
+            "bottlenecks": self.said,
+            "seconds_per_step": [(pace := seconds_per_step(samples)) and round(pace, 3) for samples in self._starts],
+            "readings": [
+                {"start": number, "step": step} | asdict(reading) | {"seconds": round(reading.seconds, 2)}
+                for number, (step, reading) in kept
+            ],
+        }
+
+
+def card_index(settings: Settings) -> int | None:
+    kind, _, index = settings.device.partition(":")
+    return int(index or 0) if kind == "cuda" else None

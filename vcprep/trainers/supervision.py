@@ -1,0 +1,147 @@
+"""One run of another trainer: start it, start it again where that cures something, and judge it by its files."""
+
+import math
+import time
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, NoReturn
+
+from vcprep import console, files
+from vcprep.errors import VcprepError
+from vcprep.trainers.base import TrainResult
+from vcprep.trainers.launch import Outcome, launch
+from vcprep.trainers.monitor import Monitor
+from vcprep.trainers.saves import Save
+from vcprep.trainers.schedule import Schedule
+from vcprep.tuning.cost import Settings
+
+if TYPE_CHECKING:
+    from vcprep.trainers.external import External
+
+_SUMMARY_FORMAT = 1
+_SETTLE_S = 1.5  # after a save, for the trainer to prune older ones or to write its finished model
+
+
+@dataclass(frozen=True)
+class Restart:
+    because: str
+    at_step: int
+    from_step: int
+    batch_size: int
+    num_workers: int
+
+
+class Supervision:
+    def __init__(self, trainer: "External", settings: Settings, result: TrainResult) -> None:
+        self.trainer, self.settings, self.result = trainer, settings, result
+        self.folder = trainer.dataset.run_folder(trainer.name)
+        self.deadline = time.time() + 60 * (trainer.options.max_minutes or math.inf)
+        self.monitor = Monitor(settings, sets_workers=not trainer.cost(settings.model_size).fixed_workers)
+        self.restarts: list[Restart] = []
+        self.out_of_memory_at: list[int] = []
+
+    def run(self, schedule: Schedule) -> TrainResult:
+        """However it ends, summary.json says how."""
+        try:
+            while not self._attempt(schedule):
+                schedule, command = self.trainer.configure(self.settings)
+                self.result = replace(self.result, command=command)
+            index = self.trainer.build_index()
+            self.result = replace(self.result, index=str(index) if index else None)
+        except BaseException as error:
+            why = "it was interrupted" if isinstance(error, KeyboardInterrupt) else f"it failed: {error}"
+            self.result = replace(self.result, stopped=why)
+            raise
+        finally:
+            self._write_summary()
+        return self.result
+
+    def _attempt(self, schedule: Schedule) -> bool:
+        """True when training is over; False when the settings have been changed for another start."""
+        console.say(
+            f"Training {self.trainer.name} for {console.count(schedule.epochs, 'epoch')} of "
+            f"{console.count(schedule.steps_per_epoch, 'step')}. Log: {self.folder / 'train.log'}"
+        )
+        before = self.trainer.last_save(schedule)
+        outcome = self._launch(schedule, before)
+        if save := self.trainer.last_save(schedule):
+            self.result = replace(self.result, steps=save.step, model=str(save.path))
+        if outcome.interrupted:
+            raise KeyboardInterrupt
+        if save and save != before:
+            ended = not outcome.stopped_by_us and self.trainer.has_finished(save, outcome.status, schedule)
+            if ended and self.trainer.stops_itself:  # the name of RVC's finished model does not tell
+                self.result = replace(self.result, steps=schedule.epochs * schedule.steps_per_epoch)
+            if ended or (outcome.stopped_by_us and self._is_due(save, schedule)):
+                on_time = not ended and save.step < schedule.steps
+                self.result = replace(self.result, stopped="the time was up" if on_time else "it reached its last step")
+                return True
+        because = self._change_settings(outcome) or self._fail(outcome, save, schedule)
+        restart = Restart(because, outcome.step, self.result.steps, self.settings.batch_size, self.settings.num_workers)
+        self.restarts.append(restart)
+        return False
+
+    def _launch(self, schedule: Schedule, before: Save | None) -> Outcome:
+        def should_stop(step: int) -> bool:
+            self.monitor.look(step)
+            save = self.trainer.last_save(schedule)
+            if save and abs(time.time() - save.saved_at) < _SETTLE_S:
+                return False
+            if save and save != before and self._is_due(save, schedule):
+                return True
+            return self.monitor.wants_fewer_workers and schedule.should_restart_at(step, save.step if save else 0)
+
+        with self.trainer.launching(self.settings):
+            self.monitor.start(self.settings)
+            return launch(
+                self.result.command,
+                self.trainer.work_folder,
+                self.folder / "train.log",
+                environment=self.trainer.environment(self.settings),
+                steps=(before.step if before else 0, schedule.steps),
+                parse_step=lambda line: self.trainer.parse_step(line, schedule),
+                should_stop=should_stop,
+            )
+
+    def _is_due(self, save: Save, schedule: Schedule) -> bool:
+        return save.saved_at > self.deadline or (save.step >= schedule.steps and not self.trainer.stops_itself)
+
+    def _change_settings(self, outcome: Outcome) -> str | None:
+        """Try the cure for what ended this start, and name that. Workers go first: learning stays the same."""
+        if outcome.stopped_by_us or (outcome.short_of == "RAM" and self.monitor.has_workers_to_spare):
+            self.settings, change = replace(self.settings, num_workers=1), "1 loader worker"
+        elif outcome.short_of and self.settings.batch_size > 1:
+            self.out_of_memory_at.append(self.settings.batch_size)
+            self.settings = replace(self.settings, batch_size=self.settings.batch_size // 2)
+            change = f"a batch size of {self.settings.batch_size}"
+        else:
+            return None
+        because = "was swapping" if outcome.stopped_by_us else f"ran out of {outcome.short_of}"
+        console.say(
+            f"{self.trainer.name} {because} at step {outcome.step:,}. "
+            f"Starting it again from step {self.result.steps:,}, with {change}."
+        )
+        return because
+
+    def _fail(self, outcome: Outcome, save: Save | None, schedule: Schedule) -> NoReturn:
+        if outcome.short_of:
+            cause = f"ran out of memory ({outcome.short_of}) even at a batch size of 1. Close other programs"
+            cause += ", and on Windows let the system manage the paging file" if outcome.short_of == "RAM" else ""
+        else:
+            cause = f"ended at step {outcome.step:,} of {schedule.steps:,} without writing its finished model"
+            if not any("Error" in line for line in outcome.last_lines):
+                cause += ". Unless its log gives a reason, it was killed, most often for want of RAM"
+        kept = f" The same command goes on from its save at step {save.step:,}." if save else ""
+        raise VcprepError(
+            f"{self.trainer.name} {cause}.{kept} Its last words, from {self.folder / 'train.log'}:\n  "
+            + "\n  ".join(outcome.last_lines)
+        )
+
+    def _write_summary(self) -> None:
+        course = {
+            "format": _SUMMARY_FORMAT,
+            "batch_size": self.settings.batch_size,
+            "num_workers": self.settings.num_workers,
+            "out_of_memory_at": self.out_of_memory_at,
+            "restarts": [asdict(restart) for restart in self.restarts],
+        }
+        files.write_json(self.folder / "summary.json", asdict(self.result) | course | self.monitor.summary())

@@ -20,21 +20,15 @@ import psutil
 from vcprep import console
 from vcprep.errors import VcprepError
 from vcprep.machine.paging import kills_for_memory
+from vcprep.machine.shortage import is_out_of_memory
 from vcprep.machine.signals import interruptible
 from vcprep.shell import shown
 
 Memory = Literal["RAM", "VRAM"]
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x1b\]8;.*?\x1b\\")  # colours and moves; links
-# Windows translates the words of error 1455, "the paging file is too small", so only its number is looked for.
-_SHORT_OF: dict[Memory, re.Pattern[str]] = {
-    "VRAM": re.compile(r"(CUDA|HIP|XPU|MPS)\b.*out of memory|OutOfMemoryError|STATUS_ALLOC_FAILED|Invalid buffer size"),
-    "RAM": re.compile(
-        r"out of (shared )?memory|can(no|')t allocate memory|not enough memory|MemoryError"
-        r"|killed by signal: (Killed|Bus error)|error\W+(code\W+)?1455\b",
-        re.IGNORECASE,
-    ),
-}
+_ON_THE_CARD = re.compile(r"\b(CUDA|HIP|XPU|MPS)\b|OutOfMemoryError|ALLOC_FAILED|Invalid buffer size")
+_WORKER_STARVED = re.compile(r"killed by signal: (Killed|Bus error)|out of shared memory|Cannot allocate memory")
 # Rich's bar is known by its count and its clock. Into a Windows pipe it is drawn with "-", and at 0% with nothing.
 _BAR = re.compile(r"(.*?)[\s━╸╺-]+(\d+/\S+) +[\d-]+:[\d-]{2}:[\d-]{2}")
 _GRACE_S = 15
@@ -120,7 +114,9 @@ def launch(
 
 
 def shortage_in(line: str) -> Memory | None:
-    return next((memory for memory, pattern in _SHORT_OF.items() if pattern.search(line)), None)
+    if is_out_of_memory(line):
+        return "VRAM" if _ON_THE_CARD.search(line) else "RAM"
+    return "RAM" if _WORKER_STARVED.search(line) else None
 
 
 def _start(command: Sequence[str], folder: Path, environment: Mapping[str, str]) -> subprocess.Popen[str]:

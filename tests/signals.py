@@ -49,7 +49,10 @@ def talk(seconds, rate=RATE, seed=0, hz=140, throat=1.0, noise=1e-4):
 def save(path, audio, rate=RATE, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(path, "wb") as file:
-        soundfile.write(file, audio, rate, **{"format": "WAV"} | options)
+        channels = 1 if np.ndim(audio) == 1 else np.shape(audio)[1]
+        with soundfile.SoundFile(file, "w", rate, channels, **{"format": "WAV"} | options) as sound:
+            for start in range(0, len(audio), 2**16):  # one long Vorbis write overflows Windows' stack
+                sound.write(audio[start : start + 2**16])
     return path
 
 

@@ -180,11 +180,10 @@ def test_awkward_names_never_collide_and_suit_windows(tmp_path):
         "a.b. c.wav",
         "日本語 🎤.wav",
         "x" * 200 + ".wav",
-        "CON/nul.wav",
         ".hidden.wav",
     ]
     if os.name == "posix":
-        names += ['what?/a:b*"|.wav', "dot./line\nbreak.wav"]
+        names += ['what?/a:b*"|.wav', "dot./line\nbreak.wav", "CON/nul.wav"]
         save(tmp_path / "raw/a.wav", AUDIO).with_name("loop").symlink_to(tmp_path / "raw")
     written = {save(tmp_path / "raw" / name, AUDIO[: 2 * RATE], RATE).stat().st_ino for name in names}
     (tmp_path / "raw/notes.txt").write_text("not audio", "utf-8")

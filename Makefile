@@ -27,6 +27,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile
@@ -69,12 +70,13 @@ gpu:
 DOWNLOAD = $(PYTHON) -m pip download -q -d $(WHEELS) --only-binary=:all: --python-version $(GPU_PYTHON)
 
 gpu-wheels:
-	$(DOWNLOAD) av decorator platformdirs pooch pydantic pydub soundfile soxr
+	$(DOWNLOAD) av chardet decorator msgspec platformdirs pooch pydantic pydub soundfile soxr
 	$(DOWNLOAD) --no-deps librosa "swift-f0<0.4" tensorboardX
 	rm $(WHEELS)/numpy-*
 
 benchmarks: $(VENV)/.dev
 	$(BIN)/python benchmarks/cuts.py $(AUDIO)/speech $(TOOLS) $(SCRATCH)
+	$(BIN)/python benchmarks/words.py $(AUDIO)/long $(SCRATCH)
 	$(BIN)/python benchmarks/slicing.py $(AUDIO)/speech/lj $(SCRATCH)
 	$(BIN)/python benchmarks/pitch.py $(AUDIO) $(SCRATCH)
 	$(BIN)/python benchmarks/flags.py $(AUDIO)/speech $(SCRATCH)

@@ -32,7 +32,7 @@ def check_python() -> None:
     if not OLDEST_PYTHON <= sys.version_info[:2] <= NEWEST_PYTHON:
         supported = "{}.{} to {}.{}".format(*OLDEST_PYTHON, *NEWEST_PYTHON)
         sys.exit(f"vcprep needs Python {supported}, and this is {sys.version.split()[0]}. Get one from python.org.")
-    from vcprep.machine import support
+    from vcprep.runtime.machine import support
 
     if reason := support.obstacle(support.this_host()):
         sys.exit(reason)
@@ -40,7 +40,7 @@ def check_python() -> None:
 
 def choose_build() -> tuple[str, str, str]:
     """(the build, or "" for PyPI's own; what it was chosen for; a warning about the driver, or "")."""
-    from vcprep.machine import builds, drivers
+    from vcprep.runtime.machine import builds, drivers
 
     system = drivers.operating_system()
     for gpu in sorted(drivers.find_gpus(), key=lambda gpu: -gpu.vram_gb):
@@ -56,7 +56,7 @@ def choose_build() -> tuple[str, str, str]:
 
 def choose_place(asked: Path | None, build: str) -> Path:
     """The environment's folder: one in which Windows can make torch's deepest folder."""
-    from vcprep.machine import support
+    from vcprep.runtime.machine import support
 
     place = (asked or HERE / ".venv").resolve()
     if support.long_paths_allowed() or not (excess := support.excess_characters(place, build)):
@@ -152,8 +152,8 @@ def pip(environment: Path, *arguments: str, quiet: bool = False) -> None:
 
 
 def install_torch(environment: Path, build: str) -> None:
-    from vcprep.machine.builds import INDEX, TORCH_VERSION
-    from vcprep.machine.pip_faults import cause_of, explain
+    from vcprep.runtime.machine.builds import INDEX, TORCH_VERSION
+    from vcprep.runtime.machine.pip_faults import cause_of, explain
 
     if build:
         wanted, index = f"torch=={TORCH_VERSION}+{build}", f"{INDEX}/{build}"
@@ -180,7 +180,7 @@ def compile_everything(environment: Path, *more: Path) -> None:
 
 
 def next_steps(environment: Path) -> str:
-    from vcprep.shell import shown
+    from vcprep.runtime.shell import shown
 
     if os.name == "nt":
         where, activate = "Command Prompt (type cmd in the Start menu)", shown([environment / "Scripts/activate.bat"])
@@ -193,7 +193,7 @@ def next_steps(environment: Path) -> str:
 
 
 def install(asked_place: Path | None, asked_build: str | None, dev: bool) -> None:
-    from vcprep.machine.pip_faults import explain
+    from vcprep.runtime.machine.pip_faults import explain
 
     build, purpose, driver_warning = (asked_build, "as asked", "") if asked_build else choose_build()
     environment = choose_place(asked_place, build)

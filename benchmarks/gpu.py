@@ -23,16 +23,16 @@ import transformers
 from common import VCPREP, timed
 
 import vcprep
-from vcprep.files import GB
-from vcprep.machine.cards import load_and_free_bytes
-from vcprep.machine.devices import choose_device
-from vcprep.machine.probe import probe_machine
-from vcprep.tuning.cost import Settings
-from vcprep.voice import sizes
-from vcprep.voice.step import StepMode
+from vcprep.runtime.files import GB
+from vcprep.runtime.machine.cards import load_and_free_bytes
+from vcprep.runtime.machine.devices import choose_device
+from vcprep.runtime.machine.probe import probe_machine
+from vcprep.sizing.cost import Settings
+from vcprep.voice.model import sizes
+from vcprep.voice.training.step import StepMode
 
 TESTS = Path(__file__).resolve().parent.parent / "tests"
-sys.path.insert(0, str(TESTS))
+sys.path.insert(0, str(TESTS / "support"))
 from steps import FUSED, PLAIN, count_step, learner_on, noise_batches, take_steps  # noqa: E402
 
 DIMENSIONS = 1024  # two layers of whisper-base
@@ -94,7 +94,9 @@ def main(folder):
     device = choose_device(machine)
     print(f"{machine}\n{device.reason}", flush=True)
     environment = os.environ | {"VCPREP_TEST_DEVICE": device.name}
-    tests = subprocess.run([sys.executable, "-m", "pytest", "-q", "-m", "gpu", TESTS / "test_gpu.py"], env=environment)
+    tests = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-m", "gpu", TESTS / "voice/test_gpu.py"], env=environment
+    )
 
     shutil.rmtree(folder, ignore_errors=True)
     os.environ["VCPREP_CACHE"] = str(folder / "cache")

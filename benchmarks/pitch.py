@@ -14,7 +14,7 @@ from common import VCPREP, load, manifest, recordings, timed, write_long
 from swift_f0 import SwiftF0
 
 import vcprep
-from vcprep.machine.limits import usable_cores
+from vcprep.runtime.machine.limits import usable_cores
 
 
 def scores(times_s, f0_hz, truth):

@@ -14,7 +14,7 @@ import numpy as np
 import soundfile
 from common import VCPREP, load, recordings, settle, timed, write_long
 
-from vcprep.machine.limits import usable_cores
+from vcprep.runtime.machine.limits import usable_cores
 
 ROUNDS = 7
 

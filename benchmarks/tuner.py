@@ -15,10 +15,11 @@ from pathlib import Path
 
 from common import VCPREP, timed
 
-from vcprep.machine.limits import usable_cores
-from vcprep.tuning.cost import Budget, Settings
+from vcprep.runtime.context import Context
+from vcprep.runtime.machine.limits import usable_cores
+from vcprep.sizing.cost import Budget, Settings
 from vcprep.tuning.search import doublings
-from vcprep.voice.trial import trial_runner
+from vcprep.voice.training.trial import trial_runner
 
 TRAIN = ["--preset", "cpu", "--from-scratch", "--max-steps"]
 
@@ -33,7 +34,7 @@ def grid(chosen):
         replace(chosen, batch_size=batch, threads=threads, **loader)
         for batch, threads, loader in product((4, 8, 16), doublings(1, usable_cores()), loaders)
     ]
-    with trial_runner(1024) as run_trial:
+    with trial_runner(Context(), 1024) as run_trial:
         rounds = [[run_trial(point, Budget(2**34, 0, 0)).items_per_second for point in points] for _ in range(3)]
     speeds = dict(zip(points, map(statistics.median, zip(*rounds, strict=True)), strict=True))
     print(

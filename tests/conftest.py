@@ -3,9 +3,10 @@ import os
 import shutil
 
 import pytest
-from signals import save, talk
+from signals import save, set_config, talk
 
 import vcprep
+from vcprep.runtime import files
 
 # Tests run side by side, and a torch thread that spins while it waits would starve the one that it waits for.
 os.environ["OMP_WAIT_POLICY"] = "passive"
@@ -19,7 +20,7 @@ def _own_cache(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def _ask_torch_once():
     """Each question starts a Python and imports torch."""
-    from vcprep.machine import probe
+    from vcprep.runtime.machine import probe
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(probe, "_ask_torch", functools.cache(probe._ask_torch))
@@ -67,3 +68,17 @@ def _sliced(tmp_path_factory):
 def dataset(_sliced, tmp_path):
     """Two speakers, sliced and reported on, copied away from their recordings."""
     return shutil.copytree(_sliced, tmp_path / "out")
+
+
+@pytest.fixture(scope="session")
+def _prepared(_sliced, tiny_whisper, tmp_path_factory):
+    folder = shutil.copytree(_sliced, tmp_path_factory.mktemp("prepared") / "out")
+    assert vcprep.train(folder, encoder=tiny_whisper, preset="cpu", dry_run=True).dry_run
+    assert files.read_json(folder / "config.json")["basis"]["batch_size"] == "measured"
+    set_config(folder, batch_size=2, threads=1)
+    return folder
+
+
+@pytest.fixture
+def ready(_prepared, tmp_path):
+    return shutil.copytree(_prepared, tmp_path / "ready")

@@ -6,8 +6,12 @@ The public API is `__all__`. Each name is loaded on first use, so importing vcpr
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from vcprep.version import __version__ as __version__
+
 __all__ = [
+    "Cancelled",
+    "Message",
+    "Progress",
     "VcprepError",
     "convert",
     "demo",
@@ -28,36 +32,41 @@ __all__ = [
 
 if TYPE_CHECKING:
     from vcprep.audio.loudness import measure_loudness
-    from vcprep.errors import VcprepError
-    from vcprep.extraction.pitch import track_pitch
+    from vcprep.errors import Cancelled, VcprepError
+    from vcprep.models.pitch import track_pitch
     from vcprep.pipeline.chain import demo, run
-    from vcprep.pipeline.checkup import doctor
+    from vcprep.pipeline.checkup.examination import doctor
     from vcprep.pipeline.clips import slice
     from vcprep.pipeline.conversion import convert
     from vcprep.pipeline.curation import exclude, include, report
     from vcprep.pipeline.exporting import export
     from vcprep.pipeline.measuring import features, stats
     from vcprep.pipeline.training import train, tune
+    from vcprep.runtime.events import Message, Progress
 
 _HOMES = {
     "audio.loudness": ("measure_loudness",),
-    "errors": ("VcprepError",),
-    "extraction.pitch": ("track_pitch",),
+    "errors": ("Cancelled", "VcprepError"),
+    "models.pitch": ("track_pitch",),
     "pipeline.chain": ("demo", "run"),
-    "pipeline.checkup": ("doctor",),
+    "pipeline.checkup.examination": ("doctor",),
     "pipeline.clips": ("slice",),
     "pipeline.conversion": ("convert",),
     "pipeline.curation": ("exclude", "include", "report"),
     "pipeline.exporting": ("export",),
     "pipeline.measuring": ("features", "stats"),
     "pipeline.training": ("train", "tune"),
+    "runtime.events": ("Message", "Progress"),
 }
 
 
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"vcprep.{module}"), name)
+            from vcprep.api import public
+
+            found = getattr(import_module(f"vcprep.{module}"), name)
+            return globals().setdefault(name, found if isinstance(found, type) else public(found))
     raise AttributeError(f"module 'vcprep' has no attribute {name!r}")
 
 

@@ -11,3 +11,11 @@ class UsageError(VcprepError):
 
 class UnusableAudioError(VcprepError):
     """One file cannot be decoded. It is reported, and the other files go on."""
+
+
+class Cancelled(VcprepError):
+    """The call's `cancel` event was set. Finished work is kept."""
+
+
+class UnexpectedError(VcprepError):
+    """A fault in vcprep or in a library, with no remedy known. The command line prints its traceback."""

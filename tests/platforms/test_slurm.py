@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import time
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -13,8 +14,8 @@ import pytest
 from signals import contents, save, talk
 
 import vcprep
-from vcprep.parallel.executor import Workers
-from vcprep.voice.checkpoints import checkpoint_paths, load_checkpoint
+from vcprep.runtime.parallel.workers import Workers
+from vcprep.voice.training.checkpoints import checkpoint_paths, load_checkpoint
 
 pytestmark = [
     pytest.mark.heavy,
@@ -106,9 +107,9 @@ def test_when_every_job_has_ended_it_says_so_and_goes_on_with_the_next(capsys):
 
     with SLURMCluster(cores=1, memory="1GB", n_workers=1, **ON_LOOPBACK) as cluster:
         cluster.wait_for_workers(1, timeout=120)
-        with Workers(cluster=cluster.scheduler_address).start(worker_bytes=1) as executor:
+        with closing(Workers(cluster=cluster.scheduler_address).start(1, (), print)) as executor:
             slurm("scancel", "--partition=test")
-            until(lambda: executor.jobs and "Every worker has left" in capsys.readouterr().err)
+            until(lambda: executor.jobs and "Every worker has left" in capsys.readouterr().out)
             where = executor.submit(partial(os.getenv, "SLURM_JOB_ID"))
             job = slurm("sbatch", "--parsable", script=cluster.job_script())
             assert where.result(timeout=120) == job

@@ -10,7 +10,7 @@ import soundfile
 import soxr
 
 from vcprep.errors import VcprepError
-from vcprep.files import atomic_write, write_bytes
+from vcprep.runtime.files import atomic_write, write_bytes
 
 HEADER_BYTES = 44
 

@@ -1,6 +1,5 @@
 """The command line: arguments in, text out. Each command calls the public function of the same name."""
 
-import errno
 import io
 import os
 import sys
@@ -8,9 +7,9 @@ from typing import NoReturn
 
 import click
 
-import vcprep
 from vcprep.cli import preparing, reviewing, training
-from vcprep.errors import UsageError, VcprepError
+from vcprep.errors import UnexpectedError, UsageError, VcprepError
+from vcprep.version import __version__
 
 
 class _InOrder(click.Group):
@@ -19,7 +18,7 @@ class _InOrder(click.Group):
 
 
 @click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.version_option(vcprep.__version__, prog_name="vcprep")
+@click.version_option(__version__, prog_name="vcprep")
 def cli() -> None:
     """From a folder of raw recordings to a voice-conversion training run that fits this machine.
 
@@ -36,9 +35,9 @@ for _command in (
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:
-    from vcprep import console
+    from vcprep.cli.terminal import say
 
-    console.say(message)
+    say(message)
     sys.exit(status)
 
 
@@ -54,11 +53,11 @@ def main() -> None:
         sys.exit(error.exit_code)
     except click.Abort:
         _fail("Stopped. Finished work is kept: run the same command again to go on.", 130)
+    except UnexpectedError as error:
+        raise error.__cause__ or error from None
     except VcprepError as error:
         _fail(f"Error: {error}", 2 if isinstance(error, UsageError) else 1)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC)):
-            _fail("Error: The disk is full. Finished work is kept: free some space, then run the same command again.")
-        _fail(f"Error: {error}. Check that the place exists, may be written to, and is not open in another program.")
-    except ImportError as error:
-        _fail(f"Error: A library cannot be loaded ({error}). `vcprep doctor` checks torch; else install vcprep again.")
+    except (OSError, ImportError) as error:  # in loading the function, or in printing its result
+        from vcprep.runtime.failures import as_vcprep_error
+
+        _fail(f"Error: {as_vcprep_error(error)}")

@@ -25,7 +25,7 @@ def call(function: str, /, as_json: bool, **options: Any) -> Any:
     """Run a public function with the options that were given, so that its own defaults are the only ones."""
     result = getattr(vcprep, function)(**{key: value for key, value in options.items() if value is not None})
     if result is not None:  # None in all but the first process under torchrun
-        from vcprep.console import printable
+        from vcprep.runtime.wording import printable
 
         print(json.dumps(dataclasses.asdict(result), indent=2) if as_json else printable(str(result)))
     return result

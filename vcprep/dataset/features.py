@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from vcprep import files
-from vcprep.dataset.records import Clip, Journal
+from vcprep.dataset.journal import Journal
+from vcprep.dataset.records import Clip
 from vcprep.errors import VcprepError
+from vcprep.runtime import files
 
 _OWN_FILE = re.compile(r"[0-9a-f]{2}/([0-9a-f]{20})\.\w+")
 
@@ -26,22 +27,39 @@ def save_array(path: Path, array: np.ndarray) -> int:
 
 
 @dataclass(frozen=True)
-class FeatureSet:
-    """One folder under `features/`. Its name holds the method and its version, so two methods never mix."""
+class Stored:
+    """The record of one array. A stage that also measures something derives its own."""
+
+    digest: str
+    bytes: int
+
+
+S = TypeVar("S", bound=Stored)
+
+
+@dataclass(frozen=True)
+class FeatureSet(Generic[S]):
+    """One folder under `features/`."""
 
     folder: Path
+    kind: type[S]
     suffix: str = ".npy"
 
+    @staticmethod
+    def made_by(root: Path, *recipe: str, version: int, kind: type[S]) -> "FeatureSet[S]":
+        """The name holds all that makes the arrays, the version of the algorithm included, so two methods never mix."""
+        return FeatureSet(root / "features" / "-".join([*recipe, str(version)]), kind)
+
     @property
-    def journal(self) -> Journal:
-        return Journal(self.folder / "index.jsonl")
+    def journal(self) -> Journal[S]:
+        return Journal(self.folder / "index.jsonl", self.kind)
 
     def path(self, digest: str) -> Path:
         return self.folder / digest[:2] / f"{digest}{self.suffix}"
 
-    def save(self, digest: str, array: np.ndarray, **measurements: Any) -> dict[str, Any]:
-        """Store a clip's array. Returns the row that the main process adds to the journal."""
-        return {"digest": digest, "bytes": save_array(self.path(digest), array), **measurements}
+    def save(self, digest: str, array: np.ndarray, **measurements: float | None) -> S:
+        """Store a clip's array. Returns the record that the main process adds to the journal."""
+        return self.kind(digest=digest, bytes=save_array(self.path(digest), array), **measurements)
 
     def load(self, digest: str, *, lazily: bool = False) -> np.ndarray:
         try:
@@ -50,12 +68,12 @@ class FeatureSet:
             raise VcprepError(f"{self.path(digest)} is damaged. Delete it and run the same command again.") from None
         return array
 
-    def rows(self) -> dict[str, dict[str, Any]]:
-        return {row.pop("digest"): row for row in self.journal.read()}
+    def records(self) -> dict[str, S]:
+        return {record.digest: record for record in self.journal.read()}
 
     def missing(self, clips: Iterable[Clip]) -> list[Clip]:
         """One clip for each sound that has no complete file here."""
-        expected = {row["digest"]: row["bytes"] for row in self.journal.read()}
+        expected = {record.digest: record.bytes for record in self.journal.read()}
         done = set()
         for name, entry in files.list_files(self.folder):
             if name.endswith(files.TEMPORARY_SUFFIX):
@@ -67,7 +85,9 @@ class FeatureSet:
     def tidy(self, clips: Sequence[Clip]) -> None:
         """Forget the sounds that left the dataset, and put the journal in order."""
         wanted = {clip.digest for clip in clips}
-        self.journal.rewrite({"digest": key, **row} for key, row in sorted(self.rows().items()) if key in wanted)
+        whole = Journal(self.journal.path, dict)  # whatever else each record holds stays
+        rows = {row["digest"]: row for row in whole.read() if isinstance(row.get("digest"), str)}
+        whole.rewrite(rows[digest] for digest in sorted(rows) if digest in wanted)
         for name, entry in files.list_files(self.folder):
             if (own := _OWN_FILE.fullmatch(name)) and own[1] not in wanted:
                 Path(entry.path).unlink()
@@ -75,16 +95,5 @@ class FeatureSet:
                     Path(entry.path).parent.rmdir()
 
 
-def all_feature_sets(root: Path) -> list[FeatureSet]:
-    return [FeatureSet(index.parent) for index in sorted((root / "features").glob("*/index.jsonl"))]
-
-
-def remembered(root: Path) -> dict[str, Any]:
-    """The pitch tracker and encoder last asked for, which later commands keep to."""
-    path = root / "records" / "choices.json"
-    return files.read_json(path) if path.exists() else {}
-
-
-def remember(root: Path, **choices: Any) -> None:
-    if (merged := remembered(root) | choices) != remembered(root):
-        files.write_json(root / "records" / "choices.json", merged)
+def all_feature_sets(root: Path) -> list[FeatureSet[Stored]]:
+    return [FeatureSet(index.parent, Stored) for index in sorted((root / "features").glob("*/index.jsonl"))]

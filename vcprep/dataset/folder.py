@@ -1,28 +1,31 @@
-"""The dataset folder: finding, creating and locking it, and reading what it holds."""
+"""The dataset folder: finding and creating it, and reading what it holds."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from vcprep import files
-from vcprep.dataset.records import Clip, Journal, SliceSettings, SourceRecord
+from vcprep.dataset import locks
+from vcprep.dataset.journal import Journal, parse, read_record
+from vcprep.dataset.records import Choices, Clip, Origin, SliceSettings, SourceRecord
 from vcprep.errors import VcprepError
+from vcprep.runtime import files
 
 FORMAT = 1
 MARKER = "dataset.json"
-_LOCK = ".lock"
-_SYSTEM_CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini", _LOCK}
+_SYSTEM_CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini", locks.WORKING, locks.WRITING}
+
+
+@dataclass(frozen=True)
+class _Marker:
+    vcprep_format: int | float | str | None = None
+    settings: files.JsonObject | None = None
 
 
 def is_dataset(folder: Path) -> bool:
     try:
-        return "vcprep_format" in files.read_json(folder / MARKER)
-    except VcprepError:
+        return parse((folder / MARKER).read_bytes(), _Marker).vcprep_format is not None
+    except (OSError, ValueError):
         return os.path.isfile(folder / MARKER) and (folder / "records").is_dir()  # ours, but damaged: `open` says how
 
 
@@ -45,14 +48,17 @@ def find_dataset(given: str | os.PathLike[str] | None) -> Path:
 class Dataset:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
-        self.slices = Journal(self.root / "records" / "slices.jsonl")
+        self.slices = Journal(self.root / "records" / "slices.jsonl", SourceRecord)
+        self.origin_file, self._choices_file = (
+            self.root / "records" / name for name in ("origin.json", "choices.json")
+        )
         self.changed = False  # whether the manifest is behind the records
-        stored = files.read_json(self.root / MARKER)
-        files.check_format(root / MARKER, stored["vcprep_format"], FORMAT)
         try:
-            self.settings = SliceSettings(**stored["settings"])
-        except (KeyError, TypeError):
-            raise VcprepError(f'The "settings" in {root / MARKER} were changed by hand. Undo that change.') from None
+            stored = parse(files.read_bytes(self.root / MARKER), _Marker)
+            files.check_format(root / MARKER, stored.vcprep_format, FORMAT)
+            self.settings = SliceSettings(**stored.settings)  # type: ignore[arg-type]
+        except (ValueError, TypeError) as error:
+            raise VcprepError(f"{root / MARKER} was changed by hand ({error}). Undo that change.") from None
 
     @staticmethod
     def create(root: Path) -> None:
@@ -74,30 +80,22 @@ class Dataset:
             _write_marker(self.root, settings)
             self.settings = settings
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The operating system drops this lock with the process, so a crash never leaves it behind."""
-        lock = FileLock(self.root / _LOCK)
-        try:
-            lock.acquire(timeout=0.3)
-        except Timeout:
-            raise VcprepError(
-                f"Another vcprep is already working on {self.root}. Wait for it to finish, or stop it first."
-            ) from None
-        try:
-            for folder in (self.root, self.root / "records"):
-                files.remove_temporaries(folder)
-            yield
-        finally:
-            lock.release()
+    @property
+    def origin(self) -> Origin:
+        return read_record(self.origin_file, Origin)
+
+    @property
+    def choices(self) -> Choices:
+        return read_record(self._choices_file, Choices)
+
+    def store_choices(self, choices: Choices) -> None:
+        if choices != self.choices:
+            files.write_json(self._choices_file, choices)
 
     @cached_property
     def sources(self) -> dict[str, SourceRecord]:
         """The newest record of each source, by key."""
-        found: dict[str, SourceRecord] = {}
-        for row in self.slices.read():
-            found[row["key"]] = SourceRecord.from_row(row)
-        return found
+        return {record.key: record for record in self.slices.read()}
 
     def sorted_sources(self) -> list[SourceRecord]:
         return [self.sources[key] for key in sorted(self.sources)]

@@ -1,52 +1,81 @@
-"""The merged views, `manifest.jsonl` and `sources.jsonl`, and the session that keeps them current."""
+"""The merged views, `manifest.jsonl` and `sources.jsonl`: the clips, joined with whatever each stage knows of them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any
 
-from vcprep import files
 from vcprep.dataset.decisions import verdicts
 from vcprep.dataset.folder import Dataset
-from vcprep.dataset.records import Journal
+from vcprep.dataset.journal import Journal
+from vcprep.dataset.records import Clip, SourceRecord
+from vcprep.runtime import files
 
-OWN_COLUMNS = {
-    "id", "path", "speaker", "source", "start", "end", "duration", "lufs", "peak_limited", "gain_db", "declicked",
-    "clipped_share", "digest", "bytes", "flags", "kept", "excluded_because", "whole_source", "pitch_mean_hz",
-    "pitch_median_hz", "pitch_spread_semitones", "voiced_share", "snr_db", "bandwidth_hz", "voice_distance",
-    "duplicate_of", "file_name", "audio",
-}  # fmt: skip
+_OWN_COLUMNS = ("kept", "excluded_because", "whole_source", "file_name", "audio")  # the last two are the exports'
 
 
-def flags_journal(dataset: Dataset) -> Journal:
-    return Journal(dataset.root / "records" / "flags.jsonl")
+@dataclass(frozen=True)
+class Columns:
+    """A stage's records as columns. A record belongs to the clips with its `digest`, and its `id` if it has one."""
+
+    kind: type
+    journal: Callable[[Dataset], Journal[Any]]
+    blank: Mapping[str, object] = field(default_factory=dict)  # for a clip that has no record yet
+
+    def lookup(self, dataset: Dataset) -> Callable[[Clip], files.JsonObject]:
+        by_id = any(each.name == "id" for each in fields(self.kind))
+        found = {(record.id if by_id else None, record.digest): record for record in self.journal(dataset).read()}
+
+        def cells(clip: Clip) -> files.JsonObject:
+            record = found.get((clip.id if by_id else None, clip.digest))
+            return {name: value for name, value in files.as_row(record).items() if name != "bytes"} if record else {}
+
+        return cells
 
 
-def manifest_rows(dataset: Dataset) -> Iterator[dict[str, Any]]:
-    from vcprep.dataset.features import FeatureSet, remembered
+@dataclass(frozen=True)
+class Manifest:
+    stages: Sequence[Columns]
 
-    pitch_folder = remembered(dataset.root).get("pitch_folder")
-    pitch = FeatureSet(dataset.root / "features" / pitch_folder).rows() if pitch_folder else {}
-    flags = {row.pop("id"): row for row in flags_journal(dataset).read()}
-    decided = verdicts(dataset)
-    for record in dataset.sorted_sources():
-        # A transcript describes its whole recording. On a mere piece, its name says so.
-        prefix = "" if record.whole else "source_"
-        columns = {
-            ("source_" if name in OWN_COLUMNS else prefix if _is_transcript(name) else "") + name: value
-            for name, value in (record.columns or {}).items()
+    def rows(self, dataset: Dataset) -> Iterator[files.JsonObject]:
+        lookups, decided = [stage.lookup(dataset) for stage in self.stages], verdicts(dataset)
+        blank = {name: value for stage in self.stages for name, value in stage.blank.items()}
+        taken = {
+            *_OWN_COLUMNS,
+            *(each.name for kind in (Clip, *(s.kind for s in self.stages)) for each in fields(kind)),
         }
-        for clip in record.clips:
-            kept, why = decided.get(clip.id, (True, ""))
-            row = columns | clip.as_row() | {"flags": [], "kept": kept}
-            row |= {name: value for name, value in pitch.get(clip.digest, {}).items() if name != "bytes"}
-            if flags.get(clip.id, {}).get("digest") == clip.digest:
-                row |= flags[clip.id]
-            if not kept:
-                row["excluded_because"] = why
-            if record.columns is not None:
-                row["whole_source"] = record.whole
-            yield row
+        for record in dataset.sorted_sources():
+            carried = _table_columns(record, taken)
+            for clip in record.clips:
+                kept, why = decided.get(clip.id, (True, ""))
+                row = carried | files.as_row(clip) | blank | {"kept": kept}
+                for cells in lookups:
+                    row |= cells(clip)
+                if not kept:
+                    row["excluded_because"] = why
+                if record.columns is not None:
+                    row["whole_source"] = record.whole
+                yield row
+
+    def refresh(self, dataset: Dataset) -> None:
+        """Write both views if they are behind, as they also are after a run that was killed before it could."""
+        views = [dataset.root / "manifest.jsonl", dataset.root / "sources.jsonl"]
+        if not dataset.changed and all(view.exists() for view in views):
+            inputs = [dataset.slices.path, *(stage.journal(dataset).path for stage in self.stages)]
+            inputs += [dataset.root / "decisions.jsonl", dataset.root / "records/choices.json"]
+            written_ns = min(view.stat().st_mtime_ns for view in views)
+            if not any(path.exists() and path.stat().st_mtime_ns > written_ns for path in inputs):
+                return
+        files.write_json_lines(views[0], self.rows(dataset))
+        files.write_json_lines(views[1], map(_source_row, dataset.sorted_sources()))
+        dataset.changed = False
+
+
+def _table_columns(record: SourceRecord, taken: set[str]) -> files.JsonObject:
+    """A transcript describes its whole recording. On a mere piece, its name says so."""
+    return {
+        f"source_{name}" if name in taken or (_is_transcript(name) and not record.whole) else name: value
+        for name, value in (record.columns or {}).items()
+    }
 
 
 def _is_transcript(column: str) -> bool:
@@ -54,50 +83,7 @@ def _is_transcript(column: str) -> bool:
     return any(word in column.lower() for word in words)
 
 
-def write_views(dataset: Dataset) -> None:
-    files.write_json_lines(dataset.root / "manifest.jsonl", manifest_rows(dataset))
-    files.write_json_lines(
-        dataset.root / "sources.jsonl",
-        (
-            {
-                "source": record.source,
-                "status": record.status,
-                "reason": record.reason,
-                "duration": record.duration,
-                "clips": len(record.clips),
-                "kept_seconds": round(sum(clip.duration for clip in record.clips), 3),
-            }
-            | ({"note": record.note} if record.note else {})
-            for record in dataset.sorted_sources()
-        ),
-    )
-    dataset.changed = False
-
-
-def _views_are_behind(dataset: Dataset) -> bool:
-    """True also after a run that was killed before it could write them."""
-    views = [dataset.root / "manifest.jsonl", dataset.root / "sources.jsonl"]
-    if dataset.changed or not all(view.exists() for view in views):
-        return True
-    patterns = ("records/*.jsonl", "records/choices.json", "decisions.jsonl", "features/pitch-*/index.jsonl")
-    written_ns = min(view.stat().st_mtime_ns for view in views)
-    return any(path.stat().st_mtime_ns > written_ns for pattern in patterns for path in dataset.root.glob(pattern))
-
-
-def refresh_views(dataset: Dataset) -> None:
-    if _views_are_behind(dataset):
-        write_views(dataset)
-
-
-@contextmanager
-def working_on(root: Path) -> Iterator[Dataset]:
-    """Hold a dataset for one command, and bring its views up to date when the command ends."""
-    dataset = Dataset(root)
-    with dataset.locked():
-        try:
-            yield dataset
-        except Exception:
-            with suppress(OSError):  # on a full disk, the first error is the one to report
-                refresh_views(dataset)
-            raise
-        refresh_views(dataset)
+def _source_row(record: SourceRecord) -> files.JsonObject:
+    row: files.JsonObject = {name: getattr(record, name) for name in ("source", "status", "reason", "duration")}
+    row |= {"clips": len(record.clips), "kept_seconds": round(sum(clip.duration for clip in record.clips), 3)}
+    return row | ({"note": record.note} if record.note else {})

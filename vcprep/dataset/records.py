@@ -1,14 +1,10 @@
-"""What the dataset knows of each recording and clip, and the journal that stages append to."""
+"""What the dataset knows of each recording and clip."""
 
-import json
-import os
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from vcprep import files
 from vcprep.errors import UsageError
+from vcprep.runtime import files
 
 NORMALIZE_MODES = ("clip", "recording", "off")
 
@@ -58,9 +54,6 @@ class Clip:
     digest: str  # of the samples: features are filed under it, so they follow the sound and not the name
     bytes: int
 
-    def as_row(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__}
-
 
 @dataclass(slots=True)
 class SourceRecord:
@@ -74,44 +67,24 @@ class SourceRecord:
     duration: float = 0.0
     clips: list[Clip] = field(default_factory=list)
     note: str | None = None
-    columns: dict[str, Any] | None = None  # a corpus table's other columns
+    columns: files.JsonObject | None = None  # a corpus table's other columns
     whole: bool = False  # its one clip holds all its speech, so a transcript of the source fits the clip
-
-    def as_row(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__} | {"clips": [c.as_row() for c in self.clips]}
-
-    @classmethod
-    def from_row(cls, row: dict[str, Any]) -> "SourceRecord":
-        fields: dict[str, Any] = row | {"clips": [Clip(**clip) for clip in row["clips"]]}
-        return cls(**fields)
+    version: int = 1  # of the slicing algorithm
 
 
-class Journal:
-    """JSON Lines that grow as work finishes. A line torn by a crash is work that is simply done again."""
+@dataclass(frozen=True)
+class Origin:
+    """Where the recordings were last taken from."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    raw: str | None = None
+    finished: bool = True
 
-    def read(self) -> Iterator[dict[str, Any]]:
-        if not self.path.exists():
-            return
-        with open(self.path, "rb") as file:
-            for line in file:
-                try:
-                    yield json.loads(line)
-                except ValueError:
-                    continue
 
-    def append(self, rows: Iterable[dict[str, Any]]) -> None:
-        if not (data := b"".join(map(files.json_line, rows))):
-            return
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with open(self.path, "a+b") as file:
-            if file.seek(0, os.SEEK_END):
-                file.seek(-1, os.SEEK_END)
-                data = data if file.read(1) == b"\n" else b"\n" + data
-            file.write(data)
+@dataclass(frozen=True)
+class Choices:
+    """The pitch tracker and encoder last asked for, which later commands keep to."""
 
-    def rewrite(self, rows: Iterable[dict[str, Any]]) -> None:
-        """Replace the history by its outcome, in an order that does not depend on which worker was first."""
-        files.write_json_lines(self.path, rows)
+    pitch: str = "swiftf0"
+    encoder: str | None = None
+    encoder_dimensions: int | None = None
+    encoder_key: str | None = None

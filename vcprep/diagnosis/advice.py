@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from vcprep.diagnosis.epoch_time import epoch_seconds, steps_per_epoch
 from vcprep.diagnosis.findings import Advice
-from vcprep.diagnosis.pace import epoch_seconds, steps_per_epoch
 from vcprep.diagnosis.project import Project
 from vcprep.diagnosis.repair import once_repaired
 from vcprep.errors import VcprepError
-from vcprep.files import GB
-from vcprep.machine.record import Machine
-from vcprep.tuning.cost import Budget, Settings, device_of
-from vcprep.tuning.estimate import Plan, estimate
-from vcprep.tuning.presets import Preset
+from vcprep.runtime.files import GB
+from vcprep.runtime.machine.record import Machine
+from vcprep.sizing.cost import Budget, Settings, device_of
+from vcprep.sizing.estimate import estimate
+from vcprep.sizing.presets import Preset
 
 ADVISED = ("batch_size", "num_workers", "precision", "threads", "data_on_device")
 _WORKERS_WHEN_SHORT = 2
@@ -44,10 +44,10 @@ def prescribe(project: Project, machine: Machine, wishes: Wishes) -> Prescriptio
     wants_cpu = (wishes.fixed.get("device") or wishes.preset.device) == "cpu"
     assumes = ["torch can use the card"] if planned != machine and not wants_cpu else []
     try:
-        plan = _estimate(project, planned, wishes)
+        plan = estimate(planned, wishes.preset, project.cost, wishes.fixed)
     except VcprepError:  # often it is the slow run itself that holds the memory
         planned = _idle(planned)
-        plan = _estimate(project, planned, wishes)
+        plan = estimate(planned, wishes.preset, project.cost, wishes.fixed)
         assumes.append("memory has been freed")
         is_short = project.cost.ram_bytes(plan.settings) > machine.ram_free_gb * GB
         if is_short and not project.cost.fixed_workers and plan.settings.num_workers > _WORKERS_WHEN_SHORT:
@@ -72,14 +72,6 @@ def prescribe(project: Project, machine: Machine, wishes: Wishes) -> Prescriptio
         estimated_epoch_seconds=(float(f"{best_s:.2g}"), float(f"{worst_s:.2g}")),
     )
     return Prescription(settings, planned, machine.ram_free_gb * GB, advice)
-
-
-def _estimate(project: Project, machine: Machine, wishes: Wishes) -> Plan:
-    plan = estimate(machine, wishes.preset, project.cost, dict(wishes.fixed))
-    if plan.settings.device == "mps" and plan.settings.precision != "fp32" and project.trainer != "builtin":
-        plan = estimate(machine, wishes.preset, project.cost, {**wishes.fixed, "precision": "fp32"})
-        plan.reasons["precision"] = f"{project.trainer} has no working half precision on Apple's GPU."
-    return plan
 
 
 def _idle(machine: Machine) -> Machine:

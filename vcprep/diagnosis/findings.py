@@ -4,7 +4,7 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Literal
 
-from vcprep import console
+from vcprep.runtime import wording
 
 Severity = Literal["error", "warning", "info"]
 _ORDER = ("error", "warning", "info")
@@ -39,7 +39,7 @@ class Advice:
         best_s, worst_s = self.estimated_epoch_seconds
         unit, unit_s = ("h", 3600) if best_s >= 3600 else ("min", 60) if best_s >= 60 else ("s", 1)
         best, worst = (f"{float(f'{seconds / unit_s:.2g}'):g}" for seconds in (best_s, worst_s))
-        steps = console.count(self.steps_per_epoch, "step")
+        steps = wording.count(self.steps_per_epoch, "step")
         outlook = f"With these, expect {best} to {worst} {unit} an epoch ({steps}). This is an estimate."
         return "\n".join([*lines, outlook])
 

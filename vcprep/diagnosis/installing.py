@@ -6,10 +6,11 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from vcprep import console, files
 from vcprep.diagnosis.repair import Repair
 from vcprep.errors import VcprepError
-from vcprep.shell import shown
+from vcprep.runtime import files
+from vcprep.runtime.context import Context
+from vcprep.runtime.shell import shown
 
 # The libraries that come with a build of torch, and must move with it.
 _PART_OF_A_BUILD = re.compile(
@@ -29,7 +30,7 @@ _CAUSES = {
 }
 
 
-def install(repair: Repair) -> None:
+def install(context: Context, repair: Repair) -> None:
     """pip downloads everything before it removes anything, and puts a package back if its successor fails."""
     python = repair.commands[0][0]
     before = _installed(python)
@@ -44,7 +45,7 @@ def install(repair: Repair) -> None:
     with tempfile.TemporaryDirectory() as folder:
         files.write_text(constraints := Path(folder, "held.txt"), "\n".join(held))
         for command in repair.commands:
-            status, words = _run([*command, "--constraint", str(constraints), "--disable-pip-version-check"])
+            status, words = _run(context, [*command, "--constraint", str(constraints), "--disable-pip-version-check"])
             if status:
                 cause = next((cause for sign, cause in _CAUSES.items() if re.search(sign, words)), None)
                 raise VcprepError(
@@ -63,14 +64,19 @@ def _installed(python: str) -> dict[str, str]:
     return {re.sub(r"[_.]", "-", each["name"].lower()): each["version"] for each in listed}
 
 
-def _run(command: list[str]) -> tuple[int, str]:
-    """(the status, what pip complained of). Its progress goes straight to stderr, where it can draw its bars."""
+def _run(context: Context, command: list[str]) -> tuple[int, str]:
+    """(the status, what pip said). It is not cancelled halfway, which could leave no torch at all."""
     with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=2, stderr=subprocess.PIPE, encoding="utf-8", errors="replace"
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
     ) as pip:
         lines = []
-        for line in pip.stderr or ():
-            console.say(line.rstrip())
+        for line in pip.stdout or ():
+            context.say(line.rstrip())
             lines.append(line)
     return pip.returncode, "".join(lines)
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from vcprep.diagnosis.findings import Finding
 from vcprep.diagnosis.torch_rules import examine_torch
-from vcprep.machine.devices import choose_device
-from vcprep.machine.record import Machine
+from vcprep.runtime.machine.devices import choose_device
+from vcprep.runtime.machine.record import Machine
 
 WRONG_TORCH = ("cpu-only-torch", "gpu-unsupported")
 

@@ -4,10 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from vcprep import console
-from vcprep.tuning.cost import Cost, Settings
+from vcprep.runtime import wording
+from vcprep.sizing.cost import Cost, Settings, Value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +21,7 @@ class Project:
     used_s: tuple[float, float] = (0, math.inf)  # clips outside are dropped
     cropped_over_s: float = math.inf
 
-    def spelt(self, values: Mapping[str, Any]) -> dict[str, Any]:
+    def spelt(self, values: Mapping[str, Value]) -> dict[str, Value]:
         """Settings as its config file has them."""
         if not (self.has_switches and "precision" in values):
             return dict(values)
@@ -30,5 +29,5 @@ class Project:
         return {key: value for key, value in values.items() if key != "precision"} | switches
 
     def __str__(self) -> str:
-        clips = console.count(len(self.clip_seconds), "clip")
-        return f"{self.trainer}, {clips}, {console.span(sum(self.clip_seconds))}"
+        clips = wording.count(len(self.clip_seconds), "clip")
+        return f"{self.trainer}, {clips}, {wording.span(sum(self.clip_seconds))}"

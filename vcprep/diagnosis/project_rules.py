@@ -5,16 +5,15 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from vcprep import console
 from vcprep.diagnosis.advice import Prescription
 from vcprep.diagnosis.findings import Finding
 from vcprep.diagnosis.machine_rules import spill_effect
 from vcprep.diagnosis.project import Project
-from vcprep.files import GB
-from vcprep.tuning.cost import Budget, Settings
-from vcprep.tuning.estimate import MOST_WORKERS
+from vcprep.runtime import wording
+from vcprep.runtime.files import GB
+from vcprep.sizing.cost import Budget, Settings
+from vcprep.sizing.estimate import MOST_WORKERS
 
-__all__ = ["Project", "examine_clips", "examine_settings"]
 _FEW_STEPS = 8
 
 
@@ -76,7 +75,7 @@ def _batch(project: Project, own: Settings, prescribed: Prescription, free: Budg
         yield Finding(
             "few-steps-per-epoch",
             "warning",
-            f"A batch of {batch} makes an epoch only {console.count(steps, 'step')}. The work between epochs takes "
+            f"A batch of {batch} makes an epoch only {wording.count(steps, 'step')}. The work between epochs takes "
             "much of the time, and a count of epochs says little about how far training is.",
             _fix(project, own, prescribed, "batch_size"),
         )

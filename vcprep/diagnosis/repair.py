@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass, replace
 
-from vcprep.machine import builds
-from vcprep.machine.record import IMPORT_HUNG, NO_VISUAL_CPP, PYTHON_FAILED, Gpu, Machine, Torch
-from vcprep.machine.releases import RELEASES, Release, numbers, release_of
+from vcprep.runtime.machine import builds
+from vcprep.runtime.machine.record import IMPORT_HUNG, NO_VISUAL_CPP, PYTHON_FAILED, Gpu, Machine, Torch
+from vcprep.runtime.machine.releases import RELEASES, Release, numbers, release_of
 
 # Words in the error of a failed import that no reinstall would cure, and what does.
 _OTHER_CURES = {

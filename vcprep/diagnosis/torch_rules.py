@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from vcprep.diagnosis.findings import Finding
 from vcprep.diagnosis.repair import other_cure, plan_repair, releases_for
-from vcprep.machine import builds
-from vcprep.machine.record import Gpu, Machine, Torch
-from vcprep.shell import shown
+from vcprep.runtime.machine import builds
+from vcprep.runtime.machine.record import Gpu, Machine, Torch
+from vcprep.runtime.shell import shown
 
 
 def examine_torch(machine: Machine) -> Iterator[Finding]:

@@ -1,54 +1,70 @@
 """`convert`."""
 
 import math
+import threading
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 import soundfile
 
-from vcprep import console, files
 from vcprep.audio import wav
 from vcprep.audio.probe import probe
+from vcprep.audio.reader import scan_here
 from vcprep.dataset.folder import is_dataset
 from vcprep.errors import UnusableAudioError, UsageError, VcprepError
-from vcprep.extraction.hub import find_encoder
-from vcprep.machine.limits import usable_cores
-from vcprep.parallel.executor import Workers
+from vcprep.models.hub import find_encoder
 from vcprep.pipeline import StrPath
-from vcprep.pipeline.measuring import device_picker
-from vcprep.shell import shown
-from vcprep.slicing.scan import scan_here
-from vcprep.slicing.sources import Source, list_sources
-from vcprep.voice.analysis import RATE_HZ
-from vcprep.voice.archive import read_archive
+from vcprep.pipeline.session import begin
+from vcprep.runtime import files, wording
+from vcprep.runtime.context import Context, Meter
+from vcprep.runtime.events import Listener
+from vcprep.runtime.machine.limits import usable_cores
+from vcprep.runtime.shell import shown
+from vcprep.sources.listing import list_sources
+from vcprep.sources.source import Source
+from vcprep.voice.model.analysis import RATE_HZ
+from vcprep.voice.model.archive import read_archive
 
 if TYPE_CHECKING:
-    from vcprep.voice.conversion import Converter
+    from vcprep.voice.inference.conversion import Converter
 
 _SUFFIXES = (".wav", ".flac")
 _LISTED = 10
 
 
+class Converted(TypedDict):
+    source: str
+    output: str
+    seconds: float
+    semitones: float
+    sung: bool
+
+
+class Unconverted(TypedDict):
+    source: str
+    reason: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class ConvertResult:
     speaker: str
-    files: list[dict[str, Any]]  # source, output, seconds, semitones, sung
-    problems: list[dict[str, str]]  # source, reason
+    files: list[Converted]
+    problems: list[Unconverted]
 
     def __str__(self) -> str:
         lines = [
-            f"{row['output']}  ({console.span(row['seconds'])}, pitch {row['semitones']:+.1f} semitones"
+            f"{row['output']}  ({wording.span(row['seconds'])}, pitch {row['semitones']:+.1f} semitones"
             f"{': singing, so whole octaves' if row['sung'] else ''})"
             for row in self.files[:_LISTED]
         ]
         lines += [f"{row['source']}: {row['reason']}" for row in self.problems]
-        return "\n".join([*lines, f"{console.count(len(self.files), 'file')} converted to {self.speaker}."])
+        return "\n".join([*lines, f"{wording.count(len(self.files), 'file')} converted to {self.speaker}."])
 
 
 def convert(
@@ -60,36 +76,39 @@ def convert(
     transpose: float | None = None,
     encoder: StrPath | None = None,
     device: str | None = None,
+    on_event: Listener | None = None,
+    cancel: threading.Event | None = None,
 ) -> ConvertResult:
     """Turn the file or folder `source` into the voice of `model`, a dataset or a model file."""
+    context = begin(locals())
     if transpose is not None and not (math.isfinite(transpose) and abs(transpose) <= 48):
         raise UsageError(f"--transpose is in semitones, from -48 to 48, and cannot be {transpose}.")
     path = _model_file(Path(model))
     about = read_archive(path, "model", header_only=True)[1]
     number = _speaker_number(about["speakers"], speaker)
-    targets = _pair_with_outputs(Path(source), Path(output))
-    found = find_encoder(str(encoder or about["encoder"]))
+    targets = _pair_with_outputs(context, Path(source), Path(output))
+    found = find_encoder(context, str(encoder or about["encoder"]))
     if not found.made(about["encoder_key"]):
         raise VcprepError(
             f"This model was trained on {about['encoder']}, and {found.name} has other weights. "
             "Name the same with --encoder."
         )
     with ThreadPoolExecutor(1) as pool:  # the probe waits for a child process, and the imports take as long
-        choosing = pool.submit(device_picker(device, Workers()))
+        choosing = pool.submit(context.device)
         import torch
 
-        from vcprep.extraction.encoder import load_encoder
-        from vcprep.voice.conversion import Converter
-        from vcprep.voice.model import Voice
+        from vcprep.models.content import load_encoder
+        from vcprep.voice.inference.conversion import Converter
+        from vcprep.voice.model.voice import Voice
     chosen = choosing.result()
     assert chosen
     torch.set_num_threads(_threads())
     converter = Converter(Voice.load(path, torch.device(chosen.name)), number, load_encoder(found, chosen.name))
     result = ConvertResult(speaker=about["speakers"][number], files=[], problems=[])
-    with console.progress("Converting", len(targets) + 1e-6) as bar:
+    with context.progress("Converting", len(targets)) as meter:
         for recording, target in targets:
             try:
-                _convert_file(converter, recording, target, transpose, result, bar)
+                _convert_file(context, converter, recording, target, transpose, result, meter)
             except UnusableAudioError as error:
                 result.problems.append({"source": recording.name, "reason": str(error)})
     if not result.files:
@@ -117,10 +136,10 @@ def _speaker_number(speakers: list[str], name: str | None) -> int:
     raise UsageError(f"{what}. Choose with --speaker: {', '.join(speakers)}.")
 
 
-def _pair_with_outputs(source: Path, output: Path) -> list[tuple[Source, Path]]:
+def _pair_with_outputs(context: Context, source: Path, output: Path) -> list[tuple[Source, Path]]:
     if source.is_file() and source.suffix.lower() in (".csv", ".tsv", ".jsonl"):
         raise UsageError(f"{source} is a table. Give a recording, or a folder of them.")
-    recordings = list_sources(source).sources
+    recordings = list_sources(context, source, is_dataset).sources
     if source.is_dir():
         if output.resolve().is_relative_to(source.resolve()) or output.is_file():
             raise VcprepError(
@@ -151,9 +170,15 @@ def _not_overwriting(pairs: list[tuple[Source, Path]]) -> list[tuple[Source, Pat
 
 
 def _convert_file(
-    converter: "Converter", recording: Source, target: Path, transpose: float | None, result: ConvertResult, bar: Any
+    context: Context,
+    converter: "Converter",
+    recording: Source,
+    target: Path,
+    transpose: float | None,
+    result: ConvertResult,
+    meter: Meter,
 ) -> None:
-    from vcprep.voice.conversion import survey
+    from vcprep.voice.inference.conversion import survey
 
     if recording.problem:
         raise UnusableAudioError(recording.problem)
@@ -167,7 +192,8 @@ def _convert_file(
         def blocks() -> Iterable[np.ndarray]:
             for block in converter.convert(scanned, surveyed, pitch_map):
                 yield wav.to_pcm16(block)
-                bar.update(len(block) / RATE_HZ / (seconds + 0.01))
+                meter.advance(len(block) / RATE_HZ / seconds)
+                context.check()
 
         files.require_space(target.parent, 2 * RATE_HZ * seconds, f"Converting {recording.name}")
         kind = "FLAC" if target.suffix.lower() == ".flac" else "WAV" if seconds < 12 * 3600 else "RF64"
@@ -180,7 +206,9 @@ def _convert_file(
                     out.write(block)
             except soundfile.SoundFileError:
                 raise VcprepError(f"{target} could not be written. Check that its disk has room.") from None
-    row = {"source": recording.name, "output": str(target), "seconds": round(seconds, 2)}
-    result.files.append(row | {"semitones": round(pitch_map.semitones, 2), "sung": pitch_map.sung})
+    semitones, sung = round(pitch_map.semitones, 2), pitch_map.sung
+    result.files.append(
+        Converted(source=recording.name, output=str(target), seconds=round(seconds, 2), semitones=semitones, sung=sung)
+    )
     if scanned.shortfall:
         result.problems.append({"source": recording.name, "reason": f"{scanned.shortfall}; that much was converted"})

@@ -2,24 +2,27 @@
 
 import os
 import sys
+import threading
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from vcprep import console, files
 from vcprep.dataset import decisions
 from vcprep.dataset.folder import Dataset, find_dataset
-from vcprep.dataset.manifest import flags_journal, working_on
 from vcprep.dataset.records import Clip
 from vcprep.errors import UsageError, VcprepError
-from vcprep.parallel.executor import Workers
 from vcprep.pipeline import StrPath
-from vcprep.pipeline.clips import open_sliced
-from vcprep.quality.flags import FLAGS, ensure_flags
-from vcprep.quality.report import write_report
-from vcprep.quality.verdict import Verdict
+from vcprep.pipeline.session import begin, finish_slicing, require_clips, reviewing, slicing
+from vcprep.runtime import files, wording
+from vcprep.runtime.context import Context
+from vcprep.runtime.events import Listener
+from vcprep.stages.quality.flags import FLAGS, ensure_flags
+from vcprep.stages.quality.records import flags_journal
+from vcprep.stages.report.page import write_report
+from vcprep.stages.report.verdict import Verdict
+from vcprep.stages.slicing.stage import unfinished_raw
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,41 +35,60 @@ class CurationResult:
     def __str__(self) -> str:
         undo = f" `vcprep {'include' if self.action == 'excluded' else 'exclude'}` undoes this." if self.changed else ""
         return (
-            f"{console.count(len(self.changed), 'clip')} {self.action}. "
-            f"{console.count(self.clips_kept, 'clip')} ({console.span(self.seconds_kept)}) now kept.{undo}"
+            f"{wording.count(len(self.changed), 'clip')} {self.action}. "
+            f"{wording.count(self.clips_kept, 'clip')} ({wording.span(self.seconds_kept)}) now kept.{undo}"
         )
 
 
-def report(dataset: StrPath | None = None, *, jobs: int | None = None, cluster: str | None = None) -> Verdict:
+def report(
+    dataset: StrPath | None = None,
+    *,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    on_event: Listener | None = None,
+    cancel: threading.Event | None = None,
+) -> Verdict:
     """Measure and flag every clip, and write report.html."""
-    workers = Workers(jobs, cluster)
-    with open_sliced(dataset, workers) as opened:
-        return review(opened, workers)
+    context = begin(locals())
+    if unfinished_raw(Dataset(root := find_dataset(dataset))):
+        with slicing(context, root) as opened:
+            finish_slicing(context, opened)
+    with reviewing(context, root) as opened:
+        require_clips(context, opened)
+        return review(context, opened)
 
 
-def review(dataset: Dataset, workers: Workers, *, exclude_flagged: bool = False) -> Verdict:
-    ensure_flags(dataset, workers)
+def review(context: Context, dataset: Dataset, *, exclude_flagged: bool = False) -> Verdict:
+    """The caller holds the lock for writing."""
+    ensure_flags(context, dataset)
     if exclude_flagged:
         decided = decisions.verdicts(dataset)  # a clip that the user has taken back stays
         flagged = [clip for clip in _flagged(dataset, list(FLAGS)) if clip.id not in decided]
         decisions.decide(dataset, flagged, kept=False, why="flagged")
-        console.say(f"{console.count(len(flagged), 'flagged clip')} excluded. `vcprep include --all` undoes this.")
+        context.say(f"{wording.count(len(flagged), 'flagged clip')} excluded. `vcprep include --all` undoes this.")
     return write_report(dataset)
 
 
 def exclude(
-    dataset: StrPath | None = None, items: Sequence[StrPath] = (), *, flags: Sequence[str] = (), missing: bool = False
+    dataset: StrPath | None = None,
+    items: Sequence[StrPath] = (),
+    *,
+    flags: Sequence[str] = (),
+    missing: bool = False,
+    on_event: Listener | None = None,
+    cancel: threading.Event | None = None,
 ) -> CurationResult:
     """Leave clips out. An item is a clip's id or path, a source or its folder, or a text file that lists them."""
+    context = begin(locals())
     _check_selection(items, flags, missing, "--missing")
-    with working_on(find_dataset(dataset)) as opened:
+    with reviewing(context, find_dataset(dataset)) as opened:
         if missing:
             absent = [clip for group in decisions.absent_clips(opened, decisions.kept_clips(opened)) for clip in group]
             decisions.decide(opened, absent, kept=False, why=decisions.DELETED)
         else:
             absent = []
-            decisions.settle_missing(opened)
-        return _decide(opened, _select(opened, items, flags), kept=False, already=absent)
+            decisions.settle_missing(context, opened)
+        return _decide(opened, _select(context, opened, items, flags), kept=False, already=absent)
 
 
 def include(
@@ -75,23 +97,28 @@ def include(
     *,
     flags: Sequence[str] = (),
     everything: bool = False,
+    on_event: Listener | None = None,
+    cancel: threading.Event | None = None,
 ) -> CurationResult:
     """Take excluded clips back. Items are as for `exclude`."""
+    context = begin(locals())
     _check_selection(items, flags, everything, "--all")
-    with working_on(find_dataset(dataset)) as opened:
-        decisions.settle_missing(opened)
+    with reviewing(context, find_dataset(dataset)) as opened:
+        decisions.settle_missing(context, opened)
         decided = decisions.verdicts(opened)
         chosen = (
-            [clip for clip in opened.clips() if clip.id in decided] if everything else _select(opened, items, flags)
+            [clip for clip in opened.clips() if clip.id in decided]
+            if everything
+            else _select(context, opened, items, flags)
         )
         if absent := {clip.id for group in decisions.absent_clips(opened, chosen) for clip in group}:
             message = (
-                f"{console.count(len(absent), 'clip')} cannot come back without their files: vcprep "
+                f"{wording.count(len(absent), 'clip')} cannot come back without their files: vcprep "
                 "slice RAW OUT --rebuild-missing"
             )
             if len(absent) == len(chosen):
                 raise VcprepError(message)
-            console.warn(message)
+            context.warn(message)
         return _decide(opened, [clip for clip in chosen if clip.id not in absent], kept=True)
 
 
@@ -123,7 +150,7 @@ def _decide(dataset: Dataset, clips: Sequence[Clip], *, kept: bool, already: Seq
 
 
 def _flagged(dataset: Dataset, names: Sequence[str]) -> list[Clip]:
-    ids = {row["id"] for row in flags_journal(dataset).read() if set(row["flags"]) & set(names)}
+    ids = {row.id for row in flags_journal(dataset).read() if set(row.flags) & set(names)}
     return [clip for clip in dataset.clips() if clip.id in ids]
 
 
@@ -131,11 +158,11 @@ def _spelling(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip().strip("\"'")).replace("\\", "/").removeprefix("./").rstrip("/")
 
 
-def _select(dataset: Dataset, items: Sequence[StrPath], flags: Sequence[str]) -> list[Clip]:
+def _select(context: Context, dataset: Dataset, items: Sequence[StrPath], flags: Sequence[str]) -> list[Clip]:
     """Every item must name something: a mistyped one changes nothing at all."""
     chosen: list[Clip] = []
     if flags:
-        ensure_flags(dataset, Workers())
+        ensure_flags(context, dataset)
         chosen += _flagged(dataset, _as_list(flags))
     known: dict[str, list[Clip]] = defaultdict(list)
     for clip in dataset.clips() if items else []:

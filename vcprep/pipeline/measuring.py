@@ -1,18 +1,33 @@
 """`features` and `stats`."""
 
-from functools import cache
+import threading
+from dataclasses import dataclass
 from pathlib import Path
 
-from vcprep import console
 from vcprep.dataset.decisions import kept_clips
+from vcprep.dataset.folder import is_dataset
 from vcprep.errors import UsageError
-from vcprep.extraction import stage
-from vcprep.extraction.stats import StatsResult, measure_corpus
-from vcprep.machine.devices import Device, choose_device
-from vcprep.parallel.executor import Workers
 from vcprep.pipeline import StrPath
-from vcprep.pipeline.clips import open_sliced
-from vcprep.slicing.sources import list_sources
+from vcprep.pipeline.session import begin, working_on, writing
+from vcprep.runtime import wording
+from vcprep.runtime.events import Listener
+from vcprep.sources.listing import list_sources
+from vcprep.stages.features.content import dataset_encoder, ensure_content
+from vcprep.stages.features.pitch import ensure_pitch
+from vcprep.stages.stats import StatsResult, measure_corpus
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeaturesResult:
+    clips: int
+    pitch_computed: int
+    content_computed: int
+
+    def __str__(self) -> str:
+        return (
+            f"Features for {wording.count(self.clips, 'clip')} are up to date "
+            f"(computed now: pitch for {self.pitch_computed:,}, content for {self.content_computed:,})."
+        )
 
 
 def features(
@@ -24,38 +39,22 @@ def features(
     device: str | None = None,
     jobs: int | None = None,
     cluster: str | None = None,
-) -> stage.FeaturesResult:
+    on_event: Listener | None = None,
+    cancel: threading.Event | None = None,
+) -> FeaturesResult:
     """Extract pitch and content features for the kept clips that lack them."""
     if only not in (None, "pitch", "content"):
         raise UsageError(f"--only must be pitch or content, not {only!r}.")
-    workers = Workers(jobs, cluster)
-    with open_sliced(dataset, workers) as opened:
-        clips = kept_clips(opened)
-        pitched = stage.ensure_pitch(opened, clips, workers, pitch) if only != "content" else 0
-        encoded = 0
+    context = begin(locals())
+    with working_on(context, dataset) as opened:
+        clips, pitched, encoded = kept_clips(opened), 0, 0
+        if only != "content":
+            with writing(context, opened):
+                pitched = ensure_pitch(context, opened, clips, pitch)
         if only != "pitch":
-            source = stage.dataset_encoder(opened, str(encoder) if encoder else None)
-            encoded = stage.ensure_content(opened, clips, workers, source, device_picker(device, workers))
-    return stage.FeaturesResult(clips=len(clips), pitch_computed=pitched, content_computed=encoded)
-
-
-def device_picker(requested: str | None, workers: Workers) -> stage.PickDevice:
-    from vcprep.diagnosis.machine_rules import WRONG_TORCH, examine_machine
-    from vcprep.machine.probe import probe_machine
-
-    @cache
-    def pick() -> Device | None:
-        if requested == "cpu":
-            return Device("cpu", (), "The CPU was asked for.")
-        if workers.cluster:
-            return None
-        machine = probe_machine()
-        for finding in examine_machine(machine):
-            if finding.id in WRONG_TORCH:
-                console.say(str(finding))
-        return choose_device(machine, requested)
-
-    return pick
+            source = dataset_encoder(context, opened, str(encoder) if encoder else None)
+            encoded = ensure_content(context, opened, clips, source)
+    return FeaturesResult(clips=len(clips), pitch_computed=pitched, content_computed=encoded)
 
 
 def stats(
@@ -65,6 +64,9 @@ def stats(
     pitch: str = "swiftf0",
     jobs: int | None = None,
     cluster: str | None = None,
+    on_event: Listener | None = None,
+    cancel: threading.Event | None = None,
 ) -> StatsResult:
     """Write a table of duration, loudness and pitch for each file of a corpus, copying no audio."""
-    return measure_corpus(Path(raw), list_sources(Path(raw)).sources, Path(output), pitch, Workers(jobs, cluster))
+    context = begin(locals())
+    return measure_corpus(context, Path(raw), list_sources(context, Path(raw), is_dataset).sources, Path(output), pitch)

@@ -1,28 +1,35 @@
 """`tune` and `train`."""
 
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from vcprep import console, trainers
+from vcprep import trainers
 from vcprep.dataset.decisions import kept_clips
 from vcprep.diagnosis.findings import worst_first
 from vcprep.diagnosis.machine_rules import WRONG_TORCH, examine_machine
-from vcprep.errors import VcprepError
-from vcprep.machine.power import awake
-from vcprep.machine.probe import probe_machine, read_machine
-from vcprep.machine.record import Machine
-from vcprep.parallel.executor import Workers
-from vcprep.pipeline import StrPath, clips
-from vcprep.pipeline.choices import check_choices, make_options, require_audio, with_flags
+from vcprep.errors import Cancelled, VcprepError
+from vcprep.pipeline import StrPath
 from vcprep.pipeline.curation import review
-from vcprep.pipeline.measuring import device_picker
-from vcprep.quality.report import write_report
-from vcprep.trainers.base import TrainResult
+from vcprep.pipeline.session import begin, on_device, require_audio, working_on, writing
+from vcprep.runtime import wording
+from vcprep.runtime.context import Context
+from vcprep.runtime.events import Listener
+from vcprep.runtime.machine.power import awake
+from vcprep.runtime.machine.probe import probe_machine, read_machine
+from vcprep.runtime.machine.record import Machine
+from vcprep.runtime.options import gather
+from vcprep.sizing.cost import Settings
+from vcprep.sizing.presets import load_preset
+from vcprep.stages.report.page import write_report
+from vcprep.trainers.base import Trainer, TrainOptions, TrainResult
 from vcprep.trainers.builtin import torchrun_place
 from vcprep.tuning import stage
 from vcprep.tuning.config import Config, read_config
-from vcprep.tuning.presets import load_preset
+from vcprep.tuning.stage import TuneOptions
+
+_ENOUGH_S = 300
 
 
 def tune(
@@ -35,27 +42,21 @@ def tune(
     machine: StrPath | None = None,
     device: str | None = None,
     remeasure: bool = False,
+    on_event: Listener | None = None,
+    cancel: threading.Event | None = None,
 ) -> Config:
     """Write config.json for this machine, or for the one whose record `machine` names."""
-    with clips.open_sliced(dataset, Workers()) as opened:
+    arguments = dict(locals())
+    context, options, tuning = begin(arguments), gather(TrainOptions, arguments), gather(TuneOptions, arguments)
+    with working_on(context, dataset) as opened:
         if not kept_clips(opened):
             require_audio(opened)
-        adapter = trainers.adapter(trainer)(
-            opened, make_options(trainer_path=trainer_path, trainer_python=trainer_python)
-        )
+        adapter = trainers.adapter(trainer)(context, opened, options)
         record = read_machine(Path(machine)) if machine else probe_machine(opened.root, adapter.python(required=False))
         for finding in worst_first(examine_machine(record)):
-            console.say(str(finding))
+            context.say(str(finding))
         here = not machine and record.torch is not None
-        return stage.tune(
-            opened.root,
-            adapter,
-            record,
-            preset_name=preset,
-            device=device,
-            is_this_machine=here,
-            remeasure=remeasure,
-        )
+        return stage.tune(context, opened.root, adapter, record, tuning, is_this_machine=here)
 
 
 def train(
@@ -82,66 +83,61 @@ def train(
     save_every: int | None = None,
     jobs: int | None = None,
     cluster: str | None = None,
+    on_event: Listener | None = None,
+    cancel: threading.Event | None = None,
 ) -> TrainResult | None:
     """Check the machine, make what is missing, tune and train. Under torchrun, only the first process gets a result."""
+    arguments = dict(locals())
     if torchrun_place()[0]:
-        from vcprep.voice.team import follow_torchrun
+        from vcprep.voice.training.distributed import follow_torchrun
 
         follow_torchrun()
         return None
-    options = make_options(
-        trainer_path=trainer_path,
-        trainer_python=trainer_python,
-        encoder=encoder,
-        allow_encoder_mismatch=allow_encoder_mismatch,
-        from_scratch=from_scratch,
-        max_steps=max_steps,
-        max_minutes=max_minutes,
-        dry_run=dry_run,
-        name=name,
-        model_rate=model_rate,
-        pretrained=pretrained,
-        epochs=epochs,
-        save_every=save_every,
-    )
-    check_choices(trainer, preset, batch_size, num_workers).check_options(options)
-    workers = Workers(jobs, cluster)
-    with clips.open_sliced(dataset, workers) as opened, awake():
-        config = read_config(opened.root)
+    context, options, tuning = begin(arguments), gather(TrainOptions, arguments), gather(TuneOptions, arguments)
+    trainers.adapter(trainer).check_options(options)
+    with working_on(context, dataset) as opened, awake():
         require_audio(opened)
-        adapter = trainers.adapter(trainer)(opened, options)
-        machine = probe_machine(opened.root, adapter.python(required=True))
-        asked = stage.asked_before(config, machine)
-        wanted = device or config.edits.get(trainer, {}).get("device") or (not preset and asked.get("device"))
-        _stop_if_unfit(
-            machine, wants_cpu=wanted == "cpu" or (bool(preset) and load_preset(str(preset)).device == "cpu")
-        )
-        adapter.check()
-        console.say(str(review(opened, workers, exclude_flagged=exclude_flagged)))
-        require_audio(opened, warn=False)
-        adapter.clips = kept_clips(opened)
-        config = stage.tune(opened.root, adapter, machine, preset_name=preset, device=device, only_if_stale=True)
-        settings = with_flags(config.settings, adapter, machine, batch_size, num_workers)
-        console.say(
-            config.reasons["device"]
-            if settings.device == config.tuned["device"]
-            else f"Training on {settings.device}, as asked."
-        )
+        adapter = trainers.adapter(trainer)(context, opened, options)
+        settings = _get_ready(context, adapter, tuning)
         # Another trainer's GPU is no use to vcprep's own torch, which may be a different build.
-        on = (
-            settings.device if trainer == "builtin" and settings.processes == 1 else device if device == "cpu" else None
-        )
+        is_own = trainer == "builtin" and settings.processes == 1
+        adapter.context = on_device(context, settings.device if is_own else "cpu" if device == "cpu" else None)
         try:
-            adapter.prepare(settings, workers, device_picker(on, workers))
+            adapter.prepare(settings)
             return adapter.train(settings)
         finally:
-            with suppress(OSError):
+            with suppress(OSError, Cancelled), writing(context, opened):
                 write_report(opened)
 
 
-def _stop_if_unfit(machine: Machine, *, wants_cpu: bool) -> None:
+def _get_ready(context: Context, adapter: Trainer, tuning: TuneOptions) -> Settings:
+    """Check the machine, the trainer and the clips, and tune."""
+    dataset, config = adapter.dataset, read_config(adapter.dataset.root)
+    if (seconds := sum(clip.duration for clip in adapter.clips)) < _ENOUGH_S:
+        context.warn(
+            f"Only {wording.span(seconds)} of audio: enough to try, but expect a rough voice. "
+            "Ten minutes or more is good."
+        )
+    machine = probe_machine(dataset.root, adapter.python(required=True))
+    earlier = None if tuning.preset else stage.asked_before(config, machine).get("device")
+    wanted = tuning.device or config.edits.get(adapter.name, {}).get("device") or earlier
+    by_preset = bool(tuning.preset) and load_preset(str(tuning.preset)).device == "cpu"
+    _stop_if_unfit(context, machine, wants_cpu=wanted == "cpu" or by_preset)
+    adapter.check()
+    with writing(context, dataset):
+        context.say(str(review(context, dataset, exclude_flagged=adapter.options.exclude_flagged)))
+        require_audio(dataset)
+        adapter.clips = kept_clips(dataset)
+    config = stage.tune(context, dataset.root, adapter, machine, tuning, only_if_stale=True)
+    settings = stage.with_flags(context, config.settings, adapter, machine, tuning)
+    as_tuned = settings.device == config.tuned["device"]
+    context.say(config.reasons["device"] if as_tuned else f"Training on {settings.device}, as asked.")
+    return settings
+
+
+def _stop_if_unfit(context: Context, machine: Machine, *, wants_cpu: bool) -> None:
     for finding in worst_first(examine_machine(machine)):
         if finding.severity == "error" and not (wants_cpu and finding.id in WRONG_TORCH):
             anyway = "\nOr add --device cpu to train slowly without it." if finding.id in WRONG_TORCH else ""
             raise VcprepError(f"{finding.message}\n{finding.fix}{anyway}")
-        console.say(str(finding))
+        context.say(str(finding))

@@ -5,19 +5,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from vcprep import console, files
 from vcprep.errors import VcprepError
+from vcprep.exports.handover import Reader
+from vcprep.exports.rvc_folder import RvcLayout
+from vcprep.exports.schedule import Schedule
+from vcprep.runtime import files
+from vcprep.sizing.cost import Cost, Settings
 from vcprep.trainers.base import TrainResult
-from vcprep.trainers.handover import Reader
 from vcprep.trainers.install import Install, find_checkout
 from vcprep.trainers.interfaces import positional_arguments, source_of, unknown_version
 from vcprep.trainers.rvc_family import RvcFamily
-from vcprep.trainers.rvc_folder import RvcLayout
 from vcprep.trainers.saves import Save
-from vcprep.trainers.schedule import Schedule
-from vcprep.tuning.cost import Cost, Settings
 
 _ENTRY = "rvc/train/train.py"
 _INDEXER = "rvc/train/process/extract_index.py"
@@ -66,14 +65,14 @@ class Applio(RvcFamily):
 
     def train(self, settings: Settings) -> TrainResult:
         if settings.device == "cpu" and (torch := self.planned_machine.torch) and torch.backend == "mps":
-            console.warn("Applio cannot be kept off Apple's GPU, so it trains there.")
+            self.context.warn("Applio cannot be kept off Apple's GPU, so it trains there.")
             settings = replace(settings, device="mps")
         return super().train(settings)
 
     def mute_wav(self) -> str:
         return f"mute{self.layout.sample_rate}.wav"
 
-    def more_model_keys(self) -> dict[str, Any]:
+    def more_model_keys(self) -> dict[str, int]:
         return {"text_enc_hidden_dim": 768}
 
     def write_config(self, settings: Settings, schedule: Schedule) -> None:

@@ -5,26 +5,26 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from vcprep import console
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
-from vcprep.diagnosis.project_rules import Project
+from vcprep.diagnosis.project import Project
 from vcprep.errors import UsageError
-from vcprep.extraction.stage import PickDevice
-from vcprep.parallel.executor import Workers
-from vcprep.tuning.cost import Cost, Settings
+from vcprep.runtime import wording
+from vcprep.runtime.context import Context
+from vcprep.sizing.cost import Cost, Settings, Value
 from vcprep.tuning.search import RunTrial
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class TrainOptions:
     trainer_path: Path | None = None
     trainer_python: str | None = None
     encoder: str | None = None
     allow_encoder_mismatch: bool = False
     from_scratch: bool = False
+    exclude_flagged: bool = False
     max_steps: int | None = None
     max_minutes: float | None = None
     dry_run: bool = False
@@ -35,6 +35,10 @@ class Options:
     save_every: int | None = None
 
     def __post_init__(self) -> None:
+        for key, kind in (("trainer_path", Path), ("trainer_python", str), ("encoder", str)):  # callers give either
+            if (value := getattr(self, key)) is not None:
+                object.__setattr__(self, key, kind(value))
+        object.__setattr__(self, "pretrained", tuple(map(Path, self.pretrained)) if self.pretrained else None)
         for key in ("max_steps", "max_minutes", "epochs", "save_every"):
             if (value := getattr(self, key)) is not None and not value > 0:
                 raise UsageError(f"--{key.replace('_', '-')} must be above 0, not {value}.")
@@ -62,7 +66,7 @@ class TrainResult:
             return f"Nothing was trained (--dry-run). {self.next_step}"
         resumed = f", going on from step {self.resumed_from:,}" if self.resumed_from else ""
         lines = [
-            f"Trained {self.trainer} to {console.count(self.steps, 'step')} on {self.device}{resumed}: {self.stopped}."
+            f"Trained {self.trainer} to {wording.count(self.steps, 'step')} on {self.device}{resumed}: {self.stopped}."
         ]
         lines += [f"Listen: {sample}" for sample in self.samples]
         lines += [self.next_step] if self.next_step else []
@@ -74,13 +78,13 @@ class Trainer(ABC):
     name: ClassVar[str]
     unused_options: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, dataset: Dataset, options: Options) -> None:
+    def __init__(self, context: Context, dataset: Dataset, options: TrainOptions) -> None:
         self.check_options(options)
-        self.dataset, self.options = dataset, options
+        self.context, self.dataset, self.options = context, dataset, options
         self.clips = kept_clips(dataset)
 
     @classmethod
-    def check_options(cls, options: Options) -> None:
+    def check_options(cls, options: TrainOptions) -> None:
         for option in fields(options):
             if option.name in cls.unused_options and getattr(options, option.name):
                 flag = option.name.replace("_", "-")
@@ -95,7 +99,7 @@ class Trainer(ABC):
     @abstractmethod
     def cost(self, model_size: str) -> Cost: ...
 
-    def settled(self) -> dict[str, Any]:
+    def settled(self) -> dict[str, Value]:
         return {}
 
     def trials(self, model_size: str) -> AbstractContextManager[tuple[RunTrial, str] | None]:
@@ -105,7 +109,7 @@ class Trainer(ABC):
         """Refuse, before any long work, what is known to fail."""
 
     @abstractmethod
-    def prepare(self, settings: Settings, workers: Workers, pick_device: PickDevice) -> None:
+    def prepare(self, settings: Settings) -> None:
         """Make everything that training reads."""
 
     @abstractmethod

@@ -6,24 +6,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
-from vcprep import console, files
-from vcprep.dataset.features import remembered
 from vcprep.errors import VcprepError
-from vcprep.extraction.hub import EncoderSource
-from vcprep.extraction.stage import PickDevice, dataset_encoder, remember_encoder
-from vcprep.parallel.executor import Workers
-from vcprep.shell import shown
+from vcprep.models.hub import EncoderSource
+from vcprep.runtime import files
+from vcprep.runtime.shell import shown
+from vcprep.sizing.cost import Cost, Settings, Value
+from vcprep.stages.features.content import dataset_encoder, remember_encoder
 from vcprep.trainers.base import Trainer, TrainResult
-from vcprep.tuning.cost import Cost, Settings
 from vcprep.tuning.search import RunTrial
-from vcprep.voice import sizes
-from vcprep.voice.checkpoints import checkpoint_paths, load_checkpoint
-from vcprep.voice.job import check_resumable, plan_job
-from vcprep.voice.preparation import prepare
-from vcprep.voice.state import State
-from vcprep.voice.trial import trial_runner
+from vcprep.voice.model import sizes
+from vcprep.voice.training.checkpoints import checkpoint_paths, load_checkpoint
+from vcprep.voice.training.plan import check_resumable, plan_training
+from vcprep.voice.training.preparation import prepare
+from vcprep.voice.training.state import State
+from vcprep.voice.training.trial import trial_runner
 
 _DEFAULT_DIMENSIONS = 1024  # the default encoder's, for tuning before it has been downloaded
 
@@ -41,7 +38,7 @@ class Builtin(Trainer):
 
     @cached_property
     def _encoder(self) -> EncoderSource:
-        return dataset_encoder(self.dataset, self.options.encoder)
+        return dataset_encoder(self.context, self.dataset, self.options.encoder)
 
     @cached_property
     def _under_way(self) -> State | None:
@@ -52,7 +49,7 @@ class Builtin(Trainer):
 
     @property
     def _dimensions(self) -> int:
-        return int(remembered(self.dataset.root).get("encoder_dimensions", _DEFAULT_DIMENSIONS))
+        return self.dataset.choices.encoder_dimensions or _DEFAULT_DIMENSIONS
 
     @property
     def _seconds(self) -> float:
@@ -61,16 +58,16 @@ class Builtin(Trainer):
     def cost(self, model_size: str) -> Cost:
         return sizes.cost(sizes.SIZES[model_size], self._dimensions, self._seconds)
 
-    def settled(self) -> dict[str, Any]:
+    def settled(self) -> dict[str, Value]:
         return {"model_size": self._under_way.model_size} if self._under_way else {}
 
     @contextmanager
     def trials(self, model_size: str) -> Iterator[tuple[RunTrial, str]]:
-        with trial_runner(self._dimensions) as run_trial:
+        with trial_runner(self.context, self._dimensions) as run_trial:
             yield run_trial, f"{sizes.SIZES[model_size]}{self._dimensions}"
 
     def check(self) -> None:
-        console.say(
+        self.context.say(
             "The built-in model is for hearing your dataset quickly, with `vcprep convert`. "
             "Voice changers do not load it: "
             "for those, add --trainer rvc, applio, so-vits-svc-fork or ddsp-svc."
@@ -79,14 +76,18 @@ class Builtin(Trainer):
             check_resumable(self._under_way, self.clips, self._encoder)
         remember_encoder(self.dataset, self._encoder)
 
-    def prepare(self, settings: Settings, workers: Workers, pick_device: PickDevice) -> None:
-        self._disguises = sizes.SIZES[self.settled().get("model_size", settings.model_size)].disguises(self._seconds)
-        self._stores = prepare(self.dataset, self.clips, self._encoder, self._disguises, workers, pick_device)
+    def prepare(self, settings: Settings) -> None:
+        self._perturbations = sizes.SIZES[
+            self._under_way.model_size if self._under_way else settings.model_size
+        ].perturbations(self._seconds)
+        self._stores = prepare(self.context, self.dataset, self.clips, self._encoder, self._perturbations)
 
     def train(self, settings: Settings) -> TrainResult:
         run = self.dataset.run_folder(self.name)
         processes = torchrun_place()[1]
-        settings = replace(settings, max_steps=self.options.max_steps or settings.max_steps, **self.settled())
+        settings = replace(settings, max_steps=self.options.max_steps or settings.max_steps)
+        if self._under_way:
+            settings = replace(settings, model_size=self._under_way.model_size)  # type: ignore[arg-type]
         settings = replace(settings, processes=processes) if processes > 1 else settings
         result = TrainResult(trainer=self.name, device=settings.device, folder=str(run))
         plan = (
@@ -100,26 +101,35 @@ class Builtin(Trainer):
         if self.options.from_scratch and checkpoint_paths(run):
             aside = next(path for n in itertools.count(1) if not (path := run.with_name(f"builtin-old-{n}")).exists())
             files.replace(run, aside)
-            console.say(f"The earlier run is now in {aside}.")
+            self.context.say(f"The earlier run is now in {aside}.")
 
-        from vcprep.voice.loop import INTERRUPTED, Run
-        from vcprep.voice.team import leading
+        from vcprep.voice.training.distributed import as_main_rank
+        from vcprep.voice.training.loop import INTERRUPTED, Run
 
-        job = plan_job(
-            run, self.clips, self._stores, self._disguises, self._encoder, settings, self.options.max_minutes
+        planned = plan_training(
+            self.context,
+            run,
+            self.clips,
+            self._stores,
+            self._perturbations,
+            self._encoder,
+            settings,
+            self.options.max_minutes,
         )
-        console.say(f"Training {plan}{f', from step {job.state.step:,}' if job.state.step else ''}.")
-        with leading(job, under_torchrun=processes > 1) as team:
-            summary = Run(job, team).train()
-        if summary["stopped"] == INTERRUPTED:
-            console.say(f"Saved at step {summary['steps']:,}.")
+        self.context.say(f"Training {plan}{f', from step {planned.state.step:,}' if planned.state.step else ''}.")
+        with as_main_rank(planned, under_torchrun=processes > 1) as ranks:
+            ending = Run(self.context, planned, ranks).train()
+        assert ending
+        if ending.stopped == INTERRUPTED:
+            self.context.say(f"Saved at step {ending.steps:,}.")
+            self.context.check()
             raise KeyboardInterrupt
         return replace(
             result,
-            steps=summary["steps"],
-            resumed_from=summary["resumed_from"],
-            stopped=summary["stopped"],
-            model=str(run / summary["model"]),
-            samples=[str(run / sample) for sample in summary["samples"]],
+            steps=ending.steps,
+            resumed_from=ending.resumed_from,
+            stopped=ending.stopped,
+            model=str(ending.model),
+            samples=list(map(str, ending.samples)),
             next_step=f"Use it: vcprep convert {shown([self.dataset.root])} RECORDING -o converted.wav",
         )

@@ -3,14 +3,14 @@
 import re
 from pathlib import Path
 
-from vcprep.files import GB
-from vcprep.trainers.ddsp_folder import CONFIG, LAYOUT, MODEL, write_config
+from vcprep.exports.ddsp_folder import CONFIG, LAYOUT, MODEL, write_config
+from vcprep.exports.handover import Reader
+from vcprep.exports.schedule import Schedule
+from vcprep.runtime.files import GB
+from vcprep.sizing.cost import Cost, Settings
 from vcprep.trainers.external import External
-from vcprep.trainers.handover import Reader
 from vcprep.trainers.install import Install, find_checkout
 from vcprep.trainers.interfaces import source_of, unknown_version
-from vcprep.trainers.schedule import Schedule
-from vcprep.tuning.cost import Cost, Settings
 
 _KNOWN = "DDSP-SVC 5.0 (git checkout 5.0)"
 _CACHED_BYTES_PER_SECOND = 220_000

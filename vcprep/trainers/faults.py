@@ -3,8 +3,8 @@
 import subprocess
 
 from vcprep.errors import VcprepError
-from vcprep.machine.builds import INDEX
-from vcprep.shell import shown
+from vcprep.runtime.machine.builds import INDEX
+from vcprep.runtime.shell import shown
 from vcprep.trainers.install import Install
 
 # Runs in the trainer's Python. Prints a line for each fault: the package, and torch's version where that matters.

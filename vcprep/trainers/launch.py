@@ -17,12 +17,12 @@ from typing import Literal
 
 import psutil
 
-from vcprep import console
 from vcprep.errors import VcprepError
-from vcprep.machine.paging import kills_for_memory
-from vcprep.machine.shortage import is_out_of_memory
-from vcprep.machine.signals import interruptible
-from vcprep.shell import shown
+from vcprep.runtime.context import Context
+from vcprep.runtime.machine.paging import kills_for_memory
+from vcprep.runtime.machine.shortage import is_out_of_memory
+from vcprep.runtime.machine.signals import interruptible
+from vcprep.runtime.shell import shown
 
 Memory = Literal["RAM", "VRAM"]
 
@@ -45,6 +45,7 @@ class Outcome:
 
 
 def launch(
+    context: Context,
     command: Sequence[str],
     folder: Path,
     log: Path,
@@ -66,13 +67,13 @@ def launch(
         family: set[psutil.Process] = set()
         checked_at, kill_at = 0.0, float("inf")
         try:
-            with console.progress("Training", steps[1], steps[0]) as bar:
+            with context.progress("Training", steps[1], steps[0]) as meter:
                 while True:
                     if (now := time.monotonic()) > checked_at + 0.25:
                         checked_at = now
                         with suppress(psutil.Error):  # noted while they can be found: orphans have no parent to ask
                             family.update(psutil.Process(process.pid).children(recursive=True))
-                        if stop.is_set() and not outcome.interrupted:
+                        if (stop.is_set() or context.cancel.is_set()) and not outcome.interrupted:
                             outcome.interrupted, kill_at = True, now + _GRACE_S
                             _interrupt(process)
                         if process.poll() is not None:  # loader workers that outlive it keep the pipe open
@@ -98,7 +99,7 @@ def launch(
                     outcome.last_lines.append(line)
                     outcome.short_of = outcome.short_of or shortage_in(line)
                     if (step := parse_step(line)) is not None and step > outcome.step:
-                        bar.update(min(step, steps[1]) - bar.n)
+                        meter.advance(min(step, steps[1]) - meter.done)
                         outcome.step = step
         finally:
             process.kill()

@@ -3,20 +3,20 @@
 import math
 import time
 from dataclasses import asdict
-from typing import Any
 
-from vcprep import console
-from vcprep.machine.readings import Sampler, vram_can_spill
+from vcprep.runtime import files
+from vcprep.runtime.context import Context
+from vcprep.runtime.machine.readings import Sampler, vram_can_spill
+from vcprep.sizing.cost import Settings
 from vcprep.trainers.symptoms import Sample, Symptom, seconds_per_step, symptoms
-from vcprep.tuning.cost import Settings
 
 READ_EVERY_S = 5.0
 _READINGS_KEPT = 200
 
 
 class Monitor:
-    def __init__(self, settings: Settings, *, sets_workers: bool) -> None:
-        self._first_workers = settings.num_workers
+    def __init__(self, context: Context, settings: Settings, *, sets_workers: bool) -> None:
+        self._context, self._first_workers = context, settings.num_workers
         self.said: dict[str, str] = {}
         self._sets_workers = sets_workers
         self._starts: list[list[Sample]] = []
@@ -37,7 +37,7 @@ class Monitor:
             name = "still-swapping" if symptom == "swapping" and self._was_treated else symptom
             if name not in self.said:
                 self.said[name] = f"{what} {self._remedy(symptom)}"
-                console.warn(self.said[name])
+                self._context.warn(self.said[name])
 
     @property
     def has_workers_to_spare(self) -> bool:
@@ -64,7 +64,7 @@ class Monitor:
             return f"It waits for the CPU or the disk. Close other programs, keep the data on an SSD, or try {raised}."
         return "Plug a laptop in, check that it is not overheating, and close other programs."
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> files.JsonObject:
         """For summary.json. The readings are thinned out evenly."""
         rows = [(number, sample) for number, samples in enumerate(self._starts, 1) for sample in samples]
         kept = rows[:: max(1, math.ceil(len(rows) / _READINGS_KEPT))]

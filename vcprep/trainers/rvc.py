@@ -4,22 +4,19 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from vcprep import console
 from vcprep.errors import VcprepError
-from vcprep.extraction.hub import EncoderSource, asks_for_normalizing
-from vcprep.extraction.stage import PickDevice
-from vcprep.machine.cards import number_of
-from vcprep.machine.limits import usable_cores
-from vcprep.parallel.executor import Workers
+from vcprep.exports.handover import Reader
+from vcprep.exports.rvc_folder import RvcLayout
+from vcprep.exports.schedule import Schedule
+from vcprep.models.hub import EncoderSource, asks_for_normalizing
+from vcprep.runtime.machine.cards import number_of
+from vcprep.runtime.machine.limits import usable_cores
+from vcprep.sizing.cost import Settings
 from vcprep.trainers.faults import refuse_broken
-from vcprep.trainers.handover import Reader
 from vcprep.trainers.install import Install, find_checkout
 from vcprep.trainers.interfaces import flags, unknown_version
 from vcprep.trainers.rvc_family import RvcFamily
-from vcprep.trainers.rvc_folder import RvcLayout
 from vcprep.trainers.saves import Save
-from vcprep.trainers.schedule import Schedule
-from vcprep.tuning.cost import Settings
 
 _CURRENT, _OLDER = "train/train.py", "infer/modules/train/train.py"
 _OLDEST = "train_nsf_sim_cache_sid_load_pretrain.py"  # found only so that it can be refused by name
@@ -80,10 +77,10 @@ class Rvc(RvcFamily):
             )
         return {"CUDA_VISIBLE_DEVICES": str(number), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 
-    def prepare(self, settings: Settings, workers: Workers, pick_device: PickDevice) -> None:
+    def prepare(self, settings: Settings) -> None:
         if not self.destination:
             self.environment(settings)  # a card that it cannot be given is refused before the export
-        super().prepare(settings, workers, pick_device)
+        super().prepare(settings)
 
     def check_install(self) -> None:
         if self.is_older:
@@ -146,7 +143,7 @@ class Rvc(RvcFamily):
 
     def build_index(self) -> Path | None:
         if self.is_older:
-            console.say(
+            self.context.say(
                 'This older RVC builds its retrieval index only in its web UI: press "Train feature index" there.'
             )
             return None

@@ -6,20 +6,21 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from vcprep import console, files
 from vcprep.audio import wav
-from vcprep.diagnosis.project_rules import Project
+from vcprep.diagnosis.project import Project
 from vcprep.errors import UsageError, VcprepError
-from vcprep.files import GB
-from vcprep.trainers import vits
-from vcprep.trainers.external import External, durations
-from vcprep.trainers.handover import Reader
+from vcprep.exports import vits
+from vcprep.exports.handover import Reader
+from vcprep.exports.rvc_folder import MOST_SPEAKERS, RATES, RvcLayout, write_config, write_file_list
+from vcprep.exports.schedule import Schedule
+from vcprep.runtime import files, wording
+from vcprep.runtime.files import GB
+from vcprep.sizing.cost import Cost, Settings
+from vcprep.trainers.contract import durations
+from vcprep.trainers.external import External
 from vcprep.trainers.launch import launch
-from vcprep.trainers.rvc_folder import MOST_SPEAKERS, RATES, RvcLayout, write_config, write_file_list
-from vcprep.trainers.schedule import Schedule
-from vcprep.tuning.cost import Cost, Settings
 
 # Both guess a clip's length from its size in bytes. For float32, anything over this is dropped without a word.
 _DROPPED_OVER_S = 6.75
@@ -117,7 +118,7 @@ class RvcFamily(External):
     def mute_wav(self) -> str:
         return f"mute{self.rate}.wav"
 
-    def more_model_keys(self) -> dict[str, Any]:
+    def more_model_keys(self) -> dict[str, int]:
         return {}
 
     def training_steps(
@@ -132,7 +133,7 @@ class RvcFamily(External):
             f"Paste the line for your version and press Enter.{''.join(lines)}\n{reader.other_python(python)}"
             f'{own_weights}\nOr, in its web page, enter the name "{self.model_name}" and the rate {self.rate}, '
             "and go straight to training.",
-            f"Leave the window open for all {console.count(schedule.epochs, 'epoch')}. "
+            f"Leave the window open for all {wording.count(schedule.epochs, 'epoch')}. "
             "Ctrl+C stops it, and the same line goes on from its last save.",
         ]
 
@@ -146,9 +147,9 @@ class RvcFamily(External):
             if not old.exists() or old.stat().st_mtime < newest_data:
                 files.replace(old, old.with_suffix(".index.old"))
         log = self.dataset.run_folder(self.name) / "index.log"
-        launch([self.install.python, *arguments], self.work_folder, log)
+        launch(self.context, [self.install.python, *arguments], self.work_folder, log)
         if not (index := next(self.data_folder.glob(pattern), None)):
-            console.warn(
+            self.context.warn(
                 f"The model is ready, but its retrieval index was not built; {log} says why. It works without one."
             )
         return index

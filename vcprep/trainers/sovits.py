@@ -11,19 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from vcprep import console, files
-from vcprep.diagnosis.project_rules import Project
+from vcprep.diagnosis.project import Project
 from vcprep.errors import VcprepError
-from vcprep.files import GB
-from vcprep.trainers import vits
-from vcprep.trainers.external import External, durations
-from vcprep.trainers.faults import refuse_broken
-from vcprep.trainers.handover import Reader
-from vcprep.trainers.install import Install, checked_python, python_in, usual_places
-from vcprep.trainers.interfaces import package_folder, source_of, unknown_version
-from vcprep.trainers.saves import is_whole
-from vcprep.trainers.schedule import Schedule
-from vcprep.trainers.sovits_folder import (
+from vcprep.exports import vits
+from vcprep.exports.handover import Reader
+from vcprep.exports.schedule import Schedule
+from vcprep.exports.sovits_folder import (
     CONFIG,
     CROPPED_S,
     HOP,
@@ -36,7 +29,16 @@ from vcprep.trainers.sovits_folder import (
     place_weights,
     write_config,
 )
-from vcprep.tuning.cost import Cost, Settings
+from vcprep.models.download import download
+from vcprep.runtime import files, wording
+from vcprep.runtime.files import GB
+from vcprep.sizing.cost import Cost, Settings
+from vcprep.trainers.contract import durations
+from vcprep.trainers.external import External
+from vcprep.trainers.faults import refuse_broken
+from vcprep.trainers.install import Install, checked_python, python_in, usual_places
+from vcprep.trainers.interfaces import package_folder, source_of, unknown_version
+from vcprep.trainers.saves import is_whole
 
 _PACKAGE = "so_vits_svc_fork"
 _KNOWN = "so-vits-svc-fork 4.0 to 4.2.30"
@@ -91,7 +93,7 @@ class SoVits(External):
 
     def check_version(self) -> None:
         if not (home := package_folder(self.install.python, _PACKAGE)):
-            return console.warn(
+            return self.context.warn(
                 f"{self.name} is not in {self.install.python}, so its version and its torch cannot be checked. "
                 "Give the Python that svc runs in with --trainer-python."
             )
@@ -104,27 +106,26 @@ class SoVits(External):
 
     def write_config(self, settings: Settings, schedule: Schedule) -> None:
         if settings.device == "mps" and settings.precision != "fp32":
-            console.warn(f"{self.name} crashes in {settings.precision} on Apple's GPU, and gets fp32.")
+            self.context.warn(f"{self.name} crashes in {settings.precision} on Apple's GPU, and gets fp32.")
             settings = replace(settings, precision="fp32")
         downloads = bool(self.destination) and not (self.options.from_scratch or self.options.pretrained)
         write_config(self.data_folder, self.exported, settings, schedule, downloads=downloads)
         if self.options.pretrained:
-            place_weights(self.data_folder, self.options.pretrained)
+            place_weights(self.context, self.data_folder, self.options.pretrained)
 
     @contextmanager
     def launching(self, settings: Settings) -> Iterator[None]:
         if not (self.options.from_scratch or any((self.data_folder / LOGS).glob("G_*.pth"))):
-            from huggingface_hub import hf_hub_download
-
-            console.say("Downloading so-vits-svc-fork's pretrained weights. This happens once.")
+            self.context.say("Downloading so-vits-svc-fork's pretrained weights. This happens once.")
             try:  # not left to the trainer, which would store an error page as the weights
-                paths = [Path(hf_hub_download(WEIGHTS_DATASET, path, repo_type="dataset")) for path in WEIGHTS.values()]
+                folder = download(self.context, WEIGHTS_DATASET, list(WEIGHTS.values()), "dataset")
             except Exception as error:
+                self.context.check()
                 raise VcprepError(
                     f"The pretrained weights could not be downloaded from {WEIGHTS_DATASET} ({type(error).__name__}). "
                     "Check the connection, give your own with --pretrained G D, or do without: --from-scratch."
                 ) from None
-            place_weights(self.data_folder, paths)
+            place_weights(self.context, self.data_folder, [folder / path for path in WEIGHTS.values()])
         yield
 
     def command(self, settings: Settings, schedule: Schedule) -> list[str]:
@@ -145,7 +146,7 @@ class SoVits(External):
             "Paste this line and press Enter. If it fails in numpy.fromstring, run the second line and try again."
             + reader.command(self.command(settings, schedule))
             + reader.command(["python", "-m", "pip", "install", "numpy<2.3"]),
-            f"Leave the window open for all {console.count(schedule.epochs, 'epoch')}. "
+            f"Leave the window open for all {wording.count(schedule.epochs, 'epoch')}. "
             "Ctrl+C stops it, and the same line goes on from its last save.",
             f"Your model is the G_ file with the highest number in {reader.path(LOGS)}. "
             "Keep the config.json beside it too.",

@@ -3,19 +3,17 @@
 import math
 import time
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
-from vcprep import console, files
-from vcprep.errors import VcprepError
+from vcprep.errors import Cancelled, VcprepError
+from vcprep.exports.schedule import Schedule
+from vcprep.runtime import files, wording
+from vcprep.sizing.cost import Settings
 from vcprep.trainers.base import TrainResult
+from vcprep.trainers.contract import Adapter
 from vcprep.trainers.launch import Outcome, launch
 from vcprep.trainers.monitor import Monitor
 from vcprep.trainers.saves import Save
-from vcprep.trainers.schedule import Schedule
-from vcprep.tuning.cost import Settings
-
-if TYPE_CHECKING:
-    from vcprep.trainers.external import External
 
 _SUMMARY_FORMAT = 1
 _SETTLE_S = 1.5  # after a save, for the trainer to prune older ones or to write its finished model
@@ -31,11 +29,13 @@ class Restart:
 
 
 class Supervision:
-    def __init__(self, trainer: "External", settings: Settings, result: TrainResult) -> None:
+    def __init__(self, trainer: Adapter, settings: Settings, result: TrainResult) -> None:
         self.trainer, self.settings, self.result = trainer, settings, result
         self.folder = trainer.dataset.run_folder(trainer.name)
         self.deadline = time.time() + 60 * (trainer.options.max_minutes or math.inf)
-        self.monitor = Monitor(settings, sets_workers=not trainer.cost(settings.model_size).fixed_workers)
+        self.monitor = Monitor(
+            trainer.context, settings, sets_workers=not trainer.cost(settings.model_size).fixed_workers
+        )
         self.restarts: list[Restart] = []
         self.out_of_memory_at: list[int] = []
 
@@ -48,7 +48,7 @@ class Supervision:
             index = self.trainer.build_index()
             self.result = replace(self.result, index=str(index) if index else None)
         except BaseException as error:
-            why = "it was interrupted" if isinstance(error, KeyboardInterrupt) else f"it failed: {error}"
+            why = "it was interrupted" if isinstance(error, KeyboardInterrupt | Cancelled) else f"it failed: {error}"
             self.result = replace(self.result, stopped=why)
             raise
         finally:
@@ -57,15 +57,16 @@ class Supervision:
 
     def _attempt(self, schedule: Schedule) -> bool:
         """True when training is over; False when the settings have been changed for another start."""
-        console.say(
-            f"Training {self.trainer.name} for {console.count(schedule.epochs, 'epoch')} of "
-            f"{console.count(schedule.steps_per_epoch, 'step')}. Log: {self.folder / 'train.log'}"
+        self.trainer.context.say(
+            f"Training {self.trainer.name} for {wording.count(schedule.epochs, 'epoch')} of "
+            f"{wording.count(schedule.steps_per_epoch, 'step')}. Log: {self.folder / 'train.log'}"
         )
         before = self.trainer.last_save(schedule)
         outcome = self._launch(schedule, before)
         if save := self.trainer.last_save(schedule):
             self.result = replace(self.result, steps=save.step, model=str(save.path))
         if outcome.interrupted:
+            self.trainer.context.check()
             raise KeyboardInterrupt
         if save and save != before:
             ended = not outcome.stopped_by_us and self.trainer.has_finished(save, outcome.status, schedule)
@@ -93,6 +94,7 @@ class Supervision:
         with self.trainer.launching(self.settings):
             self.monitor.start(self.settings)
             return launch(
+                self.trainer.context,
                 self.result.command,
                 self.trainer.work_folder,
                 self.folder / "train.log",
@@ -116,7 +118,7 @@ class Supervision:
         else:
             return None
         because = "was swapping" if outcome.stopped_by_us else f"ran out of {outcome.short_of}"
-        console.say(
+        self.trainer.context.say(
             f"{self.trainer.name} {because} at step {outcome.step:,}. "
             f"Starting it again from step {self.result.steps:,}, with {change}."
         )

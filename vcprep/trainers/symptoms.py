@@ -6,8 +6,8 @@ from itertools import accumulate, groupby
 from statistics import median
 from typing import Literal, NamedTuple
 
-from vcprep.files import GB
-from vcprep.machine.readings import Reading, is_swapping
+from vcprep.runtime.files import GB
+from vcprep.runtime.machine.readings import Reading, is_swapping
 
 Symptom = Literal["swapping", "vram-spill", "card-waiting", "slowed"]
 

@@ -4,10 +4,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from vcprep import console, files
 from vcprep.errors import VcprepError
-from vcprep.tuning.cost import Settings
-from vcprep.validation import validated
+from vcprep.runtime import files, wording
+from vcprep.runtime.validation import validated
+from vcprep.sizing.cost import Settings
 
 FORMAT = 1
 _NAME = "config.json"
@@ -23,8 +23,8 @@ class Config:
     reasons: dict[str, str] = field(default_factory=dict)
     basis: dict[str, str] = field(default_factory=dict)  # measured, estimated or edited
     prediction: dict[str, float] = field(default_factory=dict)
-    sweep: list[dict[str, Any]] = field(default_factory=list)
-    machine: dict[str, Any] = field(default_factory=dict)
+    sweep: list[dict[str, int | float]] = field(default_factory=list)
+    machine: files.JsonObject = field(default_factory=dict)
     # Bookkeeping. An edit is a value in `train` that differs from what vcprep last wrote there.
     tuned: dict[str, Any] = field(default_factory=dict)
     edits: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -55,7 +55,7 @@ class Config:
         memory = "RAM" if self.train["device"] == "cpu" else "VRAM"
         outlook = f"Expected peak: {self.prediction['peak_gb']:.1f} GB of {memory}."
         if "minutes" in self.prediction:
-            outlook += f" Expected training time: up to {console.span(60 * self.prediction['minutes'])}."
+            outlook += f" Expected training time: up to {wording.span(60 * self.prediction['minutes'])}."
         return "\n".join([*lines, outlook])
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from vcprep.errors import VcprepError
-from vcprep.files import GB
-from vcprep.tuning.cost import Budget, Cost, Settings
-from vcprep.tuning.estimate import MOST_WORKERS, Plan, fits
+from vcprep.runtime.files import GB
+from vcprep.sizing.cost import Budget, Cost, Settings
+from vcprep.sizing.estimate import MOST_WORKERS, Plan, fits
 
 NEAR_BEST = 0.97
 

@@ -3,21 +3,21 @@
 import math
 import os
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
-from vcprep import console
-from vcprep.dataset.names import fingerprint
-from vcprep.errors import VcprepError
-from vcprep.files import GB
-from vcprep.machine.record import Machine
+from vcprep.errors import UsageError, VcprepError
+from vcprep.runtime.context import Context
+from vcprep.runtime.files import GB
+from vcprep.runtime.machine.record import Machine
+from vcprep.runtime.names import fingerprint
+from vcprep.sizing.cost import Budget, Cost, Settings, Value, device_of
+from vcprep.sizing.estimate import estimate, plan_length
+from vcprep.sizing.presets import load_preset, preset_for, shipped_presets
 from vcprep.tuning.config import Config, read_config, write_config
-from vcprep.tuning.cost import Budget, Cost, Settings
-from vcprep.tuning.estimate import estimate, plan_length
-from vcprep.tuning.memory import remembering
-from vcprep.tuning.presets import load_preset, preset_for, shipped_presets
 from vcprep.tuning.search import RunTrial, measure
+from vcprep.tuning.trial_cache import remembering
 
 _VERSION = 2  # of the tuner: a config from another is tuned again, with its edits kept
 _PEAK_MARGIN = 1.08  # a long run holds a little more than a trial: validation, samples, checkpoints
@@ -31,24 +31,40 @@ class Tunable(Protocol):
 
     def cost(self, model_size: str) -> Cost: ...
 
-    def settled(self) -> dict[str, Any]:
+    def settled(self) -> dict[str, Value]:
         """Settings that a run under way has fixed."""
 
     def trials(self, model_size: str) -> AbstractContextManager[tuple[RunTrial, str] | None]:
         """A function that runs trials and a name for the model that it tries, where trials are possible."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class TuneOptions:
+    preset: str | os.PathLike[str] | None = None
+    device: str | None = None
+    remeasure: bool = False
+    # In place of the tuned values, and not stored.
+    batch_size: int | None = None
+    num_workers: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.preset:
+            load_preset(str(self.preset))
+        if (self.batch_size is not None and self.batch_size < 1) or (self.num_workers or 0) < 0:
+            raise UsageError("--batch-size must be 1 or more, and --num-workers 0 or more.")
+
+
 def tune(
+    context: Context,
     root: Path,
     trainer: Tunable,
     machine: Machine,
+    options: TuneOptions,
     *,
-    preset_name: str | os.PathLike[str] | None = None,
-    device: str | None = None,
     is_this_machine: bool = True,
     only_if_stale: bool = False,
-    remeasure: bool = False,
 ) -> Config:
+    preset_name, device = options.preset, options.device
     old = read_config(root)
     edits = old.edits.get(trainer.name, {})
     place = fingerprint(machine.identity)
@@ -57,7 +73,7 @@ def tune(
         shipped = str(preset_name).lower() in shipped_presets()
         asked = {"preset": str(preset_name if shipped else Path(preset_name).resolve())}
     asked |= {"device": device} if device else {}
-    fixed = {key: edits[key] for key in _SHAPING if key in edits} | trainer.settled()
+    fixed: dict[str, Any] = {key: edits[key] for key in _SHAPING if key in edits} | trainer.settled()
     if "device" in asked and (device or "device" not in edits):
         fixed["device"] = asked["device"]
     preset_name = asked.get("preset") or preset_for(machine, fixed.get("device"))
@@ -74,13 +90,13 @@ def tune(
         config = replace(old, asked=asked)
     else:
         if only_if_stale and old.tuned_for.get("machine", place) != place:
-            console.say("config.json was made for another machine, so it is tuned again.")
+            context.say("config.json was made for another machine, so it is tuned again.")
         config = Config(trainer=trainer.name, preset=preset_name, edits=old.edits, asked=asked, tuned_for=tuned_for)
         config.machine = machine.as_json()
         chosen = None
         with trainer.trials(size) if is_this_machine else nullcontext() as offered:
             if offered:
-                run_trial = remembering(offered[0], machine.identity + offered[1], forget=remeasure)
+                run_trial = remembering(offered[0], machine.identity + offered[1], forget=options.remeasure)
                 cores = max(1, math.ceil(machine.cpus * preset.core_share) // plan.settings.processes)
                 sweep, chosen = measure(plan, cost, cores, run_trial)
                 config.sweep = [
@@ -102,9 +118,28 @@ def tune(
     _apply_edits(config, edits, cost, root)
     write_config(root, config)
     if edits:
-        warn_if_too_large(config.settings, cost, free, "The values that you set in config.json")
+        _warn_if_too_large(context, config.settings, cost, free, "The values that you set in config.json")
     # --device decides this call, even over an edit, but the edit is kept.
     return replace(config, train=config.train | {"device": plan.settings.device})
+
+
+def with_flags(
+    context: Context, settings: Settings, trainer: Tunable, machine: Machine, options: TuneOptions
+) -> Settings:
+    """The settings of one call: the config's, with the flags on top."""
+    batch_size, num_workers = options.batch_size, options.num_workers
+    cost = trainer.cost(settings.model_size)
+    settings = replace(settings, batch_size=batch_size or settings.batch_size)
+    if num_workers is not None:
+        settings = replace(
+            settings, num_workers=num_workers, data_on_device=settings.data_on_device and not num_workers
+        )
+    if settings.num_workers != (allowed := cost.fixed_workers or max(cost.fewest_workers, settings.num_workers)):
+        context.warn(f"{trainer.name} cannot run with {settings.num_workers} workers, and gets {allowed}.")
+        settings = replace(settings, num_workers=allowed)
+    if batch_size or num_workers:
+        _warn_if_too_large(context, settings, cost, Budget.free_for(machine, settings), "The values that you gave")
+    return replace(settings, cards=tuple(index for index, _ in device_of(machine, settings).gpus[: settings.processes]))
 
 
 def asked_before(config: Config, machine: Machine) -> dict[str, str]:
@@ -112,7 +147,7 @@ def asked_before(config: Config, machine: Machine) -> dict[str, str]:
     return dict(config.asked) if config.tuned_for.get("machine") == fingerprint(machine.identity) else {}
 
 
-def _apply_edits(config: Config, edits: dict[str, Any], cost: Cost, root: Path) -> None:
+def _apply_edits(config: Config, edits: dict[str, Value], cost: Cost, root: Path) -> None:
     if unused := [key for key in edits if key not in cost.keys]:
         raise VcprepError(f'{config.trainer} has no setting "{unused[0]}". Remove it from {root / "config.json"}.')
     config.train = config.tuned | edits
@@ -123,6 +158,6 @@ def _apply_edits(config: Config, edits: dict[str, Any], cost: Cost, root: Path) 
             config.basis[key], config.reasons[key] = "estimated", "Back at the tuned value."
 
 
-def warn_if_too_large(settings: Settings, cost: Cost, free: Budget, what: str) -> None:
+def _warn_if_too_large(context: Context, settings: Settings, cost: Cost, free: Budget, what: str) -> None:
     if short := free.exceeded_by(cost, settings):
-        console.warn(f"{what} will not fit: they need {short}. They are kept; remove them to get the tuned values.")
+        context.warn(f"{what} will not fit: they need {short}. They are kept; remove them to get the tuned values.")

@@ -1,0 +1,65 @@
+"""What commit b6f01d3 released goes on working: its names and flags, and the files that it wrote."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from interface import public_interface
+from signals import contents, manifest
+
+import vcprep
+from vcprep.runtime import files
+from vcprep.voice.model import sizes
+
+HERE = Path(__file__).parent
+
+
+def test_every_name_argument_and_flag_is_still_there():
+    then, now = json.loads((HERE / "first.json").read_text("utf-8")), public_interface()
+    for name, parameters in then["functions"].items():
+        positional = [each for each in parameters if not each.startswith("*")]
+        assert now["functions"][name][: len(positional)] == positional, name
+        assert set(parameters) <= set(now["functions"][name]), name
+        assert all("=" in each for each in set(now["functions"][name]) - set(parameters)), name
+    for name, options in then["commands"].items():
+        for words in map(str.split, options):
+            assert any(set(words) <= set(option.split()) for option in now["commands"][name]), (name, words)
+
+
+@pytest.fixture
+def first(tmp_path, monkeypatch):
+    monkeypatch.setitem(sizes.SIZES, "small", sizes.Size(8, 1, 1, 0.1, 4, 0.25, False))
+    shutil.unpack_archive(HERE / "first.zip", tmp_path)
+    return tmp_path
+
+
+def test_its_dataset_opens_whole_and_nothing_is_made_again(first):
+    before, made = manifest(first / "out"), contents(first, "out/clips/**/*", "out/features/**/*")
+    (record,) = map(json.loads, (first / "out/records/slices.jsonl").read_text("utf-8").splitlines())
+    os.utime(first / "raw/ann/one.wav", ns=2 * (int(record["stamp"].split("/")[1]),))  # a zip rounds the time
+    (first / "out/manifest.jsonl").unlink()
+    assert vcprep.slice(first / "raw", first / "out").sliced_now == 0
+    assert vcprep.features(first / "out", only="pitch").pitch_computed == 0
+    assert vcprep.report(first / "out").clips == len(before) - 1
+    assert [{key: new[key] for key in old} for old, new in zip(before, manifest(first / "out"), strict=True)] == before
+    assert {name: data for name, data in contents(first, "out/*/*/*/*").items() if name in made}.items() <= made.items()
+
+
+def test_its_run_goes_on_with_the_edits_in_its_config(first):
+    result = vcprep.train(first / "out", encoder=first / "encoder", preset="cpu", max_steps=5)
+    assert (result.resumed_from, result.steps) == (3, 5)
+    assert files.read_json(first / "out/runs/builtin/summary.json")["effective_batch"] == 3
+
+
+def test_its_model_still_sounds_the_same(first):
+    vcprep.convert(first / "out", first / "in.wav", first / "now.wav", encoder=first / "encoder", device="cpu")
+    then, now = (soundfile.read(first / name)[0] for name in ("converted.wav", "now.wav"))
+    assert np.abs(now - then).max() < 0.02 * np.abs(then).max()
+
+
+def test_its_machine_record_is_read(first):
+    assert vcprep.tune(first / "out", machine=first / "machine.json").train["batch_size"] == 3

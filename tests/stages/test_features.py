@@ -1,0 +1,55 @@
+import shutil
+
+import numpy as np
+import pytest
+from machines import T4
+from signals import manifest
+
+import vcprep
+from vcprep.dataset.folder import Dataset
+from vcprep.models.hub import find_encoder
+from vcprep.runtime import files
+from vcprep.runtime.context import Context
+from vcprep.runtime.machine.devices import Device
+from vcprep.runtime.parallel.workers import Workers
+from vcprep.voice.training.preparation import prepare
+
+
+def test_the_manifest_has_each_clips_pitch(dataset):
+    for row in manifest(dataset):
+        assert row["pitch_mean_hz"] == pytest.approx({"ann": 220, "bob": 110}[row["speaker"]], rel=0.08)
+        assert 1 < row["pitch_spread_semitones"] < 3
+
+
+def test_a_truncated_feature_file_is_made_again(dataset):
+    path = next(dataset.glob("features/pitch-*/*/*.npy"))
+    whole = path.read_bytes()
+    path.write_bytes(whole[:200])
+    assert vcprep.features(dataset, only="pitch").pitch_computed == 1
+    assert path.read_bytes() == whole
+
+
+def test_cores_that_feed_a_card_give_what_cores_alone_do(dataset, tiny_whisper, tmp_path):
+    def contents(root, device):
+        opened = Dataset(root)
+        stores = prepare(
+            Context(workers=Workers(1), device=lambda: device),
+            opened,
+            opened.clips(),
+            find_encoder(Context(), str(tiny_whisper)),
+            1,
+        )
+        return np.concatenate([store.load(clip.digest) for store in stores.contents for clip in opened.clips()])
+
+    on_card = contents(shutil.copytree(dataset, tmp_path / "copy"), Device("cpu", ((0, T4),), "A stand-in for a card."))
+    error = np.abs(on_card - contents(dataset, Device("cpu", (), ""))).astype(float)
+    assert 0 < error.mean() < 0.01
+
+
+def test_features_under_an_encoders_coarse_key_are_kept(dataset, tiny_whisper):
+    vcprep.features(dataset, encoder=tiny_whisper, device="cpu")
+    source, choices = find_encoder(Context(), str(tiny_whisper)), files.read_json(dataset / "records/choices.json")
+    (dataset / f"features/content-{source.key}-1").rename(dataset / f"features/content-{source.coarse_key}-1")
+    del choices["encoder_key"]
+    files.write_json(dataset / "records/choices.json", choices)
+    assert vcprep.features(dataset, device="cpu").content_computed == 0

@@ -1,0 +1,85 @@
+"""The vocoder, and conversion on another device."""
+
+import numpy as np
+import pytest
+import torch
+from dispatch import OneDevice
+from signals import phrase, tone
+
+import vcprep
+from vcprep.models.content import Encoder
+from vcprep.models.hub import find_encoder
+from vcprep.runtime.context import Context
+from vcprep.voice.inference import melody
+from vcprep.voice.model import analysis
+from vcprep.voice.model.synthesis import Synthesiser, harmonic_shares, synthesise
+from vcprep.voice.model.voice import Speaker, Voice, sharpen_formants
+from vcprep.voice.training.corpus import Windows
+from vcprep.voice.training.loop import new_network
+from vcprep.voice.training.trial import noise_corpus
+
+RATE = analysis.RATE_HZ
+
+
+def frames_of(audio):
+    return analysis.analyse(audio.astype(np.float32), vcprep.track_pitch(audio, RATE)[1])
+
+
+def test_the_vocoder_rebuilds_what_was_analysed():
+    frames = frames_of(phrase(3, RATE, hz=180))
+    again = frames_of(synthesise(frames, RATE))[: len(frames)]
+    loud = frames[:, analysis.LEVEL_DB] > -30
+    error = np.abs(again - frames)[loud]
+    assert np.median(error[:, analysis.LEVEL_DB]) < 1
+    assert np.median(error[:, analysis.LOG_F0]) < 0.01
+    assert np.median(error[:, 8:70]) * 8.686 < 2  # decibels, up to 4 kHz
+
+
+def test_synthesis_in_portions_has_no_seams():
+    frames = harmonic_shares(frames_of(phrase(3, RATE)))
+    whole, synthesiser = Synthesiser(RATE).render(frames, last=True), Synthesiser(RATE)
+    parts = [synthesiser.render(part, last=len(part) > 200) for part in np.split(frames, [1, 3, 77])]
+    assert np.abs(np.concatenate(parts) - whole).max() < 1e-4
+
+
+def test_a_song_moves_by_octaves_and_speech_to_the_targets_median():
+    seconds = np.arange(4 * RATE) / RATE
+    vibrato = np.repeat([140, 165, 187, 140], RATE) * 2 ** (0.6 / 12 * np.sin(2 * np.pi * 5.5 * seconds))
+    song, speech = (
+        vcprep.track_pitch(audio, RATE)[1] for audio in (tone(vibrato, 4, RATE, harmonics=5), phrase(4, RATE))
+    )
+    assert melody.match(song, np.log(250), 0.2) == melody.PitchMap(12, sung=True)
+    assert np.exp(np.median(melody.match(speech, np.log(250), 0.2).apply(np.log(speech[speech > 0])))) == pytest.approx(
+        250, abs=1
+    )
+
+
+@pytest.mark.parametrize("family", ["tiny_whisper", "tiny_hubert"])
+def test_a_conversion_leaves_no_tensor_behind(request, family):
+    encoder = Encoder(find_encoder(Context(), str(request.getfixturevalue(family))), "meta")
+    network = new_network("small", encoder.source.dimensions, 1).eval().to("meta")
+    bank = torch.zeros(9, 192).half()
+    with OneDevice():
+        (content,) = encoder.encode_batch([torch.zeros(16000, device="meta")])
+        spoken = Speaker(Voice(network, [bank], ["a"], "", "", 0), 0).convert_frames(
+            content, torch.zeros(2 * len(content), analysis.COLUMNS)
+        )
+    assert (spoken.device.type, spoken.shape) == ("meta", (2 * len(content), analysis.COLUMNS))
+
+
+def test_sharpening_deepens_formants_and_keeps_each_frames_power():
+    formants = torch.cos(torch.arange(128) * 2 * torch.pi / 12) * torch.tensor([[1.0], [0.0]]) - 4
+    sharper = sharpen_formants(formants)
+    assert float(sharper[0, 60] - sharper[0, 66]) == pytest.approx(2 * 1.27, abs=0.02)
+    assert sharper[1].numpy() == pytest.approx(-4, abs=1e-4)
+    before, after = (np.exp(2 * each.numpy()) @ analysis.BAND_SHARES for each in (formants, sharper))
+    assert after == pytest.approx(before, rel=1e-4)
+
+
+def test_stretched_windows_run_at_up_to_a_quarter_faster_or_slower(tmp_path):
+    corpus = noise_corpus(tmp_path, 4)
+    for stretched, extremes in ((False, (1, 1)), (True, (0.8, 1.25))):
+        rows = Windows(corpus, 400, stretched=stretched).draw(0)[2]
+        rows = rows[(rows[:, 0] > 0) & (rows[:, -1] < corpus.lengths[0] - 1)]
+        tempos = (rows[:, -1] - rows[:, 0]) / (rows.shape[1] - 1)
+        assert (tempos.min(), tempos.max()) == pytest.approx(extremes, abs=0.02)

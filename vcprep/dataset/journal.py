@@ -1,0 +1,61 @@
+"""Typed records on disk. They are checked by msgspec, since importing pydantic would slow every `slice`."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from vcprep.errors import VcprepError
+from vcprep.runtime import files
+
+R = TypeVar("R")
+
+
+def parse(data: bytes, kind: type[R]) -> R:
+    """Raises a ValueError that says what is wrong. Keys that `kind` lacks are passed over."""
+    import msgspec
+
+    # msgspec's own decoder refuses the escapes that stand for a file name that is not valid Unicode.
+    return msgspec.convert(json.loads(data), kind)
+
+
+def read_record(path: Path, kind: type[R]) -> R:
+    """A file of one record, whose fields all have defaults, which stand if there is no such file."""
+    try:
+        return parse(path.read_bytes(), kind) if path.exists() else kind()
+    except ValueError as error:
+        raise VcprepError(f"{path} is damaged ({error}). Delete it, and run the same command again.") from None
+
+
+@dataclass(frozen=True)
+class Journal(Generic[R]):
+    """JSON Lines that grow as work finishes. A line torn by a crash is work that is simply done again."""
+
+    path: Path
+    kind: type[R]
+
+    def read(self) -> Iterator[R]:
+        if not self.path.exists():
+            return
+        with open(self.path, "rb") as file:
+            for line in file:
+                try:
+                    yield parse(line, self.kind)
+                except ValueError:
+                    continue
+
+    def append(self, records: Iterable[R]) -> None:
+        if not (data := b"".join(map(files.json_line, records))):
+            return
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with open(self.path, "a+b") as file:
+            if file.seek(0, os.SEEK_END):
+                file.seek(-1, os.SEEK_END)
+                data = data if file.read(1) == b"\n" else b"\n" + data
+            file.write(data)
+
+    def rewrite(self, records: Iterable[R]) -> None:
+        """Replace the history by its outcome, in an order that does not depend on which worker was first."""
+        files.write_json_lines(self.path, records)

@@ -1,0 +1,1 @@
+"""Folders that other trainers and libraries read."""

@@ -1,0 +1,234 @@
+"""Export a dataset's clips for another trainer: re-cut to its limits, with pitch and content, and only what is new."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from vcprep.audio.levels import LevelMeter, frame_samples
+from vcprep.audio.normalize import fade_edges
+from vcprep.audio.wav import read_clip, resample
+from vcprep.dataset.features import FeatureSet
+from vcprep.dataset.folder import MARKER, Dataset
+from vcprep.dataset.journal import Journal
+from vcprep.dataset.records import Clip
+from vcprep.errors import VcprepError
+from vcprep.models import pitch
+from vcprep.models.hub import EncoderSource
+from vcprep.runtime import files, wording
+from vcprep.runtime.context import Context
+from vcprep.runtime.names import fingerprint
+from vcprep.stages.features.encoding import Encoding, encode_all
+from vcprep.stages.features.records import PitchRecord, pitch_set
+from vcprep.stages.slicing.planner import plan_clips
+from vcprep.stages.slicing.vad import Activity, find_activity
+
+_FORMAT = 1
+_VERSION = 1  # of how a piece is made
+_RECORD = "vcprep-export.jsonl"
+# <speaker number>_<clip>_<piece>: Applio reads the speaker before the first underscore, and RVC cuts names at a dot.
+_OWN_NAME = re.compile(r"\d+_[a-z2-7]{16}_\d+(?=\.)")
+
+
+class Piece(NamedTuple):
+    name: str
+    speaker: str
+    number: int
+    validation: bool
+    seconds: float = 0.0
+
+
+class Material(NamedTuple):
+    audio: np.ndarray  # (samples,) float32 at the trainer's rate, at the dataset's loudness
+    content: np.ndarray  # (n, 768) float32, 50 per second
+    track_hz: np.ndarray  # the whole clip's pitch
+    start_s: float  # of the piece, in its clip
+
+    def pitch_at(self, times_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(Hz with the gaps filled in, voiced or not)."""
+        f0_hz, voicing = pitch.at_times(self.track_hz, self.start_s + times_s)
+        return f0_hz, voicing >= 0.5
+
+
+@dataclass(frozen=True)
+class Layout(ABC):
+    """How one trainer wants a piece on disk. It travels to the workers."""
+
+    sample_rate: int
+    longest_s: ClassVar[float]
+    shortest_s: ClassVar[float]
+    holds_back: ClassVar[bool]  # whether the trainer validates
+    folders: ClassVar[tuple[str, ...]]  # all that hold pieces
+    bytes_per_second: ClassVar[int]
+
+    @abstractmethod
+    def paths(self, piece: Piece) -> list[str]:
+        """The piece's files, the WAV first."""
+
+    @abstractmethod
+    def write(self, paths: Sequence[Path], piece: Piece, material: Material) -> None: ...
+
+
+@dataclass(frozen=True)
+class Exported:
+    pieces: list[Piece]
+    speakers: dict[str, int]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """A line of the export's journal: its header, or one finished clip."""
+
+    format: int | None = None
+    speakers: dict[str, int] | None = None
+    key: str | None = None
+    clip: str | None = None
+    seconds: list[float] | None = None  # of each piece
+    padded: bool | None = None
+
+
+def export_pieces(
+    context: Context, dataset: Dataset, clips: Sequence[Clip], folder: Path, layout: Layout, encoder: EncoderSource
+) -> Exported:
+    journal = Journal(folder / _RECORD, _Entry)
+    rows = list(journal.read())
+    _refuse_foreign(folder, layout, rows)
+    # A speaker keeps its number from export to export, because checkpoints have learnt it.
+    speakers = next((row.speakers for row in reversed(rows) if row.speakers), {})
+    for name in sorted({clip.speaker for clip in clips}):
+        speakers.setdefault(name, len(speakers))
+    journal.append([header := _Entry(_FORMAT, speakers)])
+    held = _held_back(clips) if layout.holds_back else set()
+    recipe = f"{_VERSION}{layout}{encoder.key}{encoder.normalize}{pitch_set(dataset).folder.name}"
+    # A name follows all that shapes the piece, so no cache of the trainer's can outlive the sound that it came from.
+    keys = {c.id: f"{speakers[c.speaker]}_{fingerprint(f'{c.id}{c.digest}{c.id in held}{recipe}', 16)}" for c in clips}
+    stems = {clip.id: Piece(keys[clip.id], clip.speaker, speakers[clip.speaker], clip.id in held) for clip in clips}
+    done = {row.key: row for row in rows}
+
+    def pieces_of(clip: Clip) -> list[Piece]:
+        stem = stems[clip.id]
+        return [stem._replace(name=f"{stem.name}_{i}", seconds=s) for i, s in enumerate(done[stem.name].seconds or ())]
+
+    def is_complete(clip: Clip) -> bool:
+        return keys[clip.id] in done and all(
+            (folder / p).exists() for each in pieces_of(clip) for p in layout.paths(each)
+        )
+
+    def record(new_rows: list[_Entry]) -> None:
+        journal.append(new_rows)
+        done.update((row.key, row) for row in new_rows)
+        meter.advance(len(new_rows))
+
+    if todo := [clip for clip in clips if not is_complete(clip)]:
+        seconds = sum(clip.duration for clip in todo)
+        files.require_space(folder, seconds * layout.bytes_per_second, "The export")
+        load = partial(_cut_clip, dataset.root, pitch_set(dataset), layout)
+        encoding = Encoding(encoder, load, partial(_write_pieces, folder, layout))
+        with context.progress("Exporting", len(todo)) as meter:
+            items, shared = [(clip, stems[clip.id]) for clip in todo], [dataset.root / MARKER]
+            encode_all(context, encoding, items, lambda i: i[0].duration, record, shared=shared)
+    journal.rewrite([header, *(done[keys[clip.id]] for clip in clips)])
+    pieces = [piece for clip in clips for piece in pieces_of(clip)]
+    _remove_stale(folder, layout, {path for piece in pieces for path in layout.paths(piece)})
+    notes = []
+    if recut := sum(len(done[key].seconds or ()) > 1 for key in keys.values()):
+        notes.append(
+            f"{wording.count(recut, 'clip')} re-cut at pauses to at most {layout.longest_s:g} s, with nothing lost"
+        )
+    if padded := sum(bool(done[key].padded) for key in keys.values()):
+        notes.append(
+            f"{wording.count(padded, 'clip')} lengthened with silence to {layout.shortest_s:g} s, "
+            "so as not to be skipped"
+        )
+    return Exported(pieces, speakers, notes)
+
+
+def _held_back(clips: Sequence[Clip]) -> set[str]:
+    """A few clips for validation, the same ones each time, and never a speaker's only one."""
+    ranked = sorted(clips, key=lambda clip: clip.digest)
+    lasts = {clip.speaker: clip.id for clip in ranked}
+    spare = [clip.id for clip in ranked if lasts[clip.speaker] != clip.id]
+    if not spare:
+        raise VcprepError(
+            "This trainer holds a clip back to validate on, so a speaker needs two clips. Add recordings."
+        )
+    return set(spare[: min(4, 1 + len(clips) // 50)])
+
+
+def _data_files(folder: Path, layout: Layout) -> Iterable[tuple[str, str]]:
+    return ((path, entry.name) for sub in layout.folders for path, entry in files.list_files(folder / sub, f"{sub}/"))
+
+
+def _refuse_foreign(folder: Path, layout: Layout, rows: list[_Entry]) -> None:
+    for row in rows:
+        files.check_format(folder / _RECORD, row.format or _FORMAT, _FORMAT)
+    foreign = next((path for path, name in _data_files(folder, layout) if name.endswith(".wav")), None)
+    if foreign and not rows:
+        raise VcprepError(
+            f"{folder} already holds a project that vcprep did not write ({foreign}). Nothing was touched. "
+            "Choose another folder, or another --name."
+        )
+
+
+def _remove_stale(folder: Path, layout: Layout, wanted: set[str]) -> None:
+    """Pieces of earlier exports go, and so do the spectrograms that a trainer cached beside ours."""
+    for path, name in _data_files(folder, layout):
+        if path not in wanted and _OWN_NAME.match(name):
+            (folder / path).unlink()
+
+
+def cut_points(audio: np.ndarray, sample_rate: int, longest_s: float) -> list[int]:
+    """Sample positions from 0 to the end, at pauses, none further apart than `longest_s`."""
+    if len(audio) <= longest_s * sample_rate:
+        return [0, len(audio)]
+    meter, hop = LevelMeter(sample_rate), frame_samples(sample_rate)
+    meter.add(audio)
+    track = meter.finish()
+    frames = track.shape[1]
+    # Declared as sound from end to end, so that the planner only cuts, and trims nothing.
+    everything = Activity(np.array([[0, frames, 0]]), find_activity(track).dips)
+    spans = plan_clips(everything, frames, int(longest_s * sample_rate / hop) - 1)
+    return [*(start * hop for start, _ in spans), len(audio)]
+
+
+class _Cut(NamedTuple):
+    """A clip on its way through the encoder."""
+
+    clip: Clip
+    stem: Piece
+    parts: list[np.ndarray]  # at the trainer's rate
+    starts_s: list[float]
+    track_hz: np.ndarray
+    padded: bool
+
+
+def _cut_clip(
+    root: Path, pitches: FeatureSet[PitchRecord], layout: Layout, item: tuple[Clip, Piece]
+) -> tuple[list[np.ndarray], _Cut]:
+    (clip, stem), rate = item, layout.sample_rate
+    audio = read_clip(root / clip.path, rate)
+    edges = cut_points(audio, rate, layout.longest_s)
+    parts = np.split(audio, edges[1:-1])
+    for part in parts if len(parts) > 1 else []:
+        fade_edges(part, rate)
+    shortest = round(layout.shortest_s * rate)
+    padded = any(len(part) < shortest for part in parts)
+    parts = [np.pad(part, (0, max(0, shortest - len(part)))) for part in parts]
+    track_hz = np.append(pitches.load(clip.digest), 0)  # a closing 0 keeps any added silence unvoiced
+    cut = _Cut(clip, stem, parts, [edge / rate for edge in edges[:-1]], track_hz, padded)
+    return [resample(part, rate, pitch.RATE_HZ) for part in parts], cut
+
+
+def _write_pieces(folder: Path, layout: Layout, cut: _Cut, contents: list[np.ndarray]) -> _Entry:
+    for index, (part, start_s, content) in enumerate(zip(cut.parts, cut.starts_s, contents, strict=True)):
+        piece = cut.stem._replace(name=f"{cut.stem.name}_{index}")
+        material = Material(part, content.astype(np.float32), cut.track_hz, start_s)
+        layout.write([folder / path for path in layout.paths(piece)], piece, material)
+    seconds = [round(len(part) / layout.sample_rate, 4) for part in cut.parts]
+    return _Entry(key=cut.stem.name, clip=cut.clip.id, seconds=seconds, padded=cut.padded)

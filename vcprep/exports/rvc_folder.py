@@ -1,0 +1,87 @@
+"""The folder under `logs/` that RVC and Applio train from: one file list, and 100 frames a second."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from vcprep.audio import wav
+from vcprep.dataset.features import save_array
+from vcprep.exports import vits
+from vcprep.exports.pieces import Exported, Layout, Material, Piece
+from vcprep.runtime import files
+from vcprep.sizing.cost import Settings
+
+MOST_SPEAKERS = 109
+# rate: (FFT size, mel bands, segment size, upsampling rates, their kernels)
+RATES = {
+    "32k": (1024, 80, 12800, [10, 8, 2, 2], [20, 16, 4, 4]),
+    "40k": (2048, 125, 12800, [10, 10, 2, 2], [16, 16, 4, 4]),
+    "48k": (2048, 128, 17280, [12, 10, 2, 2], [24, 20, 4, 4]),
+}
+
+
+def coarse_pitch(f0_hz: np.ndarray) -> np.ndarray:
+    """255 steps, even in mel, from 50 to 1100 Hz. Unvoiced is 1."""
+    mel, low, high = (np.log1p(np.asarray(hz) / 700) for hz in (f0_hz, 50, 1100))
+    return np.rint(np.clip(1 + 254 * (mel - low) / (high - low), 1, 255)).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class RvcLayout(Layout):
+    """`folders` are those of the audio, the content, the coarse pitch and the pitch in Hz."""
+
+    fills_gaps: bool
+    longest_s, shortest_s, holds_back, bytes_per_second = 6.7, 0.8, False, 800_000
+
+    def paths(self, piece: Piece) -> list[str]:
+        suffixes = (".wav", ".npy", ".wav.npy", ".wav.npy")
+        return [f"{folder}/{piece.name}{suffix}" for folder, suffix in zip(self.folders, suffixes, strict=True)]
+
+    def write(self, paths: Sequence[Path], piece: Piece, material: Material) -> None:
+        # The level that their own preparation gives, and that the pretrained weights have heard.
+        audio = material.audio * np.float32(0.675 / max(np.abs(material.audio).max(), 1e-4) + 0.25)
+        wav.write_float32(paths[0], audio, self.sample_rate)
+        f0_hz, voiced = material.pitch_at(np.arange(len(audio) * 100 // self.sample_rate + 1) / 100)
+        f0_hz = f0_hz if self.fills_gaps else f0_hz * voiced
+        for path, array in zip(paths[1:], (material.content, coarse_pitch(f0_hz), f0_hz), strict=True):
+            save_array(path, array)
+
+
+def write_file_list(home: Path, name: str, layout: RvcLayout, exported: Exported, mute_wav: str) -> None:
+    lines = [
+        "|".join([*(f"logs/{name}/{path}" for path in layout.paths(piece)), str(piece.number)])
+        for piece in exported.pieces
+    ]
+    mute = [f"logs/mute/{path}" for path in layout.paths(Piece("mute", "", 0, False))]
+    mute[0] = mute[0].replace("mute.wav", mute_wav)
+    if all((home / path).is_file() for path in mute):  # their own silence, which teaches silence
+        lines += ["|".join([*mute, str(number)]) for number in exported.speakers.values()] * 2
+    files.write_text(home / "logs" / name / "filelist.txt", "\n".join(lines))
+
+
+def write_config(
+    folder: Path, sample_rate: int, settings: Settings, rate_key: str, more_model_keys: dict[str, int]
+) -> None:
+    fft, mels, segment, rates, kernels = RATES[f"{sample_rate // 1000}k"]
+    config = {
+        "train": vits.OPTIMISER
+        | {"log_interval": 200, "segment_size": segment, "epochs": 20000, "batch_size": settings.batch_size}
+        | {"init_lr_ratio": 1, "warmup_epochs": 0, "fp16_run": settings.precision == "fp16"},
+        "data": {
+            "max_wav_value": 32768.0,
+            rate_key: sample_rate,
+            "hop_length": sample_rate // 100,
+        }
+        | {"filter_length": fft, "win_length": fft, "n_mel_channels": mels, "mel_fmin": 0.0, "mel_fmax": None},
+        "model": vits.NETWORK
+        | {
+            "p_dropout": 0,
+            "upsample_rates": rates,
+            "upsample_kernel_sizes": kernels,
+            "spk_embed_dim": MOST_SPEAKERS,
+        }
+        | more_model_keys,
+    }
+    files.write_json(folder / "config.json", config)

@@ -1,0 +1,137 @@
+"""Find a content encoder's files: in a local folder, or on the Hugging Face hub."""
+
+import hashlib
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from vcprep.errors import VcprepError
+from vcprep.models.download import download
+from vcprep.runtime import files
+from vcprep.runtime.context import Context
+from vcprep.runtime.names import fingerprint, slug
+
+DEFAULT_ENCODER = "openai/whisper-base"
+_FAMILIES = ("whisper", "hubert", "wav2vec2", "wavlm")
+_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
+_SAMPLE_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class EncoderSource:
+    name: str  # the hub name, or the folder's absolute path
+    folder: Path
+    family: str
+    layers: tuple[int, ...]  # counted from 1; their outputs are joined
+    width: int
+    normalize: bool  # whether the waveform is standardised first
+    key: str  # names the features: the same weights give the same key, wherever they lie
+    coarse_key: str  # what older models and datasets hold, from one sample of the file; two fine-tunes can share it
+
+    def made(self, stored_key: str) -> bool:
+        """Whether a model or a checkpoint that names this key was trained on this encoder."""
+        return stored_key in (self.key, self.coarse_key)
+
+    @property
+    def dimensions(self) -> int:
+        return self.width * len(self.layers)
+
+
+def find_encoder(context: Context, name: str, *, last_layer: bool = False, trusted: bool = False) -> EncoderSource:
+    """`last_layer` is for other trainers. `trusted` admits a trainer's own folder whose weights are a torch archive."""
+    local = os.path.isdir(name)
+    folder = Path(name).resolve() if local else _download(context, name)
+    if not (folder / "config.json").is_file() or not (weights := _weights(folder)):
+        raise VcprepError(f"{name} is not a Transformers model: it needs config.json and model.safetensors.")
+    if weights.suffix == ".bin" and local and not trusted:
+        raise VcprepError(
+            f"{weights} is a pickle, which vcprep does not open. Use a copy of the model that has model.safetensors, "
+            "or give its Hugging Face name."
+        )
+    config = files.read_json(folder / "config.json")
+    if (family := config.get("model_type")) not in _FAMILIES:
+        raise VcprepError(f"{name} is a {family!r} model. Choose one of these families: {', '.join(_FAMILIES)}.")
+    depth = config.get("encoder_layers") or config.get("num_hidden_layers", 12)
+    layers = (depth,) if last_layer else default_layers(family, depth)
+    width = config.get("d_model") or config.get("hidden_size", 768)
+    normalize = not last_layer and asks_for_normalizing(folder)  # other trainers mostly ignore the model's wish
+    key, coarse_key = (
+        f"{slug(family)}{width}-{fingerprint(f'{identity}{layers}', 8)}"
+        for identity in (f"{_identity(weights)}{normalize}", _coarse_identity(weights))
+    )
+    return EncoderSource(str(folder) if local else name, folder, family, layers, width, normalize, key, coarse_key)
+
+
+def _identity(weights: Path) -> str:
+    """A hash of a sample from every tensor of the encoder, however they are spread over files."""
+    if weights.suffix == ".bin":  # where its tensors lie is known only to a pickle
+        with open(weights, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    samples: dict[str, bytes] = {}
+    try:
+        shards = set(files.read_json(weights)["weight_map"].values()) if weights.suffix == ".json" else {weights.name}
+        for shard in shards:
+            samples |= _sample_tensors(weights.with_name(shard))
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise VcprepError(f"The encoder in {weights.parent} is incomplete ({error}). Download it again.") from None
+    return hashlib.sha256(b"".join(samples[name] for name in sorted(samples) if "decoder." not in name)).hexdigest()
+
+
+def _sample_tensors(path: Path) -> dict[str, bytes]:
+    """The middle of each, read directly: safetensors' NumPy reader knows no bf16, and the other imports torch."""
+    with open(path, "rb") as file:
+        header = json.loads(file.read(min(int.from_bytes(file.read(8), "little"), 2**24)))
+        header.pop("__metadata__", None)
+        first, samples = file.tell(), {}
+        for name, tensor in header.items():
+            start, stop = tensor["data_offsets"]
+            file.seek(first + max(start, (start + stop - _SAMPLE_BYTES) // 2))
+            samples[name] = file.read(min(_SAMPLE_BYTES, stop - start))
+    return samples
+
+
+def _coarse_identity(weights: Path) -> str:
+    with open(weights, "rb") as file:
+        file.seek(weights.stat().st_size // 2)
+        return f"{weights.stat().st_size}{file.read(2**16).hex()}"
+
+
+def asks_for_normalizing(folder: Path) -> bool:
+    path = folder / "preprocessor_config.json"
+    return path.exists() and bool(files.read_json(path).get("do_normalize"))
+
+
+def default_layers(family: str, depth: int) -> tuple[int, ...]:
+    """Late layers know the words and early ones the sounds. The last of a wav2vec2 model knows only its own task."""
+    shares = {"whisper": (2 / 3, 5 / 6), "hubert": (2 / 3, 1)}.get(family, (1 / 2, 3 / 4))
+    return tuple(sorted({max(1, round(share * depth)) for share in shares}))
+
+
+def _weights(folder: Path) -> Path | None:
+    return next((folder / name for name in _WEIGHTS if (folder / name).is_file()), None)
+
+
+def _download(context: Context, name: str) -> Path:
+    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
+        raise VcprepError(f"The encoder {name} is neither a folder nor a Hugging Face name such as {DEFAULT_ENCODER}.")
+    from huggingface_hub import try_to_load_from_cache
+
+    cached = try_to_load_from_cache(name, "config.json")
+    if isinstance(cached, str) and _weights(Path(cached).parent):
+        return Path(cached).parent  # so that a machine without a network does not wait for one
+    context.say(f"Downloading the content encoder {name}. This happens once.")
+    try:
+        for weights in ("model*.safetensors*", "pytorch_model.bin"):
+            folder = download(context, name, ["config.json", "preprocessor_config.json", weights])
+            if _weights(folder):
+                break
+    except Exception as error:
+        context.check()
+        raise VcprepError(
+            f"The encoder {name} could not be downloaded ({type(error).__name__}). Check the name and the connection; "
+            "where huggingface.co is blocked, set HF_ENDPOINT to a mirror. Or fetch it on another machine with "
+            f"`hf download {name} --local-dir FOLDER`, and give --encoder FOLDER."
+        ) from None
+    return folder

@@ -1,0 +1,80 @@
+"""Pitch tracking."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from vcprep.audio.loudness import float_samples
+from vcprep.audio.mixdown import ChannelSurvey, mix
+from vcprep.audio.wav import resample
+from vcprep.errors import UsageError
+
+TRACKERS = ("swiftf0", "pyin")
+RATE_HZ = 16000
+HOP = 256
+FRAME_S = HOP / RATE_HZ
+
+
+def track_pitch(audio: np.ndarray, sample_rate: int) -> tuple[np.ndarray, np.ndarray]:
+    """(times_s, f0_hz) every 16 ms, with 0 where unvoiced. `audio` is (frames,) or (frames, channels)."""
+    audio = float_samples(audio, sample_rate)
+    survey = ChannelSurvey(audio.shape[1])
+    survey.add(audio)
+    f0_hz = track(resample(mix(audio, survey.weights()), sample_rate, RATE_HZ))
+    return np.arange(len(f0_hz)) * FRAME_S, f0_hz
+
+
+def checked_tracker(name: str) -> str:
+    if name.lower() not in TRACKERS:
+        raise UsageError(f"--pitch must be {' or '.join(TRACKERS)}, not {name!r}.")
+    return name.lower()
+
+
+def track(mono: np.ndarray, tracker: str = "swiftf0") -> np.ndarray:
+    """(samples,) at 16 kHz -> (frames,) float32 in Hz. Frame k is centred on sample 256 k."""
+    # SwiftF0 goes deaf on quiet input, so every input meets it at one level. A percentile ignores a click.
+    loud = float(np.percentile(np.abs(mono[:: 1 + len(mono) // 20000]), 99.9)) if len(mono) else 0.0
+    if loud < 1e-6:
+        return np.zeros(max(1, len(mono) // HOP), np.float32)
+    mono = mono * np.float32(0.5 / loud)
+    if tracker == "pyin":
+        import librosa
+
+        f0_hz = librosa.pyin(mono, fmin=50, fmax=1100, sr=RATE_HZ, frame_length=1024, hop_length=HOP, fill_na=0.0)[0]
+        return f0_hz[: max(1, len(mono) // HOP)].astype(np.float32)
+    result = _swiftf0().detect(mono, RATE_HZ)
+    return np.where(result.confidence >= 0.5, result.pitch_hz, 0).astype(np.float32)
+
+
+@cache
+def _swiftf0() -> Any:
+    from swift_f0 import SwiftF0
+
+    return SwiftF0(threads=1, spin=False)  # one process per core beats threads within a process
+
+
+@dataclass(frozen=True)
+class Statistics:
+    pitch_mean_hz: float | None
+    pitch_median_hz: float | None
+    pitch_spread_semitones: float | None
+    voiced_share: float
+
+
+def statistics(f0_hz: np.ndarray) -> Statistics:
+    voiced = f0_hz[f0_hz > 0].astype(np.float64)
+    if not len(voiced):
+        return Statistics(None, None, None, 0.0)
+    mean_hz, median_hz, spread = float(voiced.mean()), float(np.median(voiced)), float(12 * np.log2(voiced).std())
+    return Statistics(round(mean_hz, 2), round(median_hz, 2), round(spread, 3), round(len(voiced) / len(f0_hz), 3))
+
+
+def at_times(f0_hz: np.ndarray, times_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A track read at other times: (Hz with the gaps filled in, voicing from 0 to 1). All 0 if never voiced."""
+    known_s, voiced = np.arange(len(f0_hz)) * FRAME_S, f0_hz > 0
+    if not voiced.any():
+        return np.zeros(len(times_s), np.float32), np.zeros(len(times_s), np.float32)
+    filled = np.exp(np.interp(times_s, known_s[voiced], np.log(f0_hz[voiced])))
+    return filled.astype(np.float32), np.interp(times_s, known_s, voiced).astype(np.float32)

@@ -1,1 +1,0 @@
-"""Measure every clip, flag the doubtful ones, and show the dataset on one page."""

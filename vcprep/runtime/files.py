@@ -1,0 +1,179 @@
+"""Reading and writing files so that a crash, a full disk or a virus scanner loses nothing."""
+
+import errno
+import json
+import os
+import re
+import shutil
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from vcprep.errors import VcprepError
+
+TEMPORARY_SUFFIX = ".vctmp"
+GB = 2**30
+DISK_FULL = (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC))
+JsonObject = dict[str, Any]  # as read from a file, or about to be written to one
+# Unicode, and the code pages that Windows saves in. With all that chardet knows, it misreads more Western names.
+_ENCODINGS = (
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "cp1252",
+    "cp1251",
+    "cp932",
+    "gb18030",
+    "cp949",
+    "big5hkscs",
+)
+_RETRY_DELAYS_S = (0.02, 0.05, 0.1, 0.3, 1, 2, 4)
+
+
+def replace(source: Path, target: Path) -> None:
+    """Rename, waiting out a scanner or sync client that holds either file open (an error on Windows)."""
+    for delay_s in _RETRY_DELAYS_S:
+        try:
+            return os.replace(source, target)
+        except PermissionError:
+            time.sleep(delay_s)
+    os.replace(source, target)
+
+
+@contextmanager
+def atomic_write(path: Path, *, durable: bool = False) -> Iterator[IO[bytes]]:
+    """A file that appears under its name only when complete. `durable` also survives a power cut."""
+    temporary = path.with_name(f"{path.name}.{os.getpid()}-{threading.get_native_id()}{TEMPORARY_SUFFIX}")
+    if not path.parent.is_dir():
+        path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with open(temporary, "w+b") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        replace(temporary, path)
+    except BaseException:
+        with suppress(OSError):
+            temporary.unlink()
+        raise
+
+
+def write_bytes(path: Path, data: bytes, *, durable: bool = False) -> None:
+    with atomic_write(path, durable=durable) as file:
+        file.write(data)
+
+
+def _encode(text: str) -> bytes:
+    # A file name that is not valid Unicode becomes a JSON escape, which reads back as the same name.
+    return text.encode("utf-8", "backslashreplace")
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, _encode(text))
+
+
+def as_row(record: Any) -> JsonObject:
+    """A dataclass's fields, less the optional ones that are not set. `asdict` would copy every value."""
+    fields = record.__dataclass_fields__
+    return {
+        name: value
+        for name in fields
+        if (value := getattr(record, name)) is not fields[name].default or value is not None
+    }
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_bytes(path, _encode(json.dumps(value, indent=2, ensure_ascii=False, default=as_row) + "\n"), durable=True)
+
+
+def json_line(row: Any) -> bytes:
+    text = json.dumps(row, ensure_ascii=False, default=as_row)
+    # JSON allows these three inside strings, but many readers take them for line ends.
+    return _encode(re.sub("[\x85\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", text) + "\n")
+
+
+def write_json_lines(path: Path, rows: Iterable[Any]) -> None:
+    with atomic_write(path, durable=True) as file:
+        file.writelines(map(json_line, rows))
+
+
+def read_text(path: Path) -> str:
+    return decode(read_bytes(path))[0]
+
+
+def decode(data: bytes) -> tuple[str, str]:
+    """(text as editors and spreadsheets save it, its encoding). Any encoding but ASCII and UTF is a guess."""
+    import chardet
+
+    encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"] or "utf-8"
+    return data.decode(encoding, "replace"), encoding
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise VcprepError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def read_json(path: Path) -> JsonObject:
+    """A JSON object that a person may have edited."""
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> JsonObject:
+        found: JsonObject = {}
+        for key, value in pairs:
+            if found.setdefault(key, value) is not value and found[key] != value:
+                raise VcprepError(f'{path} gives "{key}" twice, with different values. Remove one.')
+        return found
+
+    try:
+        value = json.loads(read_text(path), object_pairs_hook=without_repeats)
+    except json.JSONDecodeError as error:
+        raise VcprepError(
+            f"{path} is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}. "
+            "Look there for a comment, a missing or extra comma, or a missing straight quote."
+        ) from None
+    if not isinstance(value, dict):
+        raise VcprepError(f"{path} must hold one JSON object, between {{ and }}. Correct or replace it.")
+    return value
+
+
+def check_format(path: Path, found: Any, known: int) -> None:
+    if str(found).removesuffix(".0") not in map(str, range(1, known + 1)):  # some editors write 1 as 1.0 or "1"
+        raise VcprepError(f"{path} has format {found!r}, and this vcprep reads up to {known}. Update vcprep.")
+
+
+def remove_temporaries(folder: Path) -> None:
+    """Clear away what a killed `atomic_write` left in this folder."""
+    for path in folder.glob(f"*{TEMPORARY_SUFFIX}"):
+        path.unlink(missing_ok=True)
+
+
+def list_files(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Every file below a folder of vcprep's own, as (relative path with forward slashes, entry)."""
+    with suppress(FileNotFoundError):
+        for entry in list(os.scandir(folder)):
+            if entry.is_dir():
+                yield from list_files(Path(entry.path), f"{prefix}{entry.name}/")
+            else:
+                yield prefix + entry.name, entry
+
+
+def free_bytes(folder: Path) -> int:
+    existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
+    return shutil.disk_usage(existing).free
+
+
+def require_space(folder: Path, needed_bytes: float, purpose: str) -> None:
+    free = free_bytes(folder)
+    if needed_bytes > free:
+        raise VcprepError(
+            f"{purpose} needs about {needed_bytes / GB:.2f} GB, and the disk that holds {folder} has "
+            f"{free / GB:.2f} GB free. Free some space or use another disk, then run the same command again."
+        )

@@ -1,0 +1,17 @@
+"""Short names for things, safe on every file system."""
+
+import base64
+import hashlib
+import re
+import unicodedata
+
+
+def fingerprint(text: str, length: int = 10) -> str:
+    digest = hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=10).digest()
+    return base64.b32encode(digest).decode().lower()[:length]
+
+
+def slug(text: str, length: int = 24) -> str:
+    """Letters and digits of any script. Dots and underscores go too: other trainers split names at them."""
+    kept = "".join(c if unicodedata.category(c)[0] in "LMN" else "-" for c in unicodedata.normalize("NFC", text))
+    return re.sub("-+", "-", kept).strip("-")[:length].strip("-")

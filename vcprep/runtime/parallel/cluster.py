@@ -1,0 +1,117 @@
+"""Workers on other machines, through a Dask scheduler. The files travel over shared storage."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+from vcprep.errors import VcprepError
+from vcprep.runtime.parallel.executor import Task, WorkerDiedError
+from vcprep.version import __version__
+
+_CONNECT_S = 5
+_FIRST_WORKER_S = 20
+
+
+def _inspect(paths: Sequence[str]) -> tuple[str, list[str]]:
+    return __version__, [path for path in paths if not os.path.exists(path)]
+
+
+def _run(task: Task) -> Any:
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):  # as in a local worker, which also makes the sums round alike
+        return task()
+
+
+def place_on_host() -> int:
+    """In a task: this worker's number among those on its machine, so that each can take a card of its own."""
+    import distributed
+
+    worker = distributed.get_worker()
+    everyone = distributed.get_client().nthreads()
+    host = worker.address.rpartition(":")[0]
+    return sorted(address for address in everyone if address.rpartition(":")[0] == host).index(worker.address)
+
+
+class ClusterExecutor:
+    def __init__(self, address: str, shared: Sequence[Path], warn: Callable[[str], None]) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise VcprepError('--cluster needs Dask. In the vcprep folder, run: pip install ".[cluster]"') from None
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its failures are reported below, once
+        self._address, self._warn = address, warn
+        self._killed = distributed.KilledWorker
+        try:
+            self._client = distributed.Client(address, timeout=_CONNECT_S, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise VcprepError(
+                f"No Dask scheduler answers at {address} ({error}). Check that `dask scheduler` is running "
+                "and that the address is the one it printed, such as tcp://node1:8786."
+            ) from None
+        try:
+            self._check_workers([str(path) for path in shared])
+        except BaseException:
+            self.close()
+            raise
+        self._threads, self._counted_at = 1, -float("inf")
+
+    @property
+    def jobs(self) -> int:
+        """Counted afresh now and then: under Slurm, workers come and go."""
+        if time.monotonic() - self._counted_at > 10 and self._client.status == "running":
+            threads = sum(self._client.nthreads().values())
+            if self._threads and not threads:
+                self._warn(
+                    f"Every worker has left {self._address}, as happens at a job's time limit. Waiting for new ones. "
+                    "If none will come, stop this and run it again: finished work is kept."
+                )
+            self._threads, self._counted_at = threads, time.monotonic()
+        return max(1, self._threads)
+
+    def _check_workers(self, shared: list[str]) -> None:
+        try:
+            self._client.wait_for_workers(1, timeout=_FIRST_WORKER_S)
+        except TimeoutError:
+            raise VcprepError(
+                f"The scheduler at {self._address} has no workers. Start some: dask worker {self._address} --nthreads 1"
+            ) from None
+        for worker, answer in self._client.run(_inspect, shared, on_error="return").items():
+            if isinstance(answer, OSError):  # its job ended just now, and the others will do its share
+                continue
+            if isinstance(answer, Exception) or answer[0] != __version__:
+                raise VcprepError(f"The worker {worker} lacks vcprep {__version__}. Install it there.")
+            if answer[1]:
+                raise VcprepError(
+                    f"The worker {worker} cannot see {answer[1][0]}. Put the recordings and the dataset on storage "
+                    "that every worker reaches under the same path."
+                )
+
+    def submit(self, task: Task) -> Future[Any]:
+        future: Future[Any] = Future()
+        lost = VcprepError(
+            f"The scheduler at {self._address} went away. Finished work is kept: start it again and repeat the command."
+        )
+
+        def finish(remote: Any) -> None:
+            try:
+                if remote.status == "cancelled":
+                    raise lost
+                future.set_result(remote.result())
+            except self._killed:
+                future.set_exception(WorkerDiedError("A task ended every worker that tried it. Give them more memory."))
+            except BaseException as error:
+                future.set_exception(error)
+
+        if self._client.status != "running":
+            raise lost
+        remote = self._client.submit(_run, task, pure=False)
+        remote.add_done_callback(finish)
+        return future
+
+    def close(self) -> None:
+        self._client.close(timeout=_CONNECT_S)

@@ -1,1 +1,0 @@
-"""Recordings to clips: find the sources, measure their levels, plan the cuts, write the clips."""

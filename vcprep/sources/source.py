@@ -1,0 +1,46 @@
+"""One recording, as it was found."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from vcprep.errors import UnusableAudioError
+from vcprep.runtime import files
+
+DEFAULT_SPEAKER = "voice"
+
+
+@dataclass(slots=True)
+class Source:
+    """One recording to slice, or the stretch of one that a table row names."""
+
+    key: str
+    name: str  # relative to RAW, with forward slashes
+    path: str
+    speaker: str
+    bytes: int
+    modified_ns: int
+    start_s: float = 0.0
+    end_s: float | None = None
+    columns: files.JsonObject | None = None
+    problem: str | None = None  # known before any decoding, such as a missing file
+
+
+def describe(name: str, path: str, speaker: str) -> Source:
+    try:
+        stat = os.stat(path)
+    except (OSError, ValueError):
+        return Source(name, name, path, speaker, 0, 0, problem="missing: there is no such file, or its link is broken")
+    problem = None if os.path.isfile(path) else "unreadable: it is not an ordinary file"
+    return Source(name, name, path, speaker, stat.st_size, stat.st_mtime_ns, problem=problem)
+
+
+def blame_file(error: Exception, source: Source) -> str:
+    """The reason to record for a file that failed. Trouble with the dataset's own disk is raised instead."""
+    if isinstance(error, OSError) and (
+        error.errno in files.DISK_FULL or error.filename not in (None, source.path, Path(source.path))
+    ):
+        raise error
+    if isinstance(error, UnicodeEncodeError):
+        return f"its name or its speaker's cannot be written in this system's {error.encoding}; set PYTHONUTF8=1"
+    return str(error) if isinstance(error, UnusableAudioError) else f"unreadable: {type(error).__name__}: {error}"

@@ -1,0 +1,1 @@
+"""Each stage reads the dataset, and adds its own typed records."""

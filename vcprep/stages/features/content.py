@@ -1,0 +1,86 @@
+"""The content features of every clip that lacks them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from vcprep.audio.wav import read_clip
+from vcprep.dataset.features import FeatureSet, Stored
+from vcprep.dataset.folder import MARKER, Dataset
+from vcprep.dataset.records import Clip
+from vcprep.models import pitch
+from vcprep.models.hub import DEFAULT_ENCODER, EncoderSource, find_encoder
+from vcprep.runtime import files
+from vcprep.runtime.context import Context
+from vcprep.stages.features.encoding import Encoding, encode_all
+from vcprep.stages.features.records import content_set
+
+
+def dataset_encoder(context: Context, dataset: Dataset, name: str | None) -> EncoderSource:
+    """The encoder asked for now, else the one asked for last, else the default."""
+    return find_encoder(context, name or dataset.choices.encoder or DEFAULT_ENCODER)
+
+
+def remember_encoder(dataset: Dataset, source: EncoderSource) -> None:
+    before = dataset.choices
+    if (before.encoder, before.encoder_key) == (source.name, None):
+        for folder in (dataset.root / "features").glob(f"*-{source.coarse_key}-1"):  # this encoder made them
+            if not (renamed := folder.with_name(folder.name.replace(source.coarse_key, source.key))).exists():
+                files.replace(folder, renamed)
+    dataset.store_choices(
+        replace(before, encoder=source.name, encoder_dimensions=source.dimensions, encoder_key=source.key)
+    )
+
+
+def ensure_content(context: Context, dataset: Dataset, clips: Sequence[Clip], source: EncoderSource) -> int:
+    remember_encoder(dataset, source)
+    todo = (store := content_set(dataset, source.key)).missing(clips)
+    fill_contents(context, dataset, source, [(store, todo)], partial(clip_sound, dataset.root))
+    return len(todo)
+
+
+def clip_sound(root: Path, clip: Clip, copy: int = 0) -> np.ndarray:
+    return read_clip(root / clip.path, pitch.RATE_HZ)
+
+
+def fill_contents(
+    context: Context,
+    dataset: Dataset,
+    source: EncoderSource,
+    todos: Sequence[tuple[FeatureSet[Stored], Sequence[Clip]]],
+    sound: Callable[[Clip, int], np.ndarray],
+) -> None:
+    """Encode `sound(clip, n)` into the nth set. All sets go in one pass, so that a card never waits between them."""
+    if not (items := [(clip, copy) for copy, (_, todo) in enumerate(todos) for clip in todo]):
+        return
+    stores, seconds = [store for store, _ in todos], {clip.digest: clip.duration for clip, _ in items}
+    total_s = sum(clip.duration for clip, _ in items)
+    files.require_space(dataset.root, total_s * 100 * source.dimensions, "Content")
+
+    def record(results: list[tuple[int, Stored]]) -> None:
+        for copy, store in enumerate(stores):
+            store.journal.append(row for own, row in results if own == copy)
+        meter.advance(sum(seconds[row.digest] for _, row in results))
+
+    encoding = Encoding(source, partial(_load, sound), partial(_store, stores))
+    with context.progress("Content", total_s) as meter:
+        encode_all(context, encoding, items, lambda item: item[0].duration, record, shared=[dataset.root / MARKER])
+    for store, todo in todos:
+        if todo:
+            store.tidy(dataset.clips())
+
+
+def _load(
+    sound: Callable[[Clip, int], np.ndarray], item: tuple[Clip, int]
+) -> tuple[list[np.ndarray], tuple[Clip, int]]:
+    return [sound(*item)], item
+
+
+def _store(
+    stores: Sequence[FeatureSet[Stored]], item: tuple[Clip, int], contents: list[np.ndarray]
+) -> tuple[int, Stored]:
+    clip, copy = item
+    return copy, stores[copy].save(clip.digest, contents[0])

@@ -1,0 +1,187 @@
+"""Send many clips through an encoder: whole on each core, or with the cores feeding the cards."""
+
+import os
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+
+from vcprep.models.hub import EncoderSource, find_encoder
+from vcprep.runtime.context import Context
+from vcprep.runtime.machine.devices import Device, choose_device, precision_for
+from vcprep.runtime.machine.limits import usable_cores
+from vcprep.runtime.machine.record import Gpu
+from vcprep.runtime.parallel.executor import Executor, Job, Pool, Task, batches
+from vcprep.runtime.parallel.local import SINGLE_THREADED, ProcessExecutor
+from vcprep.runtime.parallel.workers import Workers
+
+if TYPE_CHECKING:
+    from vcprep.models.content import Encoder
+
+Item = TypeVar("Item")
+Held = TypeVar("Held")
+Result = TypeVar("Result")
+_ENCODER_WORKER_BYTES = 1100 * 2**20
+_FEEDER_BYTES = 400 * 2**20
+_LEAST_VRAM_GB = 1.5
+_LOADING_S = 100  # loading a model takes a core as long as this much audio
+_CORE_TASK_S, _CARD_TASK_S = 120, 240
+_ITEM_OVERHEAD_S = 0.5
+
+
+@dataclass(frozen=True)
+class Encoding(Generic[Item, Held, Result]):
+    """What happens to an item before and after the encoder. Both halves run in workers."""
+
+    source: EncoderSource
+    load: Callable[[Item], tuple[list[np.ndarray], Held]]  # its sounds at 16 kHz, and whatever else `store` needs
+    store: Callable[[Held, list[np.ndarray]], Result]  # gets (frames, dimensions) float16 for each sound
+
+
+def encode_all(
+    context: Context,
+    encoding: Encoding[Item, Held, Result],
+    items: Sequence[Item],
+    seconds_of: Callable[[Item], float],
+    on_results: Callable[[list[Result]], object],
+    *,
+    shared: Sequence[Path],
+) -> None:
+    device, total_s = context.device(), sum(map(seconds_of, items))
+    # Longest first: a batch of like lengths wastes no padding, and the last tasks are the shortest.
+    groups = partial(batches, sorted(items, key=seconds_of, reverse=True), lambda i: seconds_of(i) + _ITEM_OVERHEAD_S)
+    if device and device.gpu:
+        with TemporaryDirectory(prefix="vcprep-") as folder, _cards_and_cores(context, encoding.source, device) as both:
+            numbered = enumerate(groups(min(_CARD_TASK_S, total_s / both.jobs)))
+            Pool(both, context.check).run_jobs(
+                (_relay(encoding, group, Path(folder, str(n)), on_results) for n, group in numbered)
+            )
+        return
+    if context.workers == Workers():
+        context = replace(context, workers=Workers(min(usable_cores(), 1 + int(total_s // _LOADING_S))))
+    with context.pool(worker_bytes=_ENCODER_WORKER_BYTES, shared=shared) as pool:
+        work = partial(_encode_whole, encoding, device is None)
+        limit_s = min(_CORE_TASK_S, total_s / (8 * pool.executor.jobs))
+        pool.run_tasks((partial(work, group) for group in groups(limit_s)), on_results)
+
+
+class _OnCard(partial[Any]):
+    """A task for a worker that holds the encoder on a card."""
+
+
+@dataclass(frozen=True)
+class _CardsAndCores:
+    cards: Executor
+    cores: Executor
+
+    @property
+    def jobs(self) -> int:
+        return self.cards.jobs + self.cores.jobs
+
+    def submit(self, task: Task) -> Future[Any]:
+        return (self.cards if isinstance(task, _OnCard) else self.cores).submit(task)
+
+    def close(self) -> None:
+        self.cards.close()
+        self.cores.close()
+
+
+@contextmanager
+def _cards_and_cores(context: Context, source: EncoderSource, device: Device) -> Iterator[_CardsAndCores]:
+    workers = context.workers
+    roomy = [card for card in device.gpus if card[1].vram_free_gb >= _LEAST_VRAM_GB] or device.gpus[:1]
+    environments = [SINGLE_THREADED | {"VCPREP_CARD": _card(device.kind, *card)} for card in roomy[: workers.jobs]]
+    feeders = Workers(workers.jobs or max(1, usable_cores() - len(environments)))
+    with (
+        closing(ProcessExecutor(len(environments), environments)) as cards,
+        closing(feeders.start(_FEEDER_BYTES, (), context.warn)) as cores,
+    ):
+        for _ in environments:  # each loads its encoder while the first sounds are made
+            cards.submit(partial(_encode, source, []))
+        yield _CardsAndCores(cards, cores)
+
+
+def _relay(
+    encoding: Encoding[Item, Held, Result], group: list[Item], stem: Path, on_results: Callable[[list[Result]], object]
+) -> Job:
+    """Core, card, core. The arrays pass through scratch files: a card would stand idle while they crossed two pipes."""
+    yield [partial(_load_to_scratch, encoding, group, stem)]
+    yield [_OnCard(_encode_in_scratch, encoding.source, stem)]
+    (results,) = yield [partial(_store_from_scratch, encoding, stem)]
+    for suffix in (".sounds", ".held", ".contents"):
+        stem.with_suffix(suffix).unlink()
+    on_results(results)
+
+
+def _load_to_scratch(encoding: Encoding[Item, Held, Result], group: list[Item], stem: Path) -> None:
+    sounds, held = zip(*map(encoding.load, group), strict=True)
+    _put(stem.with_suffix(".sounds"), sounds)
+    _put(stem.with_suffix(".held"), held)
+
+
+def _encode_in_scratch(source: EncoderSource, stem: Path) -> None:
+    _put(stem.with_suffix(".contents"), _encode(source, _take(stem.with_suffix(".sounds"))))
+
+
+def _store_from_scratch(encoding: Encoding[Item, Held, Result], stem: Path) -> list[Result]:
+    return list(map(encoding.store, _take(stem.with_suffix(".held")), _take(stem.with_suffix(".contents"))))
+
+
+def _put(path: Path, value: object) -> None:
+    with open(path, "wb") as file:
+        pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
+
+
+def _take(path: Path) -> Any:
+    """Only what `_put` wrote, in a private folder."""
+    with open(path, "rb") as file:
+        return pickle.load(file)
+
+
+def _encode_whole(encoding: Encoding[Item, Held, Result], chooses_card: bool, group: list[Item]) -> list[Result]:
+    sounds, held = zip(*map(encoding.load, group), strict=True)
+    return list(map(encoding.store, held, _encode(encoding.source, sounds, chooses_card)))
+
+
+def _encode(
+    source: EncoderSource, sounds: Sequence[list[np.ndarray]], chooses_card: bool = False
+) -> list[list[np.ndarray]]:
+    encoder = _own_encoder(source, _cluster_card() if chooses_card else os.environ.get("VCPREP_CARD"))
+    contents = iter(encoder.encode([sound for each in sounds for sound in each]))
+    return [[next(contents) for _ in each] for each in sounds]
+
+
+def _own_encoder(source: EncoderSource, card: str | None) -> "Encoder":
+    import torch
+
+    from vcprep.models.content import load_encoder
+
+    if not source.folder.is_dir():  # a cluster's worker keeps its downloads elsewhere
+        source = replace(source, folder=find_encoder(Context(), source.name).folder)
+    if card:
+        device, precision = card.split()
+        return load_encoder(source, device, half=precision != "fp32", batched=True)
+    # A batch gains nothing on one core, and one clip at a time gives the same bytes for any number of jobs.
+    torch.set_num_threads(1)
+    return load_encoder(source, "cpu")
+
+
+def _card(kind: str, index: int, gpu: Gpu) -> str:
+    return f"{kind}:{index} {precision_for(gpu)[0]}"
+
+
+@cache
+def _cluster_card() -> str | None:
+    from vcprep.runtime.machine.probe import probe_machine
+    from vcprep.runtime.parallel.cluster import place_on_host
+
+    chosen = choose_device(probe_machine())
+    cards = sorted(chosen.gpus, key=lambda card: card[0])
+    return _card(chosen.kind, *cards[place_on_host() % len(cards)]) if cards else None

@@ -1,0 +1,1 @@
+"""Measure each clip, and flag the doubtful ones."""

@@ -1,0 +1,1 @@
+"""The dataset as a verdict and a page."""

@@ -1,0 +1,114 @@
+"""report.html: one static page that works offline from the dataset folder."""
+
+import io
+import json
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from importlib import resources
+from typing import Any
+
+import jinja2
+
+from vcprep.dataset.decisions import kept_clips
+from vcprep.dataset.folder import Dataset
+from vcprep.dataset.records import Clip
+from vcprep.errors import VcprepError
+from vcprep.runtime import files, wording
+from vcprep.stages.manifest import MANIFEST
+from vcprep.stages.quality.flags import FLAGS
+from vcprep.stages.quality.records import picture_set
+from vcprep.stages.report.verdict import Verdict, judge_dataset
+from vcprep.stages.slicing.summary import summarise
+
+_MOST_CLIPS = 40_000  # on the page; the manifest has them all
+_COLUMNS = (
+    *("id", "path", "digest", "speaker", "source", "start", "duration"),
+    *("lufs", "pitch_median_hz", "snr_db", "bandwidth_hz", "flags", "kept"),
+)
+_REEL = "report-reel.wav"
+_REEL_PIECES, _REEL_PIECE_MS = 15, 3700
+_LISTED_PROBLEMS = 200
+
+
+def write_report(dataset: Dataset) -> Verdict:
+    verdict, summary = judge_dataset(dataset), summarise(dataset)
+    clips = list(_shown_rows(dataset, sum(len(record.clips) for record in dataset.sources.values())))
+    shown_sources = {row[_COLUMNS.index("source")] for row in clips}
+    lengths: dict[str, float] = {}
+    for record in dataset.sources.values():
+        if record.source in shown_sources:  # a table may name several stretches of one file
+            lengths[record.source] = max(
+                lengths.get(record.source, 0), record.duration, *(clip.end for clip in record.clips)
+            )
+    training = _stored(dataset, "runs/builtin/summary.json")
+    data = {
+        "columns": _COLUMNS,
+        "clips": clips,
+        "sources": sorted(lengths.items()),
+        "pictures": picture_set(dataset.root).folder.relative_to(dataset.root).as_posix(),
+        "history": training.get("history", []),
+    }
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.ChainableUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["span"] = wording.span
+    parts = {
+        name: (resources.files("vcprep.stages.report") / "template" / f"report.{name}").read_text("utf-8")
+        for name in ("html", "css", "js")
+    }
+    page = environment.from_string(parts["html"]).render(
+        name=dataset.root.name,
+        verdict=asdict(verdict),
+        summary=summary,
+        problems=summary.problems[:_LISTED_PROBLEMS],
+        flags=FLAGS,
+        all_clips=len(dataset.clips()),
+        shown_clips=len(clips),
+        reel=_REEL if _write_reel(dataset, kept_clips(dataset)) else None,
+        config=_stored(dataset, "config.json"),
+        training=training,
+        css=parts["css"],
+        script=parts["js"],
+        # With no "<" in it, no name can end the script element or open a comment.
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+    )
+    files.write_text(dataset.root / "report.html", page)
+    return verdict
+
+
+def _stored(dataset: Dataset, name: str) -> files.JsonObject:
+    with suppress(VcprepError):
+        return files.read_json(dataset.root / name)
+    return {}
+
+
+def _shown_rows(dataset: Dataset, total: int) -> Iterator[list[Any]]:
+    """All clips; or, of very many, an even sample and as many again of the flagged and excluded."""
+    every = 1 if total <= _MOST_CLIPS else -(-2 * total // _MOST_CLIPS)
+    doubtful = 0
+    for index, row in enumerate(MANIFEST.rows(dataset)):
+        is_doubtful = bool(row["flags"]) or not row["kept"]
+        doubtful += is_doubtful
+        if index % every == 0 or (is_doubtful and 2 * doubtful <= _MOST_CLIPS):
+            yield [round(value, 2) if isinstance(value := row.get(name), float) else value for name in _COLUMNS]
+
+
+def _write_reel(dataset: Dataset, clips: Sequence[Clip]) -> bool:
+    """About a minute, drawn evenly from the kept clips."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # it looks for ffmpeg, which WAV files do not need
+        from pydub import AudioSegment
+
+    reel = AudioSegment.empty()
+    count = min(len(clips), _REEL_PIECES)
+    for index in range(count):
+        piece = AudioSegment(dataset.clip_file(clips[index * len(clips) // count]).read_bytes())[
+            : _REEL_PIECE_MS * _REEL_PIECES // count
+        ]
+        reel += piece.fade_out(80) + AudioSegment.silent(300, piece.frame_rate)
+    if count:
+        reel.export(wav := io.BytesIO(), "wav")
+        files.write_bytes(dataset.root / _REEL, wav.getvalue())
+    return count > 0

@@ -1,0 +1,1 @@
+"""Recordings to clips: find the voice, plan the cuts, write the clips."""

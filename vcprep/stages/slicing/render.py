@@ -1,0 +1,87 @@
+"""The second pass: turn planned stretches into clip files."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from vcprep.audio import wav
+from vcprep.audio.loudness import block_powers
+from vcprep.audio.normalize import fade_edges, level
+from vcprep.audio.reader import Mono
+from vcprep.dataset import names
+from vcprep.dataset.records import Clip, SliceSettings
+from vcprep.sources.source import Source
+
+Span = tuple[int, int]  # frames of the source
+
+
+@dataclass(frozen=True)
+class Renderer:
+    root: Path
+    settings: SliceSettings
+    source: Source
+
+    def write(self, mono: Mono, spans: Sequence[Span], gain: float | None) -> list[Clip]:
+        """`gain` is the one for the whole recording, or None to bring each clip to the target."""
+        return [self._write_one(mono, span, gain) for span in spans]
+
+    def measure(self, mono: Mono, spans: Sequence[Span]) -> np.ndarray:
+        """The clips' loudness blocks, from which a whole recording's gain follows."""
+        shaped = (self._shape(mono.read(*span), mono.info.sample_rate) for span in spans)
+        return np.concatenate([block_powers(samples, self.settings.sample_rate) for samples in shaped])
+
+    def _shape(self, samples: np.ndarray, source_hz: int) -> np.ndarray:
+        rate = self.settings.sample_rate
+        samples -= np.float32(np.einsum("n->", samples) / len(samples))  # einsum adds fastest
+        fade_edges(samples, source_hz)
+        return wav.resample(samples, source_hz, rate)[: int(self.settings.max_seconds * rate)]
+
+    def _write_one(self, mono: Mono, span: Span, gain: float | None) -> Clip:
+        source_hz, rate = mono.info.sample_rate, self.settings.sample_rate
+        samples = mono.read(*span)
+        clipped_share = _clipped_share(samples)
+        samples = self._shape(samples, source_hz)
+        done = level(samples, rate, target_lufs=self.settings.lufs) if gain is None else level(samples, rate, gain=gain)
+        start_s, end_s = span[0] / source_hz, span[1] / source_hz
+        identifier = names.clip_id(self.source.key, self.source.name, start_s)
+        path = names.clip_path(identifier, self.source.speaker, self.source.key, start_s)
+        wav.write_pcm16(self.root / path, done.samples, rate)
+        return Clip(
+            id=identifier,
+            path=path,
+            speaker=self.source.speaker,
+            source=self.source.name,
+            start=round(start_s, 6),
+            end=round(end_s, 6),
+            duration=round(len(done.samples) / rate, 6),
+            lufs=round(done.lufs, 2),
+            peak_limited=done.peak_limited,
+            gain_db=round(done.gain_db, 2),
+            declicked=done.declicked,
+            clipped_share=round(clipped_share, 5),
+            digest=_digest(done.samples, rate),
+            bytes=wav.HEADER_BYTES + done.samples.nbytes,
+        )
+
+
+def _clipped_share(samples: np.ndarray) -> float:
+    """The share of samples within half a percent of the highest or lowest, beyond what a smooth crest puts there."""
+    flat = 0
+    highest, lowest = samples.max(), samples.min()
+    for extreme, is_near in ((highest, samples > 0.9 * highest), (lowest, samples < 0.9 * lowest)):
+        near = samples[np.flatnonzero(is_near)]  # for so few, twice as fast as the mask itself
+        on_top = int(np.count_nonzero(np.abs(near) >= 0.995 * abs(extreme)))
+        # A sine spends 0.29 times as long on the top half percent as on the rest of the top tenth.
+        flat += max(0, on_top - 2 - len(near) // 3)
+    return flat / len(samples)
+
+
+def _digest(samples: np.ndarray, sample_rate: int) -> str:
+    """A hash of every 32nd sample and of the sum of all: hashing every byte would cost a fifth of the run."""
+    whole = len(samples) // 4 * 4
+    total = int(samples[:whole].view(np.uint64).sum())
+    summary = f"{sample_rate} {len(samples)} {total}".encode()
+    return hashlib.blake2b(summary + samples[::32].tobytes() + samples[whole:].tobytes(), digest_size=10).hexdigest()

@@ -1,0 +1,154 @@
+"""A table of duration, loudness and pitch for files where they lie."""
+
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from vcprep.audio.loudness import block_powers, gated_loudness
+from vcprep.audio.probe import probe
+from vcprep.audio.reader import scan_here
+from vcprep.audio.wav import resample
+from vcprep.dataset.journal import Journal
+from vcprep.errors import UnusableAudioError, UsageError, VcprepError
+from vcprep.models import pitch
+from vcprep.runtime import files, wording
+from vcprep.runtime.context import Context
+from vcprep.runtime.parallel.executor import batches
+from vcprep.sources.source import Source, blame_file
+from vcprep.stages.features.fill import LIGHT_WORKER_BYTES
+
+_COLUMNS = (
+    *("source", "speaker", "start", "end", "status", "reason", "duration", "lufs"),
+    *("pitch_mean_hz", "pitch_median_hz", "pitch_spread_semitones", "voiced_share"),
+)
+_VERSION = 1
+_PIECE_S = 120
+
+
+@dataclass(frozen=True, kw_only=True)
+class StatsResult:
+    table: str
+    files: int
+    failed: int
+    seconds: float
+
+    def __str__(self) -> str:
+        failed = f"; {self.failed:,} could not be read, and their rows say why" if self.failed else ""
+        return f"{wording.count(self.files, 'file')}, {wording.span(self.seconds)}{failed}: {self.table}"
+
+
+@dataclass(frozen=True)
+class _Measured:
+    key: str
+    values: list[str | float | None]  # of `_COLUMNS`, from the status on
+
+
+def measure_corpus(context: Context, raw: Path, sources: Sequence[Source], table: Path, tracker: str) -> StatsResult:
+    tracker = pitch.checked_tracker(tracker)
+    if table.suffix.lower() not in (".csv", ".tsv", ".jsonl"):
+        raise UsageError(f"The table must end in .csv, .tsv or .jsonl, and {table} does not.")
+    if table.exists() and not _is_own_table(table):
+        raise VcprepError(f"{table} exists and is not a table of vcprep's. Choose another name with -o.")
+    # Finished rows wait here, so an interrupted run over a large corpus goes on where it stopped.
+    journal = Journal(table.with_name(f".{table.name}.partial"), _Measured)
+    done = {row.key: row.values for row in journal.read()}
+    todo = [source for source in sources if _key(source, tracker) not in done]
+
+    def record(rows: list[_Measured]) -> None:
+        journal.append(rows)
+        done.update((row.key, row.values) for row in rows)
+        meter.advance(len(rows))
+
+    with (
+        context.pool(worker_bytes=LIGHT_WORKER_BYTES, shared=[raw.resolve()]) as pool,
+        context.progress("Measuring", len(todo)) as meter,
+    ):
+        groups = batches(todo, lambda source: source.bytes + 2**17, min(2**22, 2**14 * len(todo) / pool.executor.jobs))
+        pool.run_tasks((partial(_measure_all, group, tracker) for group in groups), record)
+
+    def rows() -> Iterator[files.JsonObject]:
+        for source in sources:
+            values = [source.name, source.speaker, source.start_s, source.end_s, *done[_key(source, tracker)]]
+            carried = {f"source_{k}" if k in _COLUMNS else k: v for k, v in (source.columns or {}).items()}
+            yield dict(zip(_COLUMNS, values, strict=True)) | carried
+
+    _write_table(table, rows(), list(dict.fromkeys(name for row in rows() for name in row)))
+    journal.path.unlink(missing_ok=True)
+    failed = sum(row["status"] == "failed" for row in rows())
+    if failed == len(sources):
+        raise VcprepError(f"None of the files could be read. {table} gives the reasons; check the paths.")
+    seconds = round(sum(row["duration"] or 0 for row in rows()), 2)
+    return StatsResult(table=str(table), files=len(sources), failed=failed, seconds=seconds)
+
+
+def _is_own_table(table: Path) -> bool:
+    with open(table, "rb") as file:
+        return b"pitch_spread_semitones" in file.readline(2**16)
+
+
+def _key(source: Source, tracker: str) -> str:
+    return f"{source.key}/{source.bytes}/{source.modified_ns}/{tracker}-{_VERSION}"
+
+
+def _measure_all(sources: Sequence[Source], tracker: str) -> list[_Measured]:
+    rows = []
+    for source in sources:
+        try:
+            values = _measure(source, tracker)
+        except Exception as error:
+            values = ["failed", blame_file(error, source), *[None] * 6]
+        rows.append(_Measured(_key(source, tracker), values))
+    return rows
+
+
+def _measure(source: Source, tracker: str) -> list[Any]:
+    if source.problem:
+        raise UnusableAudioError(source.problem)
+    info = probe(Path(source.path))
+    with TemporaryDirectory(prefix="vcprep-") as scratch:
+        scanned = scan_here(info, Path(scratch), source.start_s, source.end_s)
+        if not scanned.frames:
+            raise UnusableAudioError("empty: it holds no samples there")
+        powers, tracks = [], []
+        stop, step = scanned.first + scanned.frames, _PIECE_S * info.sample_rate
+        for start in range(scanned.first, stop, step):
+            mono = scanned.mono.read(start, min(start + step, stop))
+            powers.append(block_powers(mono, info.sample_rate))
+            tracks.append(pitch.track(resample(mono, info.sample_rate, pitch.RATE_HZ), tracker))
+    lufs = gated_loudness(np.concatenate(powers))
+    return [
+        *("partial" if scanned.shortfall else "ok", scanned.shortfall),
+        *(round(scanned.frames / info.sample_rate, 3), round(lufs, 2) if math.isfinite(lufs) else None),
+        *astuple(pitch.statistics(np.concatenate(tracks))),
+    ]
+
+
+def _write_table(table: Path, rows: Iterator[files.JsonObject], columns: list[str]) -> None:
+    if table.suffix.lower() == ".jsonl":
+        return files.write_json_lines(table, rows)
+    with files.atomic_write(table) as file:
+        # The BOM is how Excel knows that it is UTF-8.
+        text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="")
+        writer = csv.writer(text, delimiter="\t" if table.suffix.lower() == ".tsv" else ",")
+        writer.writerow(map(_as_text, columns))
+        writer.writerows([_as_text(row.get(column)) for column in columns] for row in rows)
+        text.detach()
+
+
+def _as_text(cell: Any) -> Any:
+    """A spreadsheet runs a cell that begins like a formula. An apostrophe keeps it text."""
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False)
+    if isinstance(cell, str) and re.match(r"\s*[=+@-]|[\t\r]", cell) and not re.fullmatch(r"-\d+([.,]\d+)?", cell):
+        return f"'{cell}"
+    return cell

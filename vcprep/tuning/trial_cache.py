@@ -1,0 +1,45 @@
+"""Remember trials for each machine and model, so that only the first tuning takes time."""
+
+import math
+import os
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from vcprep.errors import VcprepError
+from vcprep.runtime import files
+from vcprep.runtime.names import fingerprint
+from vcprep.sizing.cost import Budget, Settings
+from vcprep.tuning.search import RunTrial, Trial
+
+_FORMAT = 2  # of the file, and of the step that was timed
+_TRIALS_S = 40
+
+
+def remembering(run_trial: RunTrial, identity: str, *, forget: bool = False) -> RunTrial:
+    """Wrap a trial function with a store on disk, and with the time limit for new trials."""
+    folder = Path(os.environ.get("VCPREP_CACHE") or user_cache_path("vcprep", appauthor=False))
+    path = folder / f"trials-{_FORMAT}-{fingerprint(identity)}.json"
+    known = {}
+    with suppress(VcprepError):
+        known = {} if forget else files.read_json(path)
+    deadline = math.inf
+
+    def run(settings: Settings, budget: Budget) -> Trial | None:
+        nonlocal deadline
+        key = repr(replace(settings, max_steps=1, processes=1))
+        if key in known and known[key][1] <= budget.device_bytes:
+            return Trial(settings, *known[key])
+        trial = run_trial(settings, budget) if time.monotonic() < deadline else None
+        # From the end of the first, which also imports torch and starts the card: a minute, on a cold laptop.
+        deadline = min(deadline, time.monotonic() + _TRIALS_S)
+        if trial and trial.items_per_second:  # a failure depends on today's budget
+            known[key] = [trial.items_per_second, trial.peak_bytes, trial.worker_bytes]
+            with suppress(OSError):  # a read-only home folder costs only time
+                files.write_json(path, known)
+        return trial
+
+    return run

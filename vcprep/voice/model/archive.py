@@ -1,0 +1,55 @@
+"""Tensors and their description in one safetensors file, with a checksum. Opening one runs no code."""
+
+import json
+import zlib
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from vcprep.errors import VcprepError
+from vcprep.runtime import files
+
+FORMAT = 1
+
+
+class DamagedArchiveError(VcprepError):
+    pass
+
+
+def _checksum(arrays: dict[str, np.ndarray]) -> int:
+    checksum = 0
+    for name in sorted(arrays):
+        checksum = zlib.crc32(arrays[name].tobytes(), checksum)
+    return checksum
+
+
+def write_archive(path: Path, kind: str, arrays: dict[str, np.ndarray], about: files.JsonObject) -> None:
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise VcprepError(
+            f"The weights are no longer finite, so {path.name} was not written. Train again to go "
+            "on from the last checkpoint."
+        )
+    arrays = {name: np.require(array, requirements="C") for name, array in arrays.items()}
+    header = {"format": FORMAT, "kind": kind, "checksum": _checksum(arrays), **about}
+    files.write_bytes(path, save(arrays, {"vcprep": json.dumps(header)}), durable=True)
+
+
+def read_archive(path: Path, kind: str, *, header_only: bool = False) -> tuple[dict[str, np.ndarray], files.JsonObject]:
+    try:
+        with safe_open(path, "np") as file:
+            about = json.loads(file.metadata()["vcprep"])
+            arrays = {} if header_only else {name: np.array(file.get_tensor(name)) for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, KeyError, TypeError, ValueError):
+        raise DamagedArchiveError(
+            f"{path} is damaged, or is not a vcprep {kind}. Copy it again, or train it anew."
+        ) from None
+    files.check_format(path, about.get("format"), FORMAT)
+    if about.get("kind") != kind:
+        raise VcprepError(
+            f"{path} is a vcprep {about.get('kind')}, and a {kind} is needed. Look for model.safetensors."
+        )
+    if not header_only and about.get("checksum") != _checksum(arrays):
+        raise DamagedArchiveError(f"{path} is damaged: its checksum is wrong. Copy it again, or train it anew.")
+    return arrays, about

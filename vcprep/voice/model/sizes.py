@@ -1,0 +1,60 @@
+"""The model's sizes, and what each costs. Nothing here needs torch, so another machine can be planned for."""
+
+from dataclasses import dataclass
+
+from vcprep.runtime.files import GB
+from vcprep.sizing.cost import Cost
+from vcprep.voice.model.analysis import COLUMNS, FRAMES_PER_CONTENT
+
+WINDOW = 64  # content frames in one item of a batch: 1.28 s
+WINDOW_S = WINDOW / 50
+_MOST_PERTURBATIONS = 12
+
+
+@dataclass(frozen=True)
+class Size:
+    width: int
+    content_blocks: int  # at 50 frames a second
+    frame_blocks: int  # at 100
+    perturbed_minutes: float  # how much perturbed speech is made to train on
+    largest_batch: int
+    # Minutes of one voice are soon learnt by heart, and the sooner the larger the model.
+    dropout: float
+    varied: bool  # windows are stretched in time, and the pitch that the network sees is detuned
+
+    def perturbations(self, seconds: float) -> float:
+        """Perturbed copies per clip. Under 1, only that share of the clips gets one."""
+        copies = 60 * self.perturbed_minutes / seconds
+        return copies if copies < 1 else min(round(copies), _MOST_PERTURBATIONS, round(self.perturbed_minutes / 8))
+
+
+SIZES = {
+    "small": Size(192, 3, 2, 45, 16, dropout=0.25, varied=False),
+    "medium": Size(256, 5, 2, 120, 32, dropout=0.35, varied=True),
+    "large": Size(384, 6, 3, 360, 64, dropout=0.35, varied=True),
+}
+
+
+def cost(size: Size, dimensions: int, seconds: float) -> Cost:
+    """Every item has the same length, so the clips' lengths do not enter."""
+    blocks = size.content_blocks + size.frame_blocks
+    parameters = size.width * (dimensions + COLUMNS) + (4 * blocks + 2) * size.width**2
+    block_frames = WINDOW * (size.content_blocks + FRAMES_PER_CONTENT * size.frame_blocks + 3)
+    floats_per_item = 9 * size.width * block_frames + WINDOW * (4 * dimensions + 30 * COLUMNS)
+    stored_per_second = 2 * 50 * dimensions * (1 + size.perturbations(seconds)) + 2 * 100 * COLUMNS
+    return Cost(
+        model_bytes=4 * 8 * parameters,  # weights, gradients, moments, average, best, and a checkpoint being written
+        item_bytes=4 * 1.3 * floats_per_item,
+        process_bytes=0.5 * GB,
+        worker_bytes=0.08 * GB,
+        loaded_item_bytes=0,  # its workers use pipes
+        data_bytes=seconds * stored_per_second,
+        items=max(1, round(seconds / WINDOW_S)),
+        largest_batch=size.largest_batch,
+        largest_cpu_batch=min(size.largest_batch, 32),
+        batches_per_epoch=3,
+        keys=(
+            *("batch_size", "num_workers", "precision", "device", "threads", "prefetch"),
+            *("data_on_device", "processes", "model_size", "max_steps"),
+        ),
+    )

@@ -1,0 +1,103 @@
+"""The vocoder: pulses and noise, shaped by a minimum-phase filter that changes every 10 ms.
+
+It is not WORLD, because it must render in portions without seams, and from bands that the network can predict.
+"""
+
+import numpy as np
+from scipy import fft
+from scipy.ndimage import maximum_filter1d
+
+from vcprep.voice.model.analysis import BANDS_HZ, COLUMNS, ENVELOPE, LOG_F0, PERIODICITY, PERIODICITY_EDGES_HZ, VOICING
+
+_NOISY, _PERIODIC = 0.35, 0.7  # coherence: noise alone reaches the first by chance
+_BLOCK_FRAMES = 200
+_PULSE_GAIN = 0.88  # the envelope keeps a little ripple, and harmonics fall on its crests, 1.1 dB above its mean
+
+
+def _interpolation(from_hz: np.ndarray, to_hz: np.ndarray) -> np.ndarray:
+    return np.stack([np.interp(to_hz, from_hz, row) for row in np.eye(len(from_hz))]).astype(np.float32)
+
+
+def harmonic_shares(frames: np.ndarray) -> np.ndarray:
+    """A copy of the frames whose periodicity columns hold the share of power that goes to the pulses."""
+    frames = frames.astype(np.float32)
+    share = np.clip((frames[:, PERIODICITY] - _NOISY) / (_PERIODIC - _NOISY), 0, 1)
+    share = share * share * (3 - 2 * share)
+    # A voice rings on for a moment after the tracker has lost it. Further from any voicing, pulses would only buzz.
+    share *= maximum_filter1d(frames[:, VOICING], 9, origin=2)[:, None]
+    share[:, :2] = np.maximum(share[:, :2], frames[:, VOICING, None])
+    frames[:, PERIODICITY] = share
+    return frames
+
+
+class Synthesiser:
+    """Takes frames from `harmonic_shares` in any portions. Phase and filter tails carry over, so there are no seams."""
+
+    def __init__(self, sample_rate: int, formant_ratio: float = 1.0, seed: int = 0) -> None:
+        self._rate, self._hop = sample_rate, sample_rate // 100
+        self._fft = 2048 if sample_rate > 24000 else 1024
+        self._lead = (self._fft - 2 * self._hop) // 4  # room for the part of the response that comes early
+        bins_hz = np.fft.rfftfreq(self._fft, 1 / sample_rate)
+        centres_hz = (PERIODICITY_EDGES_HZ[1:] + PERIODICITY_EDGES_HZ[:-1]) / 2
+        self._to_share = _interpolation(centres_hz, bins_hz)
+        # A minimum-phase filter's log spectrum is linear in its log magnitude, so one matrix gives the phase.
+        self._to_magnitude = _interpolation(BANDS_HZ * formant_ratio, bins_hz)
+        cepstra = fft.irfft(self._to_magnitude)[:, : self._fft // 2]
+        self._to_phase = np.ascontiguousarray(2 * fft.rfft(cepstra, self._fft).imag)
+        self._no_rumble = (0.5 + 0.5 * np.tanh((bins_hz - 90) / 30)).astype(np.float32)
+        self._window = np.hanning(2 * self._hop + 1)[:-1].astype(np.float32)
+        self._random = np.random.default_rng(seed)
+        self._cycles = 0.0
+        self._held = np.zeros((0, COLUMNS), np.float32)  # a frame's pulses depend on the next frame's pitch
+        self._last_sources = np.zeros((2, self._hop), np.float32)
+        self._overlaps = -(-self._fft // self._hop)
+        self._tail = np.zeros((self._overlaps - 1, self._hop), np.float32)
+        self._delay = self._hop + self._lead
+
+    def render(self, frames: np.ndarray, *, last: bool = False) -> np.ndarray:
+        """(frames, COLUMNS) -> the (samples,) float32 that are now final."""
+        frames = np.concatenate([self._held, frames])
+        if last:
+            frames = np.concatenate([frames, frames[-1:]])
+        self._held = frames[-1:]
+        blocks = [
+            self._block(frames[first : first + _BLOCK_FRAMES + 1]) for first in range(0, len(frames) - 1, _BLOCK_FRAMES)
+        ]
+        audio = np.concatenate([np.zeros(0, np.float32), *blocks, *([self._tail.reshape(-1)] if last else [])])
+        audio, self._delay = audio[self._delay :], max(0, self._delay - len(audio))
+        return audio
+
+    def _sources(self, f0_hz: np.ndarray) -> np.ndarray:
+        """(2, samples): a band-limited pulse train, and white noise of unit power."""
+        hz = np.interp(np.arange((len(f0_hz) - 1) * self._hop) / self._hop, np.arange(len(f0_hz)), f0_hz)
+        cycles = self._cycles + np.cumsum(hz / self._rate)
+        self._cycles = cycles[-1] % 1
+        phase, period = (cycles - np.rint(cycles)).astype(np.float32), (self._rate / hz).astype(np.float32)
+        pulses = (np.sinc(phase * period) * np.cos(np.float32(np.pi) * phase) ** 2 - 1 / period) * np.sqrt(period)
+        return np.stack([_PULSE_GAIN * pulses, self._random.standard_normal(len(pulses), np.float32)])
+
+    def _block(self, frames: np.ndarray) -> np.ndarray:
+        sources = np.concatenate([self._last_sources, self._sources(np.exp(frames[:, LOG_F0]))], axis=1)
+        frames, self._last_sources = frames[:-1], sources[:, -self._hop :]
+        windows = np.zeros((2, len(frames), self._fft), np.float32)
+        cut = np.lib.stride_tricks.sliding_window_view(sources, 2 * self._hop, axis=1)[:, :: self._hop]
+        windows[:, :, self._lead : self._lead + 2 * self._hop] = cut * self._window
+        pulses, noise = fft.rfft(windows)
+        share = np.clip(frames[:, PERIODICITY] @ self._to_share, 0, 1 - 1e-4)
+        phase = frames[:, ENVELOPE] @ self._to_phase
+        response = np.exp(frames[:, ENVELOPE] @ self._to_magnitude) * (np.cos(phase) + 1j * np.sin(phase))
+        shaped = fft.irfft(response * (pulses * np.sqrt(share) + noise * (np.sqrt(1 - share) * self._no_rumble)))
+        shaped = np.pad(shaped, ((0, 0), (0, self._overlaps * self._hop - self._fft))).reshape(
+            len(frames), -1, self._hop
+        )
+        hops = np.concatenate([self._tail, np.zeros((len(frames), self._hop), np.float32)])
+        for offset in range(self._overlaps):
+            hops[offset : offset + len(frames)] += shaped[:, offset]
+        self._tail = hops[len(frames) :]
+        return hops[: len(frames)].reshape(-1)
+
+
+def synthesise(frames: np.ndarray, sample_rate: int, formant_ratio: float = 1.0, seed: int = 0) -> np.ndarray:
+    """Frames as `analyse` gives them -> (samples,) float32."""
+    audio = Synthesiser(sample_rate, formant_ratio, seed).render(harmonic_shares(frames), last=True)
+    return audio[: len(frames) * (sample_rate // 100)]

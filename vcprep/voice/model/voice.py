@@ -1,0 +1,96 @@
+"""The finished voice: the network, a bank of the target's own frames, and its settings, in one file."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy.ndimage import gaussian_filter1d
+from torch import Tensor
+
+from vcprep.voice.model.analysis import BAND_SHARES, PERIODICITY
+from vcprep.voice.model.archive import read_archive, write_archive
+from vcprep.voice.model.network import RANDOM_LOCK, Network, Shape
+
+_KIND = "model"
+_NEIGHBOURS = 8  # k, of the kNN search in the bank
+_PULL = 0.2  # towards frames that the target really spoke: more sounds more alike, and costs words
+# A network trained on error answers with an average, whose formants are too shallow.
+_SHARPENING, _FORMANT_BANDS = 0.27, 6
+
+
+def arrays_of(tensors: dict[str, Tensor], prefix: str) -> dict[str, np.ndarray]:
+    return {f"{prefix}.{name}": tensor.cpu().numpy() for name, tensor in tensors.items()}
+
+
+def tensors_under(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, Tensor]:
+    return {name[len(prefix) + 1 :]: torch.from_numpy(a) for name, a in arrays.items() if name.startswith(f"{prefix}.")}
+
+
+@dataclass
+class Voice:
+    network: Network
+    banks: list[Tensor]  # per speaker: the network's hidden frames (n, width), float16
+    speakers: list[str]
+    encoder: str
+    encoder_key: str
+    step: int
+
+    def save(self, path: Path) -> None:
+        arrays = arrays_of(self.network.state_dict(), "network")
+        arrays |= {f"bank.{speaker}.hidden": hidden.numpy() for speaker, hidden in enumerate(self.banks)}
+        about = {"speakers": self.speakers, "encoder": self.encoder, "encoder_key": self.encoder_key, "step": self.step}
+        write_archive(path, _KIND, arrays, about | {"shape": asdict(self.network.shape)})
+
+    @classmethod
+    def load(cls, path: Path, device: torch.device) -> "Voice":
+        arrays, about = read_archive(path, _KIND)
+        with RANDOM_LOCK:
+            network = Network(Shape(**about["shape"]))
+        network.load_state_dict(tensors_under(arrays, "network"))
+        stored = tensors_under(arrays, "bank")
+        banks = [stored[f"{n}.hidden"] for n in range(network.shape.speakers)]
+        return cls(
+            network.to(device).eval(), banks, about["speakers"], about["encoder"], about["encoder_key"], about["step"]
+        )
+
+
+class Speaker:
+    """One of a model's voices, ready on the network's device."""
+
+    def __init__(self, voice: Voice, number: int) -> None:
+        self._network, self.device = voice.network, voice.network.content_std.device
+        self._number = torch.tensor([number], device=self.device)
+        self._hidden = voice.banks[number].to(self.device)
+        keys = self._hidden.float()
+        self._centre = keys.mean(0)
+        self._keys = F.normalize(keys.sub_(self._centre), out=keys)
+
+    @torch.no_grad()
+    def convert_frames(self, content: Tensor, frames: Tensor) -> Tensor:
+        """Centred content (n, dimensions) and frames (2n, COLUMNS) with their pitch -> the frames in this voice."""
+        content, frames, number = (
+            content[None].to(self.device).float(),
+            frames[None].to(self.device).float(),
+            self._number,
+        )
+        hidden = self._network.encode(content, frames, number)
+        if len(self._keys) >= _NEIGHBOURS:  # a speaker whose clips have all been excluded has no bank
+            queries = (hidden[0] - self._centre).split(64)
+            nearest = torch.cat([(part @ self._keys.T).topk(_NEIGHBOURS).indices for part in queries])
+            hidden = hidden.lerp(self._hidden[nearest].float().mean(1), _PULL)
+        envelope, periodicity = (part[0] for part in self._network.decode(hidden, frames, number))
+        return torch.cat([sharpen_formants(envelope), periodicity, frames[0, :, PERIODICITY.stop :]], dim=1)
+
+
+def sharpen_formants(envelope: Tensor) -> Tensor:
+    """(frames, 128) -> the same with deeper peaks and valleys, each frame at its former power."""
+    identity = np.eye(len(BAND_SHARES), dtype=np.float32)
+    blur, log_shares = (
+        torch.from_numpy(array).to(envelope.device)
+        for array in (gaussian_filter1d(identity, _FORMANT_BANDS), np.log(BAND_SHARES, dtype=np.float32))
+    )
+    sharper = envelope + _SHARPENING * (envelope - envelope @ blur)
+    before, after = ((2 * each + log_shares).logsumexp(1, keepdim=True) for each in (envelope, sharper))
+    return sharper + (before - after) / 2

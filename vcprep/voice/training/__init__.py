@@ -1,0 +1,1 @@
+"""From a dataset's clips to a model file."""

@@ -1,0 +1,221 @@
+"""The training loop: steps, validation, checkpoints, and knowing when to stop."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from vcprep.errors import VcprepError
+from vcprep.runtime import files
+from vcprep.runtime.context import Context, Meter
+from vcprep.runtime.machine.shortage import is_out_of_memory
+from vcprep.runtime.machine.signals import interruptible
+from vcprep.voice.model.network import RANDOM_LOCK, Network, Shape
+from vcprep.voice.model.sizes import SIZES
+from vcprep.voice.model.voice import arrays_of, tensors_under
+from vcprep.voice.training.batches import Batch, batches
+from vcprep.voice.training.checkpoints import load_checkpoint, save_checkpoint
+from vcprep.voice.training.corpus import Windows
+from vcprep.voice.training.learner import Learner
+from vcprep.voice.training.outputs import Curves, publish
+from vcprep.voice.training.plan import TrainingPlan
+from vcprep.voice.training.ranks import ALONE, Ranks
+from vcprep.voice.training.statistics import fit_statistics
+from vcprep.voice.training.step import StepMode, Stepper
+from vcprep.voice.training.validation import Validator
+from vcprep.voice.training.watch import Watch
+
+SAVE_EVERY_S = 120.0
+STEPS_AHEAD = 50  # queued on a card before the host asks for their losses; validation falls on multiples of it
+INTERRUPTED = "it was interrupted"
+_REASONS = ("", "it reached its last step", "the time was up", "it had stopped improving", INTERRUPTED)
+_SUMMARY_FORMAT = 1
+
+
+class Ending(NamedTuple):
+    steps: int
+    resumed_from: int | None
+    stopped: str
+    model: Path
+    samples: list[Path]
+
+
+def new_network(model_size: str, dimensions: int, speakers: int) -> Network:
+    size = SIZES[model_size]
+    shape = Shape(dimensions, size.width, size.content_blocks, size.frame_blocks, speakers)
+    with RANDOM_LOCK:
+        torch.manual_seed(0)
+        return Network(shape, size.dropout, detunes=size.varied)
+
+
+def set_up_torch(threads: int, device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.set_device(device.index or 0)
+        torch.backends.cuda.matmul.allow_tf32 = True  # Muon's products are in fp32 whatever the precision
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # fading momenta become denormal numbers, which a CPU handles a hundred times slower
+
+
+class Run:
+    def __init__(self, context: Context, plan: TrainingPlan, ranks: Ranks = ALONE) -> None:
+        """Only rank 0 is given a context that speaks."""
+        self.context, self.plan, self.state, self.ranks = context, plan, plan.state, ranks
+        self.device = ranks.device(plan.settings.device)
+        self.watch = Watch(context, self.device)
+        set_up_torch(plan.settings.threads, self.device)
+        network = new_network(self.state.model_size, plan.dimensions, len(self.state.speakers))
+        stored = load_checkpoint(plan.checkpoint)[1] if plan.checkpoint else {}
+        if stored:
+            network.load_state_dict(tensors_under(stored, "network"))
+        else:
+            fit_statistics(network, plan.training)
+        mode = StepMode.best_for(self.device)
+        self.stepper = Stepper(network, self.state, self.device, mode, ranks.average if ranks.world_size > 1 else None)
+        self.learner, self.best = Learner(context, self.stepper), tensors_under(stored, "best")
+        if stored:
+            self.stepper.ema.load_state_dict(tensors_under(stored, "average"))
+        for index, optimiser in enumerate(self.stepper.optimisers):
+            moments: dict[int, dict[str, torch.Tensor]] = {}
+            for name, tensor in tensors_under(stored, f"optimiser{index}").items():
+                moments.setdefault(int(name.partition(".")[0]), {})[name.partition(".")[2]] = tensor
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+        self.first_step = self._saved_step = self.state.step
+
+    @cached_property
+    def _validator(self) -> Validator:
+        return Validator(self.stepper.ema, self.plan.held_out, self.device, graphs=self.stepper.mode.graphs)
+
+    def train(self) -> Ending | None:
+        """Only rank 0 saves, and so only it has an answer."""
+        try:
+            with interruptible() as self._stop_asked:
+                stopped = self._loop()
+                self.ranks.check_agreement(self.stepper.network)
+                return self._save(stopped) if self.ranks.is_main else None
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            raise VcprepError(
+                f"{self.device} ran out of memory outside a training step. Close other programs, or set "
+                '"data_on_device" to false in config.json. Training goes on from the last checkpoint.'
+            ) from None
+
+    def _loop(self) -> str:
+        plan, state, ranks = self.plan, self.state, self.ranks
+        if state.step >= plan.settings.max_steps:
+            return "it was there already; raise --max-steps to go on"
+        windows = Windows(
+            plan.training, state.effective_batch, ranks.rank, ranks.world_size, stretched=SIZES[state.model_size].varied
+        )
+        limit_s, losses = 60 * (plan.max_minutes or math.inf), list[float]()
+        with (
+            batches(windows, plan.settings, state.step, self.device) as upcoming,
+            closing(Curves(plan.run / "logs")) as curves,
+            self.context.progress("Training", plan.settings.max_steps, state.step) as meter,
+        ):
+            began = time.monotonic()
+            save_at = began + SAVE_EVERY_S
+            while True:
+                for step, loss in enumerate(latest := self._take_steps(upcoming), state.step - len(latest) + 1):
+                    losses += [loss] if math.isfinite(loss) else []
+                    if ranks.is_main and losses and (step % 10 == 0 or step == 1):
+                        curves.add(step, loss_train=float(np.mean(losses[-10:])), rate=state.schedule.rate_at(step))
+                elapsed_s = time.monotonic() - began
+                if ranks.is_main:
+                    self._show(meter, losses, elapsed_s, limit_s)
+                    if state.validation_is_due:
+                        curves.add(state.step, loss_validation=self._validate(losses))
+                        losses = losses[-10:]
+                    self.watch.look()
+                stalled = ranks.is_main and state.has_stopped_improving
+                conditions = (
+                    state.step >= plan.settings.max_steps,
+                    elapsed_s >= limit_s,
+                    stalled,
+                    self._stop_asked.is_set() or self.context.cancel.is_set(),
+                )
+                if reason := ranks.all_reduce_max(max((n for n, met in enumerate(conditions, 1) if met), default=0)):
+                    return _REASONS[reason]
+                if ranks.is_main and time.monotonic() >= save_at:
+                    self._save("it is still running, or was killed")
+                    save_at = time.monotonic() + SAVE_EVERY_S
+
+    def _take_steps(self, upcoming: Iterator[Batch]) -> list[float]:
+        """As many as may be queued at once. Returns their losses."""
+        state, ahead = self.state, STEPS_AHEAD if self.stepper.mode.fused else 1
+        for _ in range(min(ahead - state.step % ahead, self.plan.settings.max_steps - state.step)):
+            with self.watch.timing("data"):
+                batch = next(upcoming)
+            with self.watch.timing("compute"):
+                self.learner.step(batch, seed=state.step * self.ranks.world_size + self.ranks.rank)
+        with self.watch.timing("compute"):
+            return self.learner.read_losses()
+
+    def _show(self, meter: Meter, losses: list[float], elapsed_s: float, limit_s: float) -> None:
+        step, speed = self.state.step, (self.state.step - self.first_step) / max(elapsed_s, 1e-6)
+        meter.total = max(step, int(min(self.plan.settings.max_steps, self.first_step + speed * limit_s)))
+        loss = np.mean(losses[-10:]) if losses else math.nan
+        meter.detail = f"step {step}, loss {loss:.3f}, {speed:.1f} steps/s"
+        meter.advance(step - meter.done)
+
+    def _validate(self, losses: list[float]) -> float:
+        state = self.state
+        with self.watch.timing("validate"):
+            loss = self._validator.loss()
+        if math.isfinite(loss):
+            state.history.append(
+                {"step": state.step, "train": round(float(np.mean(losses or [loss])), 4), "validation": round(loss, 4)}
+            )
+            if state.best_loss is None or loss < state.best_loss:
+                state.best_loss, state.best_step = loss, state.step
+                self.best = {name: tensor.clone() for name, tensor in self.stepper.ema.state_dict().items()}
+        return loss
+
+    def _save(self, stopped: str) -> Ending:
+        """The checkpoint first, since it alone cannot be made again."""
+        plan, state, stepper = self.plan, self.state, self.stepper
+        with self.watch.timing("save"):
+            if state.step > self._saved_step:
+                arrays = arrays_of(stepper.network.state_dict(), "network") | arrays_of(self.best, "best")
+                arrays |= arrays_of(stepper.ema.state_dict(), "average")
+                for index, optimiser in enumerate(stepper.optimisers):
+                    for number, moments in optimiser.state_dict()["state"].items():
+                        arrays |= arrays_of(moments, f"optimiser{index}.{number}")
+                save_checkpoint(plan.run, state, arrays)
+                self._saved_step = state.step
+            # These weights compete for the model file, but leave the state alone: an unbroken run never sees them.
+            loss = self._validator.loss()
+            step, weights = state.best_step, self.best
+            if state.best_loss is None or loss < state.best_loss:
+                step, weights = state.step, stepper.ema.state_dict()
+            samples = publish(plan, stepper.ema, weights, step)
+        summary = {
+            "format": _SUMMARY_FORMAT,
+            "trainer": "builtin",
+            "steps": state.step,
+            "resumed_from": self.first_step or None,
+            "stopped": stopped,
+            "model": "model.safetensors",
+            "model_step": step,
+            "validation_loss": round(min(loss, state.best_loss or loss), 4),
+            "samples": [path.relative_to(plan.run).as_posix() for path in samples],
+            **asdict(plan.settings),
+            **{"batch_size": state.micro_batch, "effective_batch": state.effective_batch, "precision": state.precision},
+            "parameters": sum(weight.numel() for weight in stepper.network.parameters()),
+            "seconds": {name: round(seconds, 2) for name, seconds in self.watch.seconds.items()},
+            "cuda_graph": all(graph.captured for graph in stepper.graphs),
+            "cuda_graph_failure": next((graph.failure for graph in stepper.graphs if graph.failure), None),
+            "bottlenecks": self.watch.said,
+            "skipped_steps": state.skipped_steps,
+            "events": state.events,
+            "history": state.history,
+        }
+        files.write_json(plan.run / "summary.json", summary)
+        return Ending(state.step, self.first_step or None, stopped, plan.run / "model.safetensors", samples)

@@ -1,0 +1,95 @@
+"""What a run leaves for people: the model, samples to listen to, and curves for TensorBoard."""
+
+import copy
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event
+from tensorboardX.summary import scalar
+from torch import Tensor
+
+from vcprep.audio import wav
+from vcprep.models import pitch
+from vcprep.voice.model import analysis
+from vcprep.voice.model.network import Network
+from vcprep.voice.model.synthesis import synthesise
+from vcprep.voice.model.voice import Speaker, Voice
+from vcprep.voice.training.batches import whole_clip
+from vcprep.voice.training.corpus import Corpus
+from vcprep.voice.training.perturbation import perturb
+from vcprep.voice.training.plan import TrainingPlan
+
+_KEPT_SAMPLES = 20
+_BANK_FRAMES = 30_000  # ten minutes, for each speaker
+_ALL_BANKS_FRAMES = 150_000
+
+
+def publish(plan: TrainingPlan, like: Network, weights: dict[str, Tensor], step: int) -> list[Path]:
+    """Write the model with these weights, and a held-out clip converted by it. Returns (before, after)."""
+    network = copy.deepcopy(like)
+    network.load_state_dict(weights)
+    voice = Voice(
+        network, _gather_banks(network, plan.training), plan.state.speakers, plan.encoder, plan.state.encoder_key, step
+    )
+    voice.save(plan.run / "model.safetensors")
+
+    # The held-out clip in a stranger's voice, turned back into the target's: a conversion with no encoder to load.
+    corpus, folder = plan.held_out, plan.run / "samples"
+    clip = int(np.argmax(corpus.lengths + corpus.lengths.max() * (corpus.copies > 1)))
+    number, digest = min(1, corpus.copies[clip] - 1), corpus.digests[clip].decode()
+    content, frames, speaker = whole_clip(corpus, clip, number)
+    spoken = Speaker(voice, int(speaker)).convert_frames(content[0], frames[0]).cpu().numpy()
+    stored = corpus.stores.frames.load(digest)
+    paths = [folder / "before.wav", folder / f"step-{step}.wav"]
+    heard = perturb(stored, digest, number) if number else synthesise(stored, pitch.RATE_HZ)
+    wav.write_pcm16(paths[0], wav.to_pcm16(heard), pitch.RATE_HZ)
+    wav.write_pcm16(paths[1], wav.to_pcm16(synthesise(spoken, analysis.RATE_HZ)), analysis.RATE_HZ)
+    ours = [path for path in folder.glob("step-*.wav") if path.stem[5:].isdecimal()]
+    for old in sorted(ours, key=lambda path: path.stat().st_mtime)[1:-_KEPT_SAMPLES]:
+        old.unlink()
+    return paths
+
+
+@torch.no_grad()
+def _gather_banks(network: Network, corpus: Corpus) -> list[Tensor]:
+    device, banks = network.content_std.device, []
+    wanted = min(_BANK_FRAMES, _ALL_BANKS_FRAMES // network.shape.speakers)
+    for speaker in range(network.shape.speakers):
+        own = np.flatnonzero(corpus.speakers == speaker)
+        own = own[np.argsort(corpus.digests[own])]  # a spread over all recordings
+        own = own[: 1 + np.searchsorted(np.cumsum(corpus.lengths[own]), wanted)]
+        hidden = torch.empty(int(corpus.lengths[own].sum()), network.shape.width, dtype=torch.float16)
+        for clip, end in zip(own, np.cumsum(corpus.lengths[own]), strict=True):
+            batch, rows = whole_clip(corpus, int(clip)), slice(end - corpus.lengths[clip], end)
+            hidden[rows] = network.encode(*batch.on(device))[0].cpu()
+        banks.append(hidden)
+    return banks
+
+
+class Curves:
+    """Written in this thread: `SummaryWriter`'s own would die on a full disk, and leave training blocked."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._writer: Any = None  # opened by the first value, so that a process with nothing to say writes no file
+
+    def add(self, step: int, **values: float) -> None:
+        with suppress(OSError):
+            if self._writer is None:
+                self._folder.mkdir(parents=True, exist_ok=True)
+                self._writer = EventsWriter(str(self._folder / "events"), f".{time.time_ns()}")
+            for name, value in values.items():
+                self._writer.write_event(
+                    Event(wall_time=time.time(), step=step, summary=scalar(name.replace("_", "/"), value))
+                )
+            self._writer.flush()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            if self._writer:
+                self._writer.close()

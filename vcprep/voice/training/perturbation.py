@@ -1,0 +1,33 @@
+"""Speaker perturbation: the target's words in other voices.
+
+The network hears these, and must still answer in the target's voice. It cannot then lean on whatever the encoder lets
+through of the speaker, which at conversion is someone else.
+"""
+
+import math
+
+import numpy as np
+
+from vcprep.audio.loudness import block_powers, gain_to_reach
+from vcprep.models import pitch
+from vcprep.voice.model import analysis
+from vcprep.voice.model.analysis import REFERENCE_LUFS
+from vcprep.voice.model.synthesis import synthesise
+
+
+def perturb(frames: np.ndarray, digest: str, number: int) -> np.ndarray:
+    """A clip respoken at 16 kHz by another voice and microphone. The same arguments give the same sound."""
+    random = np.random.default_rng([int(digest, 16), number])
+    frames = frames.astype(np.float32)
+    # Anywhere from a deep man's voice to a high woman's. A shorter throat tends to go with a higher pitch.
+    shift = random.uniform(math.log(80), math.log(270)) - np.median(frames[:, analysis.LOG_F0])
+    frames[:, analysis.LOG_F0] = np.clip(frames[:, analysis.LOG_F0] + shift, math.log(45), math.log(1500))
+    formant_ratio = math.exp(np.clip(0.2 * shift, -0.2, 0.2) + random.normal(0, 0.05))
+    bands = np.linspace(0, 9, len(analysis.BANDS_HZ))
+    frames[:, analysis.ENVELOPE] += np.interp(bands, np.arange(10), random.normal(0, 0.45, 10))
+    audio = synthesise(frames, pitch.RATE_HZ, formant_ratio, seed=int(random.integers(2**31)))[:-1]
+    audio *= np.float32(gain_to_reach(block_powers(audio, pitch.RATE_HZ), REFERENCE_LUFS))
+    size = 2 ** (len(audio) - 1).bit_length()
+    slope = (np.fft.rfftfreq(size, 1 / pitch.RATE_HZ) + 50) ** -random.uniform(0, 1)
+    noise = np.fft.irfft(np.fft.rfft(random.standard_normal(size)) * slope)[: len(audio)]
+    return (audio + noise * audio.std() / noise.std() * 10 ** (-random.uniform(22, 55) / 20)).astype(np.float32)

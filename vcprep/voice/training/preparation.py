@@ -1,0 +1,68 @@
+"""What the built-in voice trains on: each clip's vocoder frames, and the content of it and its perturbed copies."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from vcprep.audio.loudness import block_powers, gain_to_reach
+from vcprep.audio.wav import read_clip
+from vcprep.dataset.features import FeatureSet, Stored
+from vcprep.dataset.folder import Dataset
+from vcprep.dataset.records import Clip
+from vcprep.models.hub import EncoderSource
+from vcprep.runtime.context import Context
+from vcprep.stages.features.content import clip_sound, fill_contents
+from vcprep.stages.features.fill import fill
+from vcprep.stages.features.records import PitchRecord, content_set, pitch_set
+from vcprep.voice.model import analysis
+
+
+@dataclass(frozen=True)
+class Stores:
+    frames: FeatureSet[Stored]
+    contents: list[FeatureSet[Stored]]  # the clips as they are, then each perturbation
+
+
+def stores_for(dataset: Dataset, encoder: EncoderSource, perturbations: float) -> Stores:
+    store = partial(FeatureSet.made_by, dataset.root, version=1, kind=Stored)
+    perturbed = [store(f"disguise{n}", encoder.key) for n in range(1, math.ceil(perturbations) + 1)]
+    frames = store("vocoder", pitch_set(dataset).folder.name.removeprefix("pitch-"))
+    return Stores(frames, [content_set(dataset, encoder.key), *perturbed])
+
+
+def copies_of(clip: Clip, perturbations: float) -> int:
+    """How many content arrays a clip has, its own included."""
+    return 1 + int(perturbations) + (int(clip.digest[:4], 16) < perturbations % 1 * 16**4)
+
+
+def prepare(
+    context: Context, dataset: Dataset, clips: Sequence[Clip], encoder: EncoderSource, perturbations: float
+) -> Stores:
+    """The clips must have their pitch."""
+    stores = stores_for(dataset, encoder, perturbations)
+    make = partial(_analyse, dataset.root, pitch_set(dataset), stores.frames)
+    fill(context, dataset, stores.frames, clips, make, label="Timbre", bytes_per_second=200 * analysis.COLUMNS)
+    todos = [
+        (store, store.missing(clip for clip in clips if copy < copies_of(clip, perturbations)))
+        for copy, store in enumerate(stores.contents)
+    ]
+    fill_contents(context, dataset, encoder, todos, partial(_sound, dataset.root, stores.frames))
+    return stores
+
+
+def _analyse(root: Path, pitches: FeatureSet[PitchRecord], store: FeatureSet[Stored], clip: Clip) -> Stored:
+    audio = read_clip(root / clip.path, analysis.RATE_HZ)
+    audio *= np.float32(gain_to_reach(block_powers(audio, analysis.RATE_HZ), analysis.REFERENCE_LUFS))
+    return store.save(clip.digest, analysis.analyse(audio, pitches.load(clip.digest)).astype(np.float16))
+
+
+def _sound(root: Path, frames: FeatureSet[Stored], clip: Clip, copy: int) -> np.ndarray:
+    if not copy:
+        return clip_sound(root, clip)
+    from vcprep.voice.training.perturbation import perturb  # it loads SciPy, which only a worker needs
+
+    return perturb(frames.load(clip.digest), clip.digest, copy)

@@ -1,0 +1,59 @@
+"""Everything about a run, apart from tensors, that a checkpoint must hold for it to go on exactly."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
+
+
+@dataclass(frozen=True)
+class LearningSchedule:
+    peak_rate: float = 3e-3
+    warm_up_steps: int = 30
+    decay_from_step: int = 300  # then as the inverse square root
+    averaging: float = 8.0  # the EMA spans about 1 / this of the run so far
+    patience_steps: int = 1500  # or half the run so far, if that is more
+
+    def rate_at(self, step: int) -> float:
+        return self.peak_rate * min(1.0, step / self.warm_up_steps, (self.decay_from_step / step) ** 0.5)
+
+
+class Recovery(TypedDict):
+    step: int
+    event: str
+    message: str
+
+
+@dataclass
+class State:
+    model_size: str
+    speakers: list[str]
+    encoder_key: str
+    held_out: list[str]  # digests
+    effective_batch: int  # items per step, over all processes
+    micro_batch: int  # items on the device at once
+    precision: str
+    configured: list[Any]  # the batch size and precision that the two above were derived from
+    schedule: LearningSchedule = field(default_factory=LearningSchedule)
+    step: int = 0
+    loss_scale: float = 1024.0
+    bad_steps: int = 0  # in a row
+    skipped_steps: int = 0
+    best_step: int = 0
+    best_loss: float | None = None
+    data_key: str = ""
+    data_since_step: int = 0
+    history: list[dict[str, float]] = field(default_factory=list)
+    events: list[Recovery] = field(default_factory=list)
+
+    @property
+    def learning_rate(self) -> float:
+        return self.schedule.rate_at(self.step)
+
+    @property
+    def validation_is_due(self) -> bool:
+        """By step and not by time, so that which weights count as best does not depend on the machine's speed."""
+        return self.step % (100 if self.step < 2000 else 250 if self.step < 10_000 else 1000) == 0
+
+    @property
+    def has_stopped_improving(self) -> bool:
+        waited = self.step - max(self.best_step, self.data_since_step)
+        return self.validation_is_due and waited >= max(self.schedule.patience_steps, self.step // 2)

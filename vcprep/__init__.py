@@ -25,6 +25,8 @@ __all__ = [
     "run",
     "slice",
     "stats",
+    "status",
+    "tidy",
     "track_pitch",
     "train",
     "tune",
@@ -41,6 +43,8 @@ if TYPE_CHECKING:
     from vcprep.pipeline.curation import exclude, include, report
     from vcprep.pipeline.exporting import export
     from vcprep.pipeline.measuring import features, stats
+    from vcprep.pipeline.overview import status
+    from vcprep.pipeline.tidying import tidy
     from vcprep.pipeline.training import train, tune
     from vcprep.runtime.events import Message, Progress
 
@@ -55,6 +59,8 @@ _HOMES = {
     "pipeline.curation": ("exclude", "include", "report"),
     "pipeline.exporting": ("export",),
     "pipeline.measuring": ("features", "stats"),
+    "pipeline.overview": ("status",),
+    "pipeline.tidying": ("tidy",),
     "pipeline.training": ("train", "tune"),
     "runtime.events": ("Message", "Progress"),
 }

@@ -25,13 +25,6 @@ from vcprep.trainers.install import Install, find_checkout
 PITCHES_HZ = (220, 110)
 
 
-@pytest.fixture
-def export(dataset, tiny_hubert, tmp_path):
-    files.write_json(record := tmp_path / "t4.json", machine(T4).as_json())
-    options = {"encoder": tiny_hubert, "allow_encoder_mismatch": True, "machine": record}
-    return lambda to, **more: vcprep.export(dataset, tmp_path / "dest", to=to, **options | more)
-
-
 def kept_seconds(dataset):
     return sum(row["duration"] for row in manifest(dataset) if row["kept"])
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 from interface import public_interface
-from signals import contents, manifest
+from signals import contents, kept_between, manifest
 
 import vcprep
 from vcprep.runtime import files
@@ -63,3 +63,16 @@ def test_its_model_still_sounds_the_same(first):
 
 def test_its_machine_record_is_read(first):
     assert vcprep.tune(first / "out", machine=first / "machine.json").train["batch_size"] == 3
+
+
+def test_its_decision_outlives_a_renaming_and_other_cuts(first):
+    (old,) = (row for row in manifest(first / "out") if not row["kept"])
+    (first / "raw/ann/one.wav").rename(first / "raw/ann/renamed.wav")
+    vcprep.slice(first / "raw", first / "out", max_seconds=3)
+    assert kept_between(first / "out", old["start"], old["end"]) == 0 < kept_between(first / "out", 0, old["start"])
+
+
+def test_its_checkpoint_converts(first):
+    checkpoint = first / "out/runs/builtin/checkpoints/step-3.safetensors"
+    result = vcprep.convert(checkpoint, first / "in.wav", first / "now.wav", encoder=first / "encoder", device="cpu")
+    assert result.files[0]["seconds"] == 0.5

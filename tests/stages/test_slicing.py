@@ -239,7 +239,7 @@ def test_many_missing_clips_stop_the_command_and_offer_both_ways(raw, out):
 
 def test_a_dataset_from_a_later_release_is_refused(dataset):
     stored = json.loads((dataset / "dataset.json").read_text("utf-8"))
-    files.write_json(dataset / "dataset.json", stored | {"vcprep_format": 2})
+    files.write_json(dataset / "dataset.json", stored | {"vcprep_format": 99})
     with pytest.raises(VcprepError, match="Update vcprep"):
         vcprep.report(dataset)
 

@@ -1,11 +1,14 @@
 """Sounds whose answers are known by construction, and ways to put them in files."""
 
 import json
+import os
 import subprocess
 import sys
+from contextlib import suppress
 
 import av
 import numpy as np
+import pytest
 import soundfile
 from scipy.signal import lfilter
 
@@ -97,3 +100,41 @@ def cli(*arguments, **options):
 def set_config(dataset, **values):
     config = json.loads((dataset / "config.json").read_text("utf-8"))
     (dataset / "config.json").write_text(json.dumps(config | {"train": config["train"] | values}), "utf-8")
+
+
+def kept_between(dataset, start_s, end_s, source=None):
+    """The seconds of this span that lie in kept clips."""
+    kept = [row for row in manifest(dataset) if row["kept"] and source in (None, row["source"])]
+    return sum(max(0, min(end_s, row["end"]) - max(start_s, row["start"])) for row in kept)
+
+
+def holds(folder, data):
+    """Whether some file below the folder has exactly these bytes."""
+    return any(p.is_file() and p.stat().st_size == len(data) and p.read_bytes() == data for p in folder.rglob("*"))
+
+
+def zero(path):
+    """As a failing disk or an unfinished copy leaves a file: its size and time are as they were."""
+    before = path.stat()
+    path.write_bytes(bytes(before.st_size))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def trim(path):
+    """As a user would in an editor. Returns the new bytes."""
+    audio, rate = soundfile.read(path)
+    return save(path, audio[: len(audio) * 3 // 4], rate).read_bytes()
+
+
+def link(path, target):
+    with suppress(OSError):
+        path.symlink_to(target, target.is_dir())
+    if not path.is_symlink():
+        pytest.skip("links cannot be made here")
+
+
+def said(function, *arguments, **options):
+    """The messages of a call."""
+    events = []
+    function(*arguments, on_event=events.append, **options)
+    return "\n".join(event.text for event in events if hasattr(event, "text"))

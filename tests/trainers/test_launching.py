@@ -228,3 +228,11 @@ def test_a_checkpoint_is_opened_only_when_it_has_changed(tmp_path, monkeypatch):
     assert [saves.is_whole(path) for _ in range(3)] == [False] * 3
     zipfile.ZipFile(path, "w").close()
     assert ([saves.is_whole(path) for _ in range(3)], len(opened)) == ([True] * 3, 2)
+
+
+def test_a_finished_model_whose_checkpoints_are_gone_is_not_written_over(train, home):
+    model = Path(train("rvc").model)
+    model.write_bytes(finished := model.read_bytes() + b"finished")
+    (home / "logs/me/G_2333333.pth").unlink()
+    assert train("rvc").resumed_from is None
+    assert (home / "assets/weights/me (earlier).pth").read_bytes() == finished

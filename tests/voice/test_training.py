@@ -153,7 +153,7 @@ def test_training_stops_when_validation_does_not_improve_and_keeps_the_best(read
     vcprep.train(ready, max_steps=1)
     state, arrays = load_checkpoint(checkpoints(ready)[0])
     object.__setattr__(state.schedule, "patience_steps", 12)
-    loop.save_checkpoint(ready / "runs/builtin", state, arrays)
+    loop.save_checkpoint(ready / "runs/builtin", state, arrays, "encoder")
     assert vcprep.train(ready, max_steps=99).stopped == "it had stopped improving"
     assert (summary(ready)["steps"], summary(ready)["model_step"]) == (20, 8)
 

@@ -4,6 +4,7 @@ import struct
 import wave
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import soundfile
@@ -20,8 +21,13 @@ def resample(mono: np.ndarray, from_hz: int, to_hz: int) -> np.ndarray:
 
 
 def write_pcm16(path: Path, samples: np.ndarray, sample_rate: int) -> None:
+    with atomic_write(path) as file:
+        pack_pcm16(file, samples, sample_rate)
+
+
+def pack_pcm16(file: IO[bytes], samples: np.ndarray, sample_rate: int) -> None:
     """Write (frames,) int16. Unlike libsndfile, `wave` reports a full disk as the OSError that it is."""
-    with atomic_write(path) as file, wave.open(file, "wb") as out:
+    with wave.open(file, "wb") as out:
         out.setparams((1, 2, sample_rate, len(samples), "NONE", ""))
         out.writeframesraw(samples.data)
 
@@ -46,12 +52,18 @@ def to_pcm16(mono: np.ndarray) -> np.ndarray:
 
 def read_clip(path: Path, sample_rate: int) -> np.ndarray:
     """One of the dataset's clips as (frames,) float32 at the given rate."""
+    mono, stored_hz = read_mono(path)
+    return resample(mono, stored_hz, sample_rate)
+
+
+def read_mono(path: Path) -> tuple[np.ndarray, int]:
+    """((frames,) float32, its rate). An editor may have saved a clip in stereo, or at another depth."""
     try:
-        with open(path, "rb") as file:
-            samples, stored_hz = soundfile.read(file, dtype="int16")
-    except (soundfile.SoundFileError, FileNotFoundError):
+        with open(path, "rb") as file, soundfile.SoundFile(file) as sound:
+            is_plain = sound.subtype == "PCM_16"  # ten times faster as integers
+            samples = sound.read(dtype="int16") * np.float32(1 / 32768) if is_plain else sound.read(dtype="float32")
+            return samples if samples.ndim == 1 else samples.mean(1), sound.samplerate
+    except (soundfile.SoundFileError, FileNotFoundError, IsADirectoryError):
         raise VcprepError(
-            f"The clip {path} is damaged or gone. Delete it to leave it out, "
-            "or make it again with: vcprep slice RAW OUT --rebuild-missing"
+            f"The clip {path} is damaged or gone. Run the same command again, which will say what can be done."
         ) from None
-    return resample(samples * np.float32(1 / 32768), stored_hz, sample_rate)

@@ -29,7 +29,7 @@ def cli() -> None:
 for _command in (
     *(training.run, preparing.slice_, preparing.features, training.tune, training.train, training.convert),
     *(training.export, reviewing.doctor, reviewing.report, reviewing.exclude, reviewing.include),
-    *(preparing.stats, training.demo),
+    *(reviewing.status, reviewing.tidy, preparing.stats, training.demo),
 ):
     cli.add_command(_command)
 

@@ -11,6 +11,8 @@ from vcprep.cli import shared
 _selection = shared.together(
     click.argument("items", nargs=-1, metavar="[DATASET] [CLIP | SOURCE | LIST]..."),
     click.option("--flag", "flags", multiple=True, metavar="NAME", help="Every clip with this flag. May be repeated."),
+    click.option("--from", "start", metavar="TIME", help="With one recording: only from this time, such as 1:02."),
+    click.option("--to", "end", metavar="TIME", help="And up to this time. Clips are cut there."),
     shared.as_json,
 )
 
@@ -66,3 +68,20 @@ def exclude(**options: Any) -> None:
 def include(**options: Any) -> None:
     """Take excluded clips back."""
     shared.call("include", **_dataset_first(options))
+
+
+@click.command()
+@shared.dataset
+@shared.as_json
+def status(**options: Any) -> None:
+    """Say what is done, what is next, and what takes the disk."""
+    shared.call("status", **options)
+
+
+@click.command()
+@shared.dataset
+@click.option("--dry-run", is_flag=True, help="Show what would be freed.")
+@shared.as_json
+def tidy(**options: Any) -> None:
+    """Free what can be made again. Clips, checkpoints and models stay."""
+    shared.call("tidy", **options)

@@ -79,14 +79,17 @@ def train(**options: Any) -> None:
 @click.command()
 @click.argument("model", metavar="DATASET_OR_MODEL")
 @click.argument("source", metavar="INPUT")
-@click.option("-o", "--output", required=True, help="A .wav or .flac file, or a folder.")
+@click.option("-o", "--output", required=True, help="A .wav, .flac or .mp3 file, or a folder.")
 @click.option("--speaker", metavar="NAME", help="Which of the model's voices.")
 @click.option("--transpose", type=float, metavar="SEMITONES", help="In place of automatic pitch matching.")
 @shared.encoder
 @shared.device
 @shared.as_json
 def convert(**options: Any) -> None:
-    """Turn a recording, or a folder of them, into the trained voice."""
+    """Turn a recording, or a folder of them, into the trained voice.
+
+    The model may also be any checkpoint in runs/builtin/checkpoints.
+    """
     shared.call("convert", **options)
 
 

@@ -1,94 +1,241 @@
-"""What the user excluded or included. A decision holds for as long as its clip is cut at the same place."""
+"""What the user excluded or included. A decision is about a span of a recording, which is known by its content.
 
-import json
+So a decision outlives new cuts, and the renaming or moving of the recording.
+"""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from vcprep.dataset.folder import Dataset
-from vcprep.dataset.journal import Journal
-from vcprep.dataset.records import Clip
-from vcprep.errors import VcprepError
-from vcprep.runtime import files, wording
+from vcprep.dataset.journal import parse
+from vcprep.dataset.records import Clip, SourceRecord
+from vcprep.runtime import files
 from vcprep.runtime.context import Context
-from vcprep.runtime.shell import shown
 
-DELETED = "deleted by hand"
+DELETED, BY_HAND = "deleted by hand", "by hand"
+TOUCHING_S = 0.002  # an overlap up to this is the rounding of times
 
 
 @dataclass(frozen=True, kw_only=True)
 class Decision:
-    id: str
-    source: str = ""
-    start: float = 0.0
-    end: float
+    """A line of decisions.jsonl."""
+
+    source: str | None = None  # what the recording was called then
+    start: float | None = None  # None is the recording's own
+    end: float | None = None
     kept: bool
     why: str = ""
+    id: str | None = None  # of the clip, if it was about one
+    content: str | None = None  # as in `SourceRecord`. Without it, the name alone counts.
+    sound: str | None = None
+    stretch: str | None = None  # the table row that it was about, where rows of one recording may overlap
+    twins: list[str] | None = None  # identical copies that it was not about
+
+    def __post_init__(self) -> None:
+        if not (self.source or self.id):
+            raise ValueError("it names no recording")
+        if not 0 <= (self.start or 0) < (math.inf if self.end is None else self.end):
+            raise ValueError("its end is not after its start")
 
 
-def _journal(dataset: Dataset) -> Journal[Decision]:
-    return Journal(dataset.root / "decisions.jsonl", Decision)
+class DecidedSpan(NamedTuple):
+    start: float
+    end: float
+    kept: bool
+    why: str
 
 
-def decide(dataset: Dataset, clips: Iterable[Clip], *, kept: bool, why: str) -> None:
-    _journal(dataset).append(
-        Decision(id=c.id, source=c.source, start=c.start, end=c.end, kept=kept, why=why) for c in clips
-    )
+class Timeline:
+    """One recording's decided spans, in order and apart. A later decision paints over an earlier one."""
+
+    def __init__(self) -> None:
+        self.spans: list[DecidedSpan] = []
+
+    def paint(self, new: DecidedSpan) -> None:
+        first, stop = self._touching(new.start, new.end)
+        under = self.spans[first:stop]
+        before = [under[0]._replace(end=new.start)] if under and under[0].start < new.start else []
+        after = [under[-1]._replace(start=new.end)] if under and under[-1].end > new.end else []
+        self.spans[first:stop] = [*before, new, *after]
+
+    def within(self, clip: Clip) -> list[DecidedSpan]:
+        return self.spans[slice(*self._touching(clip.start + TOUCHING_S, clip.end - TOUCHING_S))]
+
+    def verdict(self, clip: Clip) -> DecidedSpan | None:
+        """Any excluded moment excludes a clip. To count as included, most of it must be."""
+        spans = self.within(clip)
+        if excluded := [span for span in spans if not span.kept]:
+            return max(excluded, key=lambda span: min(span.end, clip.end) - max(span.start, clip.start))
+        included_s = sum(min(span.end, clip.end) - max(span.start, clip.start) for span in spans)
+        return spans[0] if 2 * included_s > clip.end - clip.start else None
+
+    def _touching(self, start: float, end: float) -> tuple[int, int]:
+        return bisect_right(self.spans, start, key=lambda s: s.end), bisect_left(self.spans, end, key=lambda s: s.start)
+
+
+def _lines(dataset: Dataset) -> list[tuple[str, Decision | ValueError]]:
+    """Each line that is not blank, and what it says or why it says nothing."""
+
+    def read(line: str) -> Decision | ValueError:
+        try:
+            return parse(line, Decision, strict=False)  # a person may have typed "false"
+        except ValueError as error:
+            return error
+
+    path = dataset.decisions_file
+    lines = files.read_text(path).split("\n") if path.exists() else []
+    return [(line.strip(), read(line)) for line in lines if line.strip()]
+
+
+def _write(dataset: Dataset, lines: Iterable[str | Decision]) -> None:
+    """Whole, and not by appending: a kill cannot tear a line, and an editor's encoding does not get mixed with ours."""
+    with files.atomic_write(dataset.decisions_file, durable=True) as file:
+        file.writelines(files.encode(line + "\n") if isinstance(line, str) else files.json_line(line) for line in lines)
     dataset.changed = True
 
 
-def _lines(dataset: Dataset) -> Iterator[tuple[int, Decision | None]]:
-    path = _journal(dataset).path
-    for number, line in enumerate(files.read_text(path).split("\n") if path.exists() else [], 1):
-        try:
-            row = json.loads(line)
-            yield number, Decision(id=row["id"], end=row["end"], kept=bool(row["kept"]), why=str(row.get("why", "")))
-        except (ValueError, KeyError, TypeError):
-            if line.strip():
-                yield number, None
+def read_decisions(dataset: Dataset) -> list[Decision]:
+    return [each for _, each in _lines(dataset) if isinstance(each, Decision)]
 
 
 def warn_of_damage(context: Context, dataset: Dataset) -> None:
-    for number, decision in _lines(dataset):
-        if decision is None:
-            path = _journal(dataset).path
-            context.warn(f"Line {number} of {path} is not a decision, and was passed over. Delete that line.")
+    for line, problem in _lines(dataset):
+        if isinstance(problem, ValueError):
+            context.warn(
+                f"A line of {dataset.decisions_file} is not a decision ({problem}), and was passed over. "
+                f"Correct or delete it: {line[:100]}"
+            )
 
 
-def verdicts(dataset: Dataset) -> dict[str, tuple[bool, str]]:
-    """(kept, why) by clip id, for the clips that the user decided on. The last word counts."""
-    latest = {(each.id, each.end): (each.kept, each.why) for _, each in _lines(dataset) if each}
-    return {c.id: latest[c.id, c.end] for c in (dataset.clips() if latest else []) if (c.id, c.end) in latest}
+class Recordings:
+    """Finds the records that a decision is about."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._by: dict[tuple[str, str | None], list[SourceRecord]] = defaultdict(list)
+        for record in dataset.sorted_sources():
+            for kind in ("source", "content", "sound"):
+                if mark := getattr(record, kind):
+                    self._by[kind, mark].append(record)
+        self._dataset = dataset
+
+    def named(self, source: str | None) -> list[SourceRecord]:
+        return self._by["source", source]
+
+    def alike(self, content: str | None, sound: str | None) -> list[SourceRecord]:
+        found = {record.key: record for record in (*self._by["content", content], *self._by["sound", sound])}
+        return [found[key] for key in sorted(found)]
+
+    def about(self, decision: Decision) -> list[SourceRecord]:
+        records = self.alike(decision.content, decision.sound) if decision.content else self.named(decision.source)
+        if decision.twins:
+            records = _own_copy(decision, decision.twins, records)
+        return [record for record in records if record.stretch == decision.stretch] or records
+
+    def decision(self, record: SourceRecord, span: DecidedSpan, clip: Clip | None = None) -> Decision:
+        twins = sorted({each.source for each in self.alike(record.content, record.sound)} - {record.source})
+        return Decision(
+            source=record.source,
+            start=round(span.start, 6) or None,
+            end=None if span.end == math.inf else round(span.end, 6),
+            kept=span.kept,
+            why=span.why,
+            id=clip.id if clip else None,
+            content=record.content,
+            sound=record.sound,
+            stretch=record.stretch if clip else None,
+            twins=twins or None,
+        )
+
+
+def _own_copy(decision: Decision, twins: list[str], records: list[SourceRecord]) -> list[SourceRecord]:
+    """Excluding a duplicate must not take its identical twin along, whatever either is called by now."""
+    names = sorted({record.source for record in records})
+    if decision.source in names:
+        names = [str(decision.source)]
+    elif len(names) == len(twins) + 1 and not set(names) & set(twins):  # all were moved together, and keep their order
+        names = [names[bisect_left(twins, str(decision.source))]]
+    return [record for record in records if record.source in names and record.source not in twins]
+
+
+def timelines(dataset: Dataset) -> dict[str, Timeline]:
+    """By the key of each record that has any."""
+    found: dict[str, Timeline] = defaultdict(Timeline)
+    if made := read_decisions(dataset):
+        recordings = Recordings(dataset)
+        for each in _with_places(dataset, made):
+            for record in recordings.about(each):
+                found[record.key].paint(DecidedSpan(each.start or 0, each.end or math.inf, each.kept, each.why))
+    return dict(found)
+
+
+def _with_places(dataset: Dataset, made: Sequence[Decision]) -> Iterator[Decision]:
+    """A line that someone wrote may name only a clip."""
+    clips = {clip.id: clip for clip in dataset.clips()} if any(each.source is None for each in made) else {}
+    for each in made:
+        if each.source:
+            yield each
+        elif clip := clips.get(each.id or ""):
+            yield replace(each, source=clip.source, start=clip.start, end=clip.end)
+
+
+def verdicts(dataset: Dataset) -> dict[str, DecidedSpan]:
+    """By clip id, for the clips that the user decided on."""
+    return {
+        clip.id: verdict
+        for key, timeline in timelines(dataset).items()
+        for clip in dataset.sources[key].clips
+        if (verdict := timeline.verdict(clip))
+    }
 
 
 def kept_clips(dataset: Dataset) -> list[Clip]:
     decided = verdicts(dataset)
-    return [clip for clip in dataset.clips() if decided.get(clip.id, (True,))[0]]
+    return [clip for clip in dataset.clips() if clip.id not in decided or decided[clip.id].kept]
 
 
-def absent_clips(dataset: Dataset, clips: Sequence[Clip]) -> tuple[list[Clip], list[Clip]]:
-    """Those of the clips whose file is (gone, there at the wrong size)."""
-    sizes = {name: entry.stat().st_size for name, entry in files.list_files(dataset.root / "clips", "clips/")}
-    # The listing misses a file whose name the file system spells with another case or other accents.
-    gone = [clip for clip in clips if clip.path not in sizes and not dataset.clip_file(clip).exists()]
-    return gone, [clip for clip in clips if sizes.get(clip.path, clip.bytes) != clip.bytes]
+def decide_spans(dataset: Dataset, spans: Sequence[tuple[SourceRecord, DecidedSpan]]) -> None:
+    if spans:
+        recordings = Recordings(dataset)
+        new = {repr(each): each for each in (recordings.decision(*pair) for pair in spans)}  # a table's rows agree
+        _write(dataset, [*(line for line, _ in _lines(dataset)), *new.values()])
 
 
-def settle_missing(context: Context, dataset: Dataset, clips: Sequence[Clip] | None = None) -> None:
-    """A few clips deleted by hand are the user's choice. Many are an accident, and the user must say which."""
-    kept = kept_clips(dataset)
-    judged = {clip.id for clip in (kept if clips is None else clips)}
-    gone, damaged = absent_clips(dataset, [clip for clip in kept if clip.id in judged])
-    if damaged or len(gone) > max(3, len(kept) // 5) or 2 * len(gone) > len(kept):
-        example = (damaged or gone)[0].path
-        raise VcprepError(
-            f"{len(gone) + len(damaged)} of {wording.count(len(kept), 'clip')} are missing or incomplete, such as "
-            f"{example}. If a copy or upload stopped early, finish it. Otherwise choose:\n"
-            f"  rebuild them from the recordings:  vcprep slice RAW {shown([dataset.root])} --rebuild-missing\n"
-            f"  accept that they are gone:         vcprep exclude {shown([dataset.root])} --missing"
-        )
-    if gone:
-        decide(dataset, gone, kept=False, why=DELETED)
-        context.say(
-            f"{wording.count(len(gone), 'clip')} deleted by hand, now counted as excluded. "
-            "`vcprep slice RAW OUT --rebuild-missing` brings deleted clips back."
-        )
+def decide(dataset: Dataset, clips: Iterable[Clip], *, kept: bool, why: str) -> None:
+    if wanted := {clip.id for clip in clips}:
+        recordings = Recordings(dataset)
+        new = [
+            recordings.decision(record, DecidedSpan(*_reach(record, index), kept, why), clip)
+            for record in dataset.sorted_sources()
+            for index, clip in enumerate(record.clips)
+            if clip.id in wanted
+        ]
+        _write(dataset, [*(line for line, _ in _lines(dataset)), *new])
+
+
+def _reach(record: SourceRecord, index: int) -> tuple[float, float]:
+    """A clip with half of the pause on each side, so that other cuts find no gap between two excluded neighbours."""
+    clips, clip = record.clips, record.clips[index]
+    first, last = (clip.start, clip.end) if record.stretch else (0, math.inf)
+    start = (clips[index - 1].end + clip.start) / 2 if index else first
+    return start, (clip.end + clips[index + 1].start) / 2 if index + 1 < len(clips) else last
+
+
+def bind_to_content(dataset: Dataset) -> None:
+    """Format 1 knew recordings only by name. Once their records have a content, its decisions get that too."""
+    lines, recordings = _lines(dataset), Recordings(dataset)
+
+    def bound(line: str, old: Decision | ValueError) -> str | Decision:
+        if isinstance(old, ValueError) or old.content or not (records := recordings.named(old.source)):
+            return line
+        for record in records:
+            for index, clip in enumerate(record.clips):
+                if (clip.id, clip.end) == (old.id, old.end):
+                    return recordings.decision(record, DecidedSpan(*_reach(record, index), old.kept, old.why), clip)
+        return recordings.decision(records[0], DecidedSpan(old.start or 0, old.end or math.inf, old.kept, old.why))
+
+    if any(isinstance(old, Decision) and not old.content for _, old in lines):
+        _write(dataset, [bound(*pair) for pair in lines])

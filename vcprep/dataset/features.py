@@ -1,18 +1,23 @@
 """Arrays and measurements kept per clip, filed by what made them and by the clip's sound."""
 
+import json
+import math
 import re
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+import time
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from vcprep.dataset.journal import Journal
 from vcprep.dataset.records import Clip
 from vcprep.errors import VcprepError
-from vcprep.runtime import files
+from vcprep.runtime import files, temporary
+from vcprep.runtime.cache import Checked
 
 _OWN_FILE = re.compile(r"[0-9a-f]{2}/([0-9a-f]{20})\.\w+")
 
@@ -32,6 +37,14 @@ class Stored:
 
     digest: str
     bytes: int
+    checksum: int | None = field(default=None, kw_only=True)  # of its files and its other fields; format 1 had none
+
+    def sum_with(self, paths: Iterable[Path]) -> int:
+        return files.checksum(*paths, start=self.own_sum)
+
+    @property
+    def own_sum(self) -> int:
+        return zlib.crc32(json.dumps([value for name, value in vars(self).items() if name != "checksum"]).encode())
 
 
 S = TypeVar("S", bound=Stored)
@@ -43,56 +56,105 @@ class FeatureSet(Generic[S]):
 
     folder: Path
     kind: type[S]
-    suffix: str = ".npy"
+    companions: tuple[str, ...] = ()  # the suffixes of other files that each array comes with
 
     @staticmethod
-    def made_by(root: Path, *recipe: str, version: int, kind: type[S]) -> "FeatureSet[S]":
+    def made_by(
+        root: Path, *recipe: str, version: int, kind: type[S], companions: tuple[str, ...] = ()
+    ) -> "FeatureSet[S]":
         """The name holds all that makes the arrays, the version of the algorithm included, so two methods never mix."""
-        return FeatureSet(root / "features" / "-".join([*recipe, str(version)]), kind)
+        return FeatureSet(root / "features" / "-".join([*recipe, str(version)]), kind, companions)
 
     @property
     def journal(self) -> Journal[S]:
         return Journal(self.folder / "index.jsonl", self.kind)
 
-    def path(self, digest: str) -> Path:
-        return self.folder / digest[:2] / f"{digest}{self.suffix}"
+    def path(self, digest: str, suffix: str = ".npy") -> Path:
+        return self.folder / digest[:2] / f"{digest}{suffix}"
 
-    def save(self, digest: str, array: np.ndarray, **measurements: float | None) -> S:
-        """Store a clip's array. Returns the record that the main process adds to the journal."""
-        return self.kind(digest=digest, bytes=save_array(self.path(digest), array), **measurements)
+    def _paths(self, digest: str) -> list[Path]:
+        return [self.path(digest, suffix) for suffix in (".npy", *self.companions)]
 
-    def load(self, digest: str, *, lazily: bool = False) -> np.ndarray:
+    def save(self, digest: str, array: np.ndarray, **measurements: Any) -> S:
+        """Store a clip's array, after its companions. Returns the record that the main process adds to the journal."""
+        record = self.kind(digest=digest, bytes=save_array(self.path(digest), array), **measurements)
+        return replace(record, checksum=record.sum_with(self._paths(digest)))
+
+    def load(self, digest: str, suffix: str = ".npy", *, lazily: bool = False) -> np.ndarray:
         try:
-            array: np.ndarray = np.load(self.path(digest), mmap_mode="r" if lazily else None, allow_pickle=False)
+            array: np.ndarray = np.load(
+                self.path(digest, suffix), mmap_mode="r" if lazily else None, allow_pickle=False
+            )
         except (ValueError, EOFError, FileNotFoundError):
-            raise VcprepError(f"{self.path(digest)} is damaged. Delete it and run the same command again.") from None
+            raise VcprepError(
+                f"{self.path(digest, suffix)} is damaged or gone. The same command makes it again."
+            ) from None
         return array
 
     def records(self) -> dict[str, S]:
         return {record.digest: record for record in self.journal.read()}
 
-    def missing(self, clips: Iterable[Clip]) -> list[Clip]:
-        """One clip for each sound that has no complete file here."""
-        expected = {record.digest: record.bytes for record in self.journal.read()}
-        done = set()
-        for name, entry in files.list_files(self.folder):
-            if name.endswith(files.TEMPORARY_SUFFIX):
-                Path(entry.path).unlink()
-            elif (own := _OWN_FILE.fullmatch(name)) and entry.stat().st_size == expected.get(own[1]):
-                done.add(own[1])
-        return list({clip.digest: clip for clip in clips if clip.digest not in done}.values())
+    def missing(self, clips: Iterable[Clip], read_until: float = math.inf) -> list[Clip]:
+        """One clip for each sound whose files are not here as they were written. `read_until` is as for clips."""
+        records, checked = self.records(), Checked(self.folder)
+        entries = {entry.name: entry for _, entry in files.list_files(self.folder)}
 
-    def tidy(self, clips: Sequence[Clip]) -> None:
+        def is_sound(record: S) -> bool:
+            found = [entries.get(record.digest + suffix) for suffix in (".npy", *self.companions)]
+            statuses = [entry.stat() for entry in found if entry and entry.is_file()]
+            if len(statuses) < len(found) or statuses[0].st_size != record.bytes:
+                return False
+            if time.monotonic() > read_until:
+                return True
+            verify, claim = cache(partial(self._verify, record)), (record.checksum or 0, record.own_sum)
+            return all(checked.holds(claim, status, verify) for status in statuses)
+
+        sounds = {clip.digest: clip for clip in clips}
+        todo = [clip for digest, clip in sounds.items() if digest not in records or not is_sound(records[digest])]
+        checked.save()
+        return todo
+
+    def _verify(self, record: S) -> bool:
+        if record.checksum is not None:
+            return record.checksum == record.sum_with(self._paths(record.digest))
+        try:  # with no checksum to go by, what a failing disk or an unfinished copy leaves is still found
+            array = self.load(record.digest)
+        except VcprepError:
+            return False
+        has_start = all(path.read_bytes()[:8].strip(b"\0") for path in self._paths(record.digest))
+        return has_start and bool(array.size == 0 or (array.any() and np.isfinite(array).all()))
+
+    def vouch_for(self, records: Iterable[S]) -> None:
+        """These were just written, and need not be read back."""
+        checked = Checked(self.folder)
+        for record in records:
+            for path in self._paths(record.digest):
+                checked.add((record.checksum or 0, record.own_sum), path.stat())
+        checked.save()
+
+    @property
+    def is_linked(self) -> bool:
+        """Whether a link leads to it. It may then be shared with another dataset, and nothing in it is removed."""
+        return self.folder.is_symlink() or self.folder.parent.is_symlink()
+
+    def own_files(self) -> Iterator[tuple[str, Path]]:
+        """(digest, path) of each file that may be removed."""
+        for name, entry in () if self.is_linked else files.list_files(self.folder):
+            if (own := _OWN_FILE.fullmatch(name)) or name.endswith(temporary.SUFFIX):
+                yield own[1] if own else "", Path(entry.path)
+
+    def prune(self, clips: Sequence[Clip]) -> None:
         """Forget the sounds that left the dataset, and put the journal in order."""
+        if self.is_linked:
+            return
         wanted = {clip.digest for clip in clips}
         whole = Journal(self.journal.path, dict)  # whatever else each record holds stays
         rows = {row["digest"]: row for row in whole.read() if isinstance(row.get("digest"), str)}
         whole.rewrite(rows[digest] for digest in sorted(rows) if digest in wanted)
-        for name, entry in files.list_files(self.folder):
-            if (own := _OWN_FILE.fullmatch(name)) and own[1] not in wanted:
-                Path(entry.path).unlink()
-                with suppress(OSError):
-                    Path(entry.path).parent.rmdir()
+        for digest, path in self.own_files():
+            if digest not in wanted:
+                path.unlink()
+                files.remove_empty_folders(path.parent, self.folder)
 
 
 def all_feature_sets(root: Path) -> list[FeatureSet[Stored]]:

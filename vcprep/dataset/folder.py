@@ -1,17 +1,19 @@
 """The dataset folder: finding and creating it, and reading what it holds."""
 
+import json
 import os
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from pathlib import Path
 
 from vcprep.dataset import locks
 from vcprep.dataset.journal import Journal, parse, read_record
 from vcprep.dataset.records import Choices, Clip, Origin, SliceSettings, SourceRecord
-from vcprep.errors import VcprepError
-from vcprep.runtime import files
+from vcprep.errors import UsageError, VcprepError
+from vcprep.runtime import files, temporary
+from vcprep.runtime.ledger import Ledger
 
-FORMAT = 1
+FORMAT = 2
 MARKER = "dataset.json"
 _SYSTEM_CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini", locks.WORKING, locks.WRITING}
 
@@ -46,8 +48,13 @@ def find_dataset(given: str | os.PathLike[str] | None) -> Path:
 
 
 class Dataset:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, audio_root: Path | None = None) -> None:
+        """`audio_root` holds the clips, where `root` is only a working copy of a read-only dataset's records."""
         self.root = root.resolve()
+        self.audio_root = audio_root or self.root
+        if (self.root / "records").is_symlink():
+            raise VcprepError(f"{root / 'records'} is a link to elsewhere. Put the folder itself there.")
+        self.decisions_file = self.root / "decisions.jsonl"
         self.slices = Journal(self.root / "records" / "slices.jsonl", SourceRecord)
         self.origin_file, self._choices_file = (
             self.root / "records" / name for name in ("origin.json", "choices.json")
@@ -56,9 +63,12 @@ class Dataset:
         try:
             stored = parse(files.read_bytes(self.root / MARKER), _Marker)
             files.check_format(root / MARKER, stored.vcprep_format, FORMAT)
-            self.settings = SliceSettings(**stored.settings)  # type: ignore[arg-type]
-        except (ValueError, TypeError) as error:
+            self.settings = parse(json.dumps(stored.settings), SliceSettings, strict=False)
+        except (ValueError, UsageError) as error:
             raise VcprepError(f"{root / MARKER} was changed by hand ({error}). Undo that change.") from None
+        self._is_older = stored.vcprep_format != FORMAT
+        self._sources: dict[str, SourceRecord] | None = None
+        self._damaged: list[tuple[int, str]] = []
 
     @staticmethod
     def create(root: Path) -> None:
@@ -68,12 +78,22 @@ class Dataset:
         if root.exists() and not root.is_dir():
             raise VcprepError(f"{root} is a file. OUT must be a new or empty folder.")
         present = os.listdir(root) if root.exists() else []
-        if foreign := [n for n in present if n not in _SYSTEM_CLUTTER and not n.endswith(files.TEMPORARY_SUFFIX)]:
+        if foreign := [n for n in present if n not in _SYSTEM_CLUTTER and not n.endswith(temporary.SUFFIX)]:
             raise VcprepError(
                 f"{root} already holds files that are not a vcprep dataset, such as {min(foreign)}. "
                 "Nothing was touched. Choose a new or empty folder as OUT."
             )
         _write_marker(root, SliceSettings())
+
+    def upgrade(self) -> None:
+        """Format 1 is read as it stands. The new number keeps an older vcprep from misreading what is written next."""
+        if self._is_older:
+            _write_marker(self.root, self.settings)
+            self._is_older = False
+
+    def ledger(self, say: Callable[[str], None]) -> Ledger:
+        """For the files in it that people open, and so may change."""
+        return Ledger(say, self.root, self.root / "records" / "written.json", trusting=True)
 
     def store_settings(self, settings: SliceSettings) -> None:
         if settings != self.settings:
@@ -92,10 +112,26 @@ class Dataset:
         if choices != self.choices:
             files.write_json(self._choices_file, choices)
 
-    @cached_property
+    @property
     def sources(self) -> dict[str, SourceRecord]:
         """The newest record of each source, by key."""
-        return {record.key: record for record in self.slices.read()}
+        if self._sources is None:
+            self._damaged = []
+            self._sources = {record.key: record for record in self.slices.read(self._damaged)}
+        return self._sources
+
+    @property
+    def damaged_lines(self) -> list[tuple[int, str]]:
+        """Of the slicing journal. While slicing is unfinished, a torn line is to be expected."""
+        return self._damaged if self.sources is not None and self._damaged and self.origin.finished else []
+
+    def reread(self) -> None:
+        """Another command may have changed the records."""
+        self._sources = None
+
+    def rewrite_records(self) -> None:
+        self.slices.rewrite(self.sorted_sources())
+        self._damaged, self.changed = [], True
 
     def sorted_sources(self) -> list[SourceRecord]:
         return [self.sources[key] for key in sorted(self.sources)]
@@ -104,7 +140,7 @@ class Dataset:
         return [clip for record in self.sorted_sources() for clip in record.clips]
 
     def clip_file(self, clip: Clip) -> Path:
-        return self.root / clip.path
+        return self.audio_root / clip.path
 
     def run_folder(self, trainer: str) -> Path:
         return self.root / "runs" / trainer

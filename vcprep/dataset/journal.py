@@ -11,14 +11,15 @@ from vcprep.errors import VcprepError
 from vcprep.runtime import files
 
 R = TypeVar("R")
+_NOT_JSON = (json.JSONDecodeError, UnicodeDecodeError)
 
 
-def parse(data: bytes, kind: type[R]) -> R:
+def parse(data: bytes | str, kind: type[R], *, strict: bool = True) -> R:
     """Raises a ValueError that says what is wrong. Keys that `kind` lacks are passed over."""
     import msgspec
 
     # msgspec's own decoder refuses the escapes that stand for a file name that is not valid Unicode.
-    return msgspec.convert(json.loads(data), kind)
+    return msgspec.convert(json.loads(data), kind, strict=strict)
 
 
 def read_record(path: Path, kind: type[R]) -> R:
@@ -36,21 +37,23 @@ class Journal(Generic[R]):
     path: Path
     kind: type[R]
 
-    def read(self) -> Iterator[R]:
+    def read(self, damaged: list[tuple[int, str]] | None = None) -> Iterator[R]:
+        """`damaged` gets the number of each line that is no record, and why."""
         if not self.path.exists():
             return
         with open(self.path, "rb") as file:
-            for line in file:
+            for number, line in enumerate(file, 1):
                 try:
                     yield parse(line, self.kind)
-                except ValueError:
-                    continue
+                except ValueError as error:
+                    if damaged is not None and line.strip():
+                        damaged.append((number, "it is not JSON" if isinstance(error, _NOT_JSON) else str(error)))
 
     def append(self, records: Iterable[R]) -> None:
         if not (data := b"".join(map(files.json_line, records))):
             return
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with open(self.path, "a+b") as file:
+        with files.appending(self.path) as file:
             if file.seek(0, os.SEEK_END):
                 file.seek(-1, os.SEEK_END)
                 data = data if file.read(1) == b"\n" else b"\n" + data

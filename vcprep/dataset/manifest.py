@@ -9,7 +9,9 @@ from vcprep.dataset.folder import Dataset
 from vcprep.dataset.journal import Journal
 from vcprep.dataset.records import Clip, SourceRecord
 from vcprep.runtime import files
+from vcprep.runtime.context import Context
 
+_BOOKKEEPING = ("bytes", "checksum")
 _OWN_COLUMNS = ("kept", "excluded_because", "whole_source", "file_name", "audio")  # the last two are the exports'
 
 
@@ -27,7 +29,11 @@ class Columns:
 
         def cells(clip: Clip) -> files.JsonObject:
             record = found.get((clip.id if by_id else None, clip.digest))
-            return {name: value for name, value in files.as_row(record).items() if name != "bytes"} if record else {}
+            return (
+                {name: value for name, value in files.as_row(record).items() if name not in _BOOKKEEPING}
+                if record
+                else {}
+            )
 
         return cells
 
@@ -43,30 +49,35 @@ class Manifest:
             *_OWN_COLUMNS,
             *(each.name for kind in (Clip, *(s.kind for s in self.stages)) for each in fields(kind)),
         }
+        taken.discard("checksum")  # it is no column, so a table may have one
         for record in dataset.sorted_sources():
             carried = _table_columns(record, taken)
             for clip in record.clips:
-                kept, why = decided.get(clip.id, (True, ""))
+                verdict = decided.get(clip.id)
+                kept = not verdict or verdict.kept
                 row = carried | files.as_row(clip) | blank | {"kept": kept}
                 for cells in lookups:
                     row |= cells(clip)
-                if not kept:
-                    row["excluded_because"] = why
+                if verdict and not kept:
+                    row["excluded_because"] = verdict.why
                 if record.columns is not None:
                     row["whole_source"] = record.whole
                 yield row
 
-    def refresh(self, dataset: Dataset) -> None:
+    def refresh(self, context: Context, dataset: Dataset) -> None:
         """Write both views if they are behind, as they also are after a run that was killed before it could."""
         views = [dataset.root / "manifest.jsonl", dataset.root / "sources.jsonl"]
+        ledger = dataset.ledger(context.warn)
         if not dataset.changed and all(view.exists() for view in views):
             inputs = [dataset.slices.path, *(stage.journal(dataset).path for stage in self.stages)]
-            inputs += [dataset.root / "decisions.jsonl", dataset.root / "records/choices.json"]
+            inputs += [dataset.decisions_file, dataset.root / "records/choices.json"]
             written_ns = min(view.stat().st_mtime_ns for view in views)
-            if not any(path.exists() and path.stat().st_mtime_ns > written_ns for path in inputs):
+            is_behind = any(path.exists() and path.stat().st_mtime_ns > written_ns for path in inputs)
+            if not is_behind and all(map(ledger.is_ours, views)):
                 return
-        files.write_json_lines(views[0], self.rows(dataset))
-        files.write_json_lines(views[1], map(_source_row, dataset.sorted_sources()))
+        for view, rows in zip(views, (self.rows(dataset), map(_source_row, dataset.sorted_sources())), strict=True):
+            with ledger.writing(view, durable=True) as file:
+                file.writelines(map(files.json_line, rows))
         dataset.changed = False
 
 

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from vcprep.runtime.names import fingerprint, slug
 
 _RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)
-_OWN_CLIP = re.compile(r"[^/]+/[0-9a-f]{2}/[^/]*-[a-z2-7]{10}-\d{7,}\.wav")
+_OWN_CLIP = re.compile(r"clips/[^/]+/[0-9a-f]{2}/[^/]*-[a-z2-7]{10}-\d{7,}\.wav")
 
 
 def folder_name(speaker: str) -> str:
@@ -27,6 +27,6 @@ def clip_path(identifier: str, speaker: str, key: str, start_s: float) -> str:
     return f"clips/{folder_name(speaker)}/{shard}/{identifier}.wav"
 
 
-def is_own_clip(path_in_clips: str) -> bool:
-    """Whether vcprep gave a file this name, and so may delete it."""
-    return _OWN_CLIP.fullmatch(path_in_clips) is not None
+def is_own_clip(path: str) -> bool:
+    """Whether vcprep gave a file this name. That alone does not make the file its own."""
+    return _OWN_CLIP.fullmatch(path) is not None

@@ -1,5 +1,7 @@
 """What the dataset knows of each recording and clip."""
 
+import math
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -7,6 +9,9 @@ from vcprep.errors import UsageError
 from vcprep.runtime import files
 
 NORMALIZE_MODES = ("clip", "recording", "off")
+DIGEST = re.compile("[0-9a-f]{20}")
+_CLIP_PATH = re.compile(r"clips/[^/\\:.\0]+/[0-9a-f]{2}/([^/\\:.\0]+)\.wav")
+_STAMP = re.compile(r"\d+/-?\d+/[^/]+/\d+/[^/]+/")
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,25 @@ class Clip:
     clipped_share: float  # of the source's samples, those that sit on a flat top
     digest: str  # of the samples: features are filed under it, so they follow the sound and not the name
     bytes: int
+    edited_from: str | None = None  # the digest that it had before the user changed the file
+    piece_of: str | None = None  # the id of the clip that it was cut from, at an excluded span
+
+    def __post_init__(self) -> None:
+        # Records may be a stranger's, and both the path and the digests become names of files.
+        if not (place := _CLIP_PATH.fullmatch(self.path)) or place[1] != self.id:
+            raise ValueError(f"{self.path!r} is not the path of the clip {self.id!r}")
+        if not (DIGEST.fullmatch(self.digest) and DIGEST.fullmatch(self.edited_from or self.digest)):
+            raise ValueError(f"{self.digest!r} is not a digest")
+        if not (0 <= self.start < self.end < math.inf and 0 < self.duration < math.inf):
+            raise ValueError("its times cannot be")
+
+
+@dataclass(slots=True)
+class Uncut:
+    """A clip that stands in pieces."""
+
+    clip: Clip
+    pieces: list[tuple[float, float]]
 
 
 @dataclass(slots=True)
@@ -70,6 +94,28 @@ class SourceRecord:
     columns: files.JsonObject | None = None  # a corpus table's other columns
     whole: bool = False  # its one clip holds all its speech, so a transcript of the source fits the clip
     version: int = 1  # of the slicing algorithm
+    content: str | None = None  # a fingerprint of the file
+    sound: str | None = None  # and of its levels, which new tags or a lossless copy leave as they were
+    uncut: list[Uncut] | None = None
+
+    def __post_init__(self) -> None:
+        if (self.stamp or self.clips) and not _STAMP.match(self.stamp):
+            raise ValueError(f"{self.stamp!r} is not a stamp")
+
+    @property
+    def file_stamp(self) -> tuple[int, int]:
+        """The file's size, and its time of change."""
+        size, modified_ns, _ = self.stamp.split("/", 2)
+        return int(size), int(modified_ns)
+
+    @property
+    def recipe(self) -> str:
+        return "/".join(self.stamp.split("/")[2:5])
+
+    @property
+    def stretch(self) -> str | None:
+        """What tells a table's row from others of the same recording."""
+        return self.key.removeprefix(self.source) or None
 
 
 @dataclass(frozen=True)
@@ -88,3 +134,7 @@ class Choices:
     encoder: str | None = None
     encoder_dimensions: int | None = None
     encoder_key: str | None = None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[\w-]+", self.pitch + (self.encoder_key or "")):  # they become names of folders
+            raise ValueError("its pitch or encoder_key is not a name")

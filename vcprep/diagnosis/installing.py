@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import tempfile
 from pathlib import Path
 
 from vcprep.diagnosis.repair import Repair
@@ -11,6 +10,7 @@ from vcprep.errors import VcprepError
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.runtime.shell import shown
+from vcprep.runtime.temporary import scratch_folder
 
 # The libraries that come with a build of torch, and must move with it.
 _PART_OF_A_BUILD = re.compile(
@@ -42,7 +42,7 @@ def install(context: Context, repair: Repair) -> None:
         and not _PART_OF_A_BUILD.fullmatch(name)
         and re.fullmatch(r"[\d.]+((a|b|rc)\d+)?(\.post\d+)?(\.dev\d+)?(\+[\w.]+)?", version)
     ]
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         files.write_text(constraints := Path(folder, "held.txt"), "\n".join(held))
         for command in repair.commands:
             status, words = _run(context, [*command, "--constraint", str(constraints), "--disable-pip-version-check"])

@@ -10,7 +10,6 @@ from vcprep.diagnosis.findings import Finding
 from vcprep.diagnosis.machine_rules import spill_effect
 from vcprep.diagnosis.project import Project
 from vcprep.runtime import wording
-from vcprep.runtime.files import GB
 from vcprep.sizing.cost import Budget, Settings
 from vcprep.sizing.estimate import MOST_WORKERS
 
@@ -65,8 +64,8 @@ def _batch(project: Project, own: Settings, prescribed: Prescription, free: Budg
         yield Finding(
             "swapping" if on_cpu else "vram-spill",
             "warning",
-            f"A batch of {batch} in {own.precision} needs about {needed / GB:.1f} GB of {'RAM' if on_cpu else 'VRAM'}, "
-            f"and {allowed / GB:.1f} GB is free. "
+            f"A batch of {batch} in {own.precision} needs about {wording.size(needed)} of "
+            f"{'RAM' if on_cpu else 'VRAM'}, and {wording.size(allowed)} is free. "
             + ("The machine will swap." if on_cpu else spill_effect(prescribed.machine)),
             _fix(project, own, prescribed, "batch_size", "precision", "data_on_device"),
         )
@@ -90,8 +89,8 @@ def _workers(project: Project, own: Settings, prescribed: Prescription, free: Bu
     loaded = replace(advised, num_workers=workers, batch_size=min(own.batch_size, advised.batch_size))
     if workers > advised.num_workers and replace(free, ram_bytes=prescribed.ram_free_bytes).exceeded_by(cost, loaded):
         message = (
-            f"{workers} loader workers hold about {workers * cost.worker_bytes / GB:.1f} GB of RAM and "
-            f"{cost.shm_bytes(loaded) / GB:.2f} GB of shared memory, more than this machine has to spare."
+            f"{workers} loader workers hold about {wording.size(workers * cost.worker_bytes)} of RAM and "
+            f"{wording.size(cost.shm_bytes(loaded))} of shared memory, more than this machine has to spare."
         )
         yield Finding("too-many-workers", "warning", message, fix)
     elif workers > max(advised.num_workers, min(cores, MOST_WORKERS + 8)):

@@ -2,46 +2,66 @@
 
 import gzip
 import re
-import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from io import BytesIO
 from pathlib import Path
 
+import numpy as np
+
+from vcprep.audio import wav
+from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
+from vcprep.dataset.identity import identity
+from vcprep.dataset.inspection import is_as_made
+from vcprep.dataset.journal import read_record
+from vcprep.dataset.records import Clip
 from vcprep.errors import VcprepError
 from vcprep.exports.handover import ExportResult
-from vcprep.runtime import files
+from vcprep.exports.tenancy import LEDGER, clear_changed, ledger_of, move_out
+from vcprep.runtime import files, temporary
+from vcprep.runtime.cache import Checked
 from vcprep.runtime.context import Context
+from vcprep.runtime.ledger import SET_ASIDE, Ledger
 from vcprep.stages.manifest import MANIFEST
 
 FORMATS = ("audiofolder", "lhotse")
 _MARKER = ".vcprep-export"
 _OWN_AUDIO = re.compile(r"[0-9a-f]{2}/[0-9a-f]{20}\.wav")
-_INTERNAL = ("path", "digest", "bytes", "kept")
+_SET_ASIDE = f"__{SET_ASIDE}"  # `datasets` loads every folder whose name does not begin so
+_LHOTSE_FILES = ("recordings.jsonl.gz", "supervisions.jsonl.gz", "cuts.jsonl.gz")
+_INTERNAL = ("path", "digest", "bytes", "kept", "edited_from", "piece_of")
+
+
+@dataclass(frozen=True)
+class _Marker:
+    format: int = 1
+    to: str | None = None
+    dataset: str | None = None  # its identity
+    dataset_name: str | None = None
 
 
 def export_corpus(context: Context, dataset: Dataset, folder: Path, to: str) -> ExportResult:
-    marker = folder / _MARKER
-    if marker.exists():
-        files.check_format(marker, files.read_json(marker).get("format"), 1)
-    if (files.read_json(marker).get("to") != to) if marker.exists() else folder.exists() and any(folder.iterdir()):
-        raise VcprepError(f"{folder} already holds other files. Nothing was touched. Choose a new or empty folder.")
-    files.write_json(marker, {"format": 1, "to": to})
+    home, clips = folder / "train" if to == "audiofolder" else folder, kept_clips(dataset)
+    _claim(context, dataset, folder, home, to)
+    ledger = ledger_of(context, folder)
     # Named by their sound: `datasets` would take a speaker or a file called "test" for a split.
-    home = folder / "train" if to == "audiofolder" else folder
-    clips = {row["path"]: (row["digest"], row["duration"]) for row in _kept_rows(dataset)}
-    _copy_audio(context, dataset, home / "audio", {_audio_name(digest): path for path, (digest, _) in clips.items()})
+    _copy_audio(context, dataset, folder, home / "audio", {_audio_name(clip.digest): clip for clip in clips})
     if to == "audiofolder":
         columns = list(dict.fromkeys(key for row in _kept_rows(dataset) for key in row if key not in _INTERNAL))
         rows = (
             {"file_name": f"audio/{_audio_name(r['digest'])}"} | {k: r.get(k) for k in columns}
             for r in _kept_rows(dataset)
         )
-        files.write_json_lines(home / "metadata.jsonl", rows)
+        with ledger.writing(home / "metadata.jsonl", durable=True) as file:
+            file.writelines(map(files.json_line, rows))
         how = f'datasets.load_dataset("audiofolder", data_dir={str(folder)!r})'
     else:
-        _write_lhotse(dataset, folder)
+        _write_lhotse(dataset, folder, ledger)
         how = f"lhotse.load_manifest({str(folder / 'cuts.jsonl.gz')!r})"
-    seconds = round(sum(duration for _, duration in clips.values()), 2)
+    seconds = round(sum(clip.duration for clip in clips), 2)
     return ExportResult(
         format=to,
         folder=str(folder),
@@ -53,6 +73,26 @@ def export_corpus(context: Context, dataset: Dataset, folder: Path, to: str) -> 
     )
 
 
+def _claim(context: Context, dataset: Dataset, folder: Path, home: Path, to: str) -> None:
+    marker, stored = folder / _MARKER, _Marker()
+    with suppress(VcprepError):  # a damaged marker still shows that the folder is an export
+        stored = read_record(marker, _Marker)
+    files.check_format(marker, stored.format, 1)
+    others = [path for path in folder.glob("*") if not path.name.endswith(temporary.SUFFIX) and path.name != _SET_ASIDE]
+    if stored.to not in (None, to) or (others and not marker.exists()):
+        raise VcprepError(f"{folder} already holds other files. Nothing was touched. Choose a new or empty folder.")
+    if stored.dataset:
+        is_own = stored.dataset == identity(dataset)
+    else:  # an export that does not name its dataset is known by its clips
+        present = {name for name, _ in files.list_files(home / "audio") if _OWN_AUDIO.fullmatch(name)}
+        is_own = 2 * len(present & {_audio_name(clip.digest) for clip in dataset.clips()}) >= len(present)
+    if not is_own:
+        own = [home / "audio", *(home / name for name in ("metadata.jsonl", *_LHOTSE_FILES)), folder / LEDGER]
+        move_out(context, folder, own, stored.dataset_name, _SET_ASIDE)
+    temporary.remove_all(folder, below=False)
+    files.write_json(marker, _Marker(1, to, identity(dataset), dataset.root.name))
+
+
 def _kept_rows(dataset: Dataset) -> Iterator[files.JsonObject]:
     return (row for row in MANIFEST.rows(dataset) if row["kept"])
 
@@ -61,22 +101,45 @@ def _audio_name(digest: str) -> str:
     return f"{digest[:2]}/{digest}.wav"
 
 
-def _copy_audio(context: Context, dataset: Dataset, folder: Path, wanted: dict[str, str]) -> None:
-    present = {name for name, _ in files.list_files(folder)}
-    todo = {name: dataset.root / path for name, path in wanted.items() if name not in present}
-    files.require_space(folder, sum(path.stat().st_size for path in todo.values()), "The export")
+def _copy_audio(context: Context, dataset: Dataset, folder: Path, audio: Path, wanted: dict[str, Clip]) -> None:
+    temporary.remove_all(audio)
+    checked = Checked(audio)
+    present = {name: Path(entry.path) for name, entry in files.list_files(audio) if _OWN_AUDIO.fullmatch(name)}
+
+    def is_as_written(name: str, path: Path) -> bool:
+        return path.read_bytes() == _wav_of(dataset, wanted[name]) if name in wanted else is_as_made(path, path.stem)
+
+    changed = [
+        name
+        for name, path in present.items()
+        if not checked.holds(int(path.stem, 16), path.stat(), partial(is_as_written, name, path))
+    ]
+    clear_changed(context, folder, [present.pop(name) for name in changed], _SET_ASIDE)
+    todo = {name: clip for name, clip in wanted.items() if name not in present}
+    files.require_space(folder, sum(clip.bytes for clip in todo.values()), "The export")
     with context.progress("Copying", len(todo)) as meter:
-        for name, path in todo.items():
-            with open(path, "rb") as source, files.atomic_write(folder / name) as file:
-                shutil.copyfileobj(source, file)
+        for name, clip in todo.items():
+            files.write_bytes(audio / name, _wav_of(dataset, clip))
+            checked.add(int(clip.digest, 16), (audio / name).stat())
             meter.advance()
             context.check()
-    for name in present - wanted.keys():
-        if _OWN_AUDIO.fullmatch(name) or name.endswith(files.TEMPORARY_SUFFIX):
-            (folder / name).unlink()
+    checked.save()
+    for name in present.keys() - wanted.keys():
+        if files.is_inside(present[name], folder):
+            present[name].unlink()
 
 
-def _write_lhotse(dataset: Dataset, folder: Path) -> None:
+def _wav_of(dataset: Dataset, clip: Clip) -> bytes:
+    """An edited clip may have been saved at any rate and depth, and is brought to those of the rest."""
+    if not clip.edited_from:
+        return dataset.clip_file(clip).read_bytes()
+    rate = dataset.settings.sample_rate
+    audio, frames = wav.read_clip(dataset.clip_file(clip), rate), round(clip.duration * rate)
+    wav.pack_pcm16(packed := BytesIO(), wav.to_pcm16(np.pad(audio, (0, max(0, frames - len(audio))))[:frames]), rate)
+    return packed.getvalue()
+
+
+def _write_lhotse(dataset: Dataset, folder: Path, ledger: Ledger) -> None:
     rate = dataset.settings.sample_rate
 
     def cuts() -> Iterator[files.JsonObject]:
@@ -92,11 +155,7 @@ def _write_lhotse(dataset: Dataset, folder: Path) -> None:
             supervision["custom"] = custom | {"source_start": row["start"], "source_end": row["end"]}
             yield whole | {"supervisions": [supervision], "recording": recording, "type": "MonoCut"}
 
-    _write_gzip(folder / "recordings.jsonl.gz", (cut["recording"] for cut in cuts()))
-    _write_gzip(folder / "supervisions.jsonl.gz", (cut["supervisions"][0] for cut in cuts()))
-    _write_gzip(folder / "cuts.jsonl.gz", cuts())
-
-
-def _write_gzip(path: Path, rows: Iterable[files.JsonObject]) -> None:
-    with files.atomic_write(path) as file, gzip.GzipFile("", "wb", fileobj=file, mtime=0) as packed:
-        packed.writelines(map(files.json_line, rows))
+    tables = ((cut["recording"] for cut in cuts()), (cut["supervisions"][0] for cut in cuts()), cuts())
+    for name, rows in zip(_LHOTSE_FILES, tables, strict=True):
+        with ledger.writing(folder / name) as file, gzip.GzipFile("", "wb", fileobj=file, mtime=0) as packed:
+            packed.writelines(map(files.json_line, rows))

@@ -1,8 +1,7 @@
 """Export a dataset's clips for another trainer: re-cut to its limits, with pitch and content, and only what is new."""
 
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,12 +14,14 @@ from vcprep.audio.normalize import fade_edges
 from vcprep.audio.wav import read_clip, resample
 from vcprep.dataset.features import FeatureSet
 from vcprep.dataset.folder import MARKER, Dataset
-from vcprep.dataset.journal import Journal
+from vcprep.dataset.identity import identity
 from vcprep.dataset.records import Clip
 from vcprep.errors import VcprepError
+from vcprep.exports.inventory import FORMAT, Entry, Inventory
+from vcprep.exports.tenancy import clear_changed
 from vcprep.models import pitch
 from vcprep.models.hub import EncoderSource
-from vcprep.runtime import files, wording
+from vcprep.runtime import files, temporary, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.names import fingerprint
 from vcprep.stages.features.encoding import Encoding, encode_all
@@ -28,11 +29,7 @@ from vcprep.stages.features.records import PitchRecord, pitch_set
 from vcprep.stages.slicing.planner import plan_clips
 from vcprep.stages.slicing.vad import Activity, find_activity
 
-_FORMAT = 1
 _VERSION = 1  # of how a piece is made
-_RECORD = "vcprep-export.jsonl"
-# <speaker number>_<clip>_<piece>: Applio reads the speaker before the first underscore, and RVC cuts names at a dot.
-_OWN_NAME = re.compile(r"\d+_[a-z2-7]{16}_\d+(?=\.)")
 
 
 class Piece(NamedTuple):
@@ -81,61 +78,49 @@ class Exported:
     notes: list[str]
 
 
-@dataclass(frozen=True)
-class _Entry:
-    """A line of the export's journal: its header, or one finished clip."""
-
-    format: int | None = None
-    speakers: dict[str, int] | None = None
-    key: str | None = None
-    clip: str | None = None
-    seconds: list[float] | None = None  # of each piece
-    padded: bool | None = None
-
-
 def export_pieces(
     context: Context, dataset: Dataset, clips: Sequence[Clip], folder: Path, layout: Layout, encoder: EncoderSource
 ) -> Exported:
-    journal = Journal(folder / _RECORD, _Entry)
-    rows = list(journal.read())
-    _refuse_foreign(folder, layout, rows)
+    inventory = Inventory(folder)
     # A speaker keeps its number from export to export, because checkpoints have learnt it.
-    speakers = next((row.speakers for row in reversed(rows) if row.speakers), {})
+    speakers = inventory.header.speakers or {}
     for name in sorted({clip.speaker for clip in clips}):
         speakers.setdefault(name, len(speakers))
-    journal.append([header := _Entry(_FORMAT, speakers)])
+    inventory.add([header := Entry(FORMAT, speakers, identity(dataset), dataset.root.name)])
+    present = _sound_files(context, inventory, layout)
     held = _held_back(clips) if layout.holds_back else set()
     recipe = f"{_VERSION}{layout}{encoder.key}{encoder.normalize}{pitch_set(dataset).folder.name}"
     # A name follows all that shapes the piece, so no cache of the trainer's can outlive the sound that it came from.
     keys = {c.id: f"{speakers[c.speaker]}_{fingerprint(f'{c.id}{c.digest}{c.id in held}{recipe}', 16)}" for c in clips}
     stems = {clip.id: Piece(keys[clip.id], clip.speaker, speakers[clip.speaker], clip.id in held) for clip in clips}
-    done = {row.key: row for row in rows}
+    done = {row.key: row for row in inventory.rows}
 
     def pieces_of(clip: Clip) -> list[Piece]:
         stem = stems[clip.id]
         return [stem._replace(name=f"{stem.name}_{i}", seconds=s) for i, s in enumerate(done[stem.name].seconds or ())]
 
     def is_complete(clip: Clip) -> bool:
-        return keys[clip.id] in done and all(
-            (folder / p).exists() for each in pieces_of(clip) for p in layout.paths(each)
-        )
+        return keys[clip.id] in done and all(present.issuperset(layout.paths(each)) for each in pieces_of(clip))
 
-    def record(new_rows: list[_Entry]) -> None:
-        journal.append(new_rows)
+    def record(new_rows: list[Entry]) -> None:
+        inventory.add(new_rows)
         done.update((row.key, row) for row in new_rows)
         meter.advance(len(new_rows))
 
     if todo := [clip for clip in clips if not is_complete(clip)]:
         seconds = sum(clip.duration for clip in todo)
         files.require_space(folder, seconds * layout.bytes_per_second, "The export")
-        load = partial(_cut_clip, dataset.root, pitch_set(dataset), layout)
+        load = partial(_cut_clip, dataset.audio_root, pitch_set(dataset), layout)
         encoding = Encoding(encoder, load, partial(_write_pieces, folder, layout))
         with context.progress("Exporting", len(todo)) as meter:
             items, shared = [(clip, stems[clip.id]) for clip in todo], [dataset.root / MARKER]
             encode_all(context, encoding, items, lambda i: i[0].duration, record, shared=shared)
-    journal.rewrite([header, *(done[keys[clip.id]] for clip in clips)])
     pieces = [piece for clip in clips for piece in pieces_of(clip)]
-    _remove_stale(folder, layout, {path for piece in pieces for path in layout.paths(piece)})
+    # Pieces of earlier exports go, and so do the spectrograms that a trainer cached beside ours.
+    for path in filter(inventory.may_remove, present - {path for piece in pieces for path in layout.paths(piece)}):
+        (folder / path).unlink()
+    inventory.journal.rewrite([header, *(done[keys[clip.id]] for clip in clips)])
+    inventory.checked.save()
     notes = []
     if recut := sum(len(done[key].seconds or ()) > 1 for key in keys.values()):
         notes.append(
@@ -161,26 +146,15 @@ def _held_back(clips: Sequence[Clip]) -> set[str]:
     return set(spare[: min(4, 1 + len(clips) // 50)])
 
 
-def _data_files(folder: Path, layout: Layout) -> Iterable[tuple[str, str]]:
-    return ((path, entry.name) for sub in layout.folders for path, entry in files.list_files(folder / sub, f"{sub}/"))
-
-
-def _refuse_foreign(folder: Path, layout: Layout, rows: list[_Entry]) -> None:
-    for row in rows:
-        files.check_format(folder / _RECORD, row.format or _FORMAT, _FORMAT)
-    foreign = next((path for path, name in _data_files(folder, layout) if name.endswith(".wav")), None)
-    if foreign and not rows:
-        raise VcprepError(
-            f"{folder} already holds a project that vcprep did not write ({foreign}). Nothing was touched. "
-            "Choose another folder, or another --name."
-        )
-
-
-def _remove_stale(folder: Path, layout: Layout, wanted: set[str]) -> None:
-    """Pieces of earlier exports go, and so do the spectrograms that a trainer cached beside ours."""
-    for path, name in _data_files(folder, layout):
-        if path not in wanted and _OWN_NAME.match(name):
-            (folder / path).unlink()
+def _sound_files(context: Context, inventory: Inventory, layout: Layout) -> set[str]:
+    """What else has a piece's name, or was left unfinished, is cleared away."""
+    temporary.remove_abandoned(inventory.folder)
+    for sub in layout.folders:
+        temporary.remove_all(inventory.folder / sub)
+    present = inventory.own_files(layout.folders)
+    changed = [path for path in present if inventory.may_remove(path) and inventory.has_changed(path)]
+    clear_changed(context, inventory.folder, [inventory.folder / path for path in changed])
+    return set(present) - set(changed)
 
 
 def cut_points(audio: np.ndarray, sample_rate: int, longest_s: float) -> list[int]:
@@ -225,10 +199,12 @@ def _cut_clip(
     return [resample(part, rate, pitch.RATE_HZ) for part in parts], cut
 
 
-def _write_pieces(folder: Path, layout: Layout, cut: _Cut, contents: list[np.ndarray]) -> _Entry:
+def _write_pieces(folder: Path, layout: Layout, cut: _Cut, contents: list[np.ndarray]) -> Entry:
+    checksums: dict[str, int] = {}
     for index, (part, start_s, content) in enumerate(zip(cut.parts, cut.starts_s, contents, strict=True)):
         piece = cut.stem._replace(name=f"{cut.stem.name}_{index}")
         material = Material(part, content.astype(np.float32), cut.track_hz, start_s)
         layout.write([folder / path for path in layout.paths(piece)], piece, material)
+        checksums |= {path: files.checksum(folder / path) for path in layout.paths(piece)}
     seconds = [round(len(part) / layout.sample_rate, 4) for part in cut.parts]
-    return _Entry(key=cut.stem.name, clip=cut.clip.id, seconds=seconds, padded=cut.padded)
+    return Entry(key=cut.stem.name, clip=cut.clip.id, seconds=seconds, padded=cut.padded, checksums=checksums)

@@ -1,6 +1,7 @@
 """The folder under `logs/` that RVC and Applio train from: one file list, and 100 frames a second."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,9 +9,11 @@ import numpy as np
 
 from vcprep.audio import wav
 from vcprep.dataset.features import save_array
+from vcprep.errors import VcprepError
 from vcprep.exports import vits
 from vcprep.exports.pieces import Exported, Layout, Material, Piece
 from vcprep.runtime import files
+from vcprep.runtime.ledger import Ledger
 from vcprep.sizing.cost import Settings
 
 MOST_SPEAKERS = 109
@@ -49,7 +52,8 @@ class RvcLayout(Layout):
             save_array(path, array)
 
 
-def write_file_list(home: Path, name: str, layout: RvcLayout, exported: Exported, mute_wav: str) -> None:
+def write_file_list(ledger: Ledger, layout: RvcLayout, exported: Exported, mute_wav: str) -> None:
+    home, name = ledger.folder.parent.parent, ledger.folder.name
     lines = [
         "|".join([*(f"logs/{name}/{path}" for path in layout.paths(piece)), str(piece.number)])
         for piece in exported.pieces
@@ -58,11 +62,11 @@ def write_file_list(home: Path, name: str, layout: RvcLayout, exported: Exported
     mute[0] = mute[0].replace("mute.wav", mute_wav)
     if all((home / path).is_file() for path in mute):  # their own silence, which teaches silence
         lines += ["|".join([*mute, str(number)]) for number in exported.speakers.values()] * 2
-    files.write_text(home / "logs" / name / "filelist.txt", "\n".join(lines))
+    ledger.write_text(ledger.folder / "filelist.txt", "\n".join(lines))
 
 
 def write_config(
-    folder: Path, sample_rate: int, settings: Settings, rate_key: str, more_model_keys: dict[str, int]
+    ledger: Ledger, sample_rate: int, settings: Settings, rate_key: str, more_model_keys: dict[str, int]
 ) -> None:
     fft, mels, segment, rates, kernels = RATES[f"{sample_rate // 1000}k"]
     config = {
@@ -84,4 +88,12 @@ def write_config(
         }
         | more_model_keys,
     }
-    files.write_json(folder / "config.json", config)
+    write_shared(ledger, "config.json", config)
+
+
+def write_shared(ledger: Ledger, name: str, values: Mapping[str, object]) -> None:
+    """Applio adds keys of its own to these files. That is no edit to be set aside."""
+    with suppress(VcprepError):
+        if (stored := files.read_json(ledger.folder / name)) == stored | dict(values):
+            return
+    ledger.write_json(ledger.folder / name, values)

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from vcprep.exports.pieces import Exported, Layout, Material, Piece
 from vcprep.exports.schedule import Schedule
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
+from vcprep.runtime.ledger import Ledger
 from vcprep.runtime.names import fingerprint
 from vcprep.sizing.cost import Settings
 
@@ -64,18 +66,20 @@ class _Layout(Layout):
         content = material.content[frames * len(material.content) // len(frames)].T
         arrays = {"spec": linear, "mel_spec": mel, "f0": f0_hz, "uv": voiced, "content": content, "audio": audio[None]}
         tensors = {key: torch.from_numpy(np.ascontiguousarray(value, np.float32)) for key, value in arrays.items()}
-        with files.atomic_write(paths[1]) as file:
-            torch.save(tensors | {"spk": torch.tensor(piece.number)}, file)
+        torch.save(tensors | {"spk": torch.tensor(piece.number)}, packed := BytesIO())  # it would hide a full disk
+        files.write_bytes(paths[1], packed.getvalue())
 
 
 LAYOUT = _Layout(RATE_HZ)
 
 
-def write_config(folder: Path, exported: Exported, settings: Settings, schedule: Schedule, *, downloads: bool) -> None:
+def write_config(
+    ledger: Ledger, exported: Exported, settings: Settings, schedule: Schedule, *, downloads: bool
+) -> None:
     """`downloads` leaves the pretrained weights for the trainer to fetch."""
     for name, validation in (("train", False), ("val", True)):
         lines = [LAYOUT.paths(piece)[0] for piece in exported.pieces if piece.validation == validation]
-        files.write_text(folder / f"filelists/44k/{name}.txt", "\n".join(lines) + "\n")
+        ledger.write_text(ledger.folder / f"filelists/44k/{name}.txt", "\n".join(lines) + "\n")
     base = f"https://huggingface.co/datasets/{WEIGHTS_DATASET}/resolve/main"
     config = {
         "train": vits.OPTIMISER
@@ -93,13 +97,13 @@ def write_config(folder: Path, exported: Exported, settings: Settings, schedule:
         | {"pretrained": {name: f"{base}/{path}" for name, path in WEIGHTS.items()} if downloads else "none"},
         "spk": exported.speakers,
     }
-    files.write_text(folder / CONFIG, json.dumps(config, indent=2))  # ASCII: it is read in any code page
+    ledger.write_text(ledger.folder / CONFIG, json.dumps(config, indent=2))  # ASCII: it is read in any code page
 
 
-def place_weights(context: Context, folder: Path, sources: Sequence[Path]) -> None:
-    logs = folder / LOGS
+def place_weights(context: Context, ledger: Ledger, sources: Sequence[Path]) -> None:
+    logs = ledger.folder / LOGS
     if any(logs.glob("G_*.pth")):
         return context.say(f"{logs} already holds weights, and training goes on from those.")
     for name, source in reversed(list(zip(WEIGHTS, sources, strict=True))):  # G last: it marks the pair as there
-        with open(source, "rb") as weights, files.atomic_write(logs / name) as file:
+        with open(source, "rb") as weights, ledger.writing(logs / name) as file:
             shutil.copyfileobj(weights, file)

@@ -2,39 +2,39 @@
 
 import math
 import threading
-from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
-import soundfile
 
 from vcprep.audio import wav
 from vcprep.audio.probe import probe
 from vcprep.audio.reader import scan_here
-from vcprep.dataset.folder import is_dataset
+from vcprep.dataset.folder import Dataset, is_dataset
 from vcprep.errors import UnusableAudioError, UsageError, VcprepError
-from vcprep.models.hub import find_encoder
+from vcprep.models.hub import DEFAULT_ENCODER, find_encoder
 from vcprep.pipeline import StrPath
+from vcprep.pipeline.conversion_outputs import Writing, plan_outputs, write_sound
 from vcprep.pipeline.session import begin
 from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context, Meter
 from vcprep.runtime.events import Listener
 from vcprep.runtime.machine.limits import usable_cores
 from vcprep.runtime.shell import shown
-from vcprep.sources.listing import list_sources
+from vcprep.runtime.temporary import scratch_folder
 from vcprep.sources.source import Source
 from vcprep.voice.model.analysis import RATE_HZ
-from vcprep.voice.model.archive import read_archive
+from vcprep.voice.model.archive import MODEL_FILE
+from vcprep.voice.model.description import describe
+from vcprep.voice.training.checkpoints import checkpoint_paths
 
 if TYPE_CHECKING:
     from vcprep.voice.inference.conversion import Converter
 
-_SUFFIXES = (".wav", ".flac")
 _LISTED = 10
 
 
@@ -79,18 +79,18 @@ def convert(
     on_event: Listener | None = None,
     cancel: threading.Event | None = None,
 ) -> ConvertResult:
-    """Turn the file or folder `source` into the voice of `model`, a dataset or a model file."""
+    """Turn the file or folder `source` into the voice of `model`, a dataset, a model file or a checkpoint."""
     context = begin(locals())
     if transpose is not None and not (math.isfinite(transpose) and abs(transpose) <= 48):
         raise UsageError(f"--transpose is in semitones, from -48 to 48, and cannot be {transpose}.")
     path = _model_file(Path(model))
-    about = read_archive(path, "model", header_only=True)[1]
-    number = _speaker_number(about["speakers"], speaker)
-    targets = _pair_with_outputs(context, Path(source), Path(output))
-    found = find_encoder(context, str(encoder or about["encoder"]))
-    if not found.made(about["encoder_key"]):
+    about = describe(path)
+    number = _speaker_number(about.speakers, speaker)
+    targets, writing = plan_outputs(context, Path(source), Path(output))
+    found = find_encoder(context, str(encoder or about.encoder or _encoder_beside(path)))
+    if not found.made(about.encoder_key):
         raise VcprepError(
-            f"This model was trained on {about['encoder']}, and {found.name} has other weights. "
+            f"This model was trained on {about.encoder or 'another encoder'}, and {found.name} has other weights. "
             "Name the same with --encoder."
         )
     with ThreadPoolExecutor(1) as pool:  # the probe waits for a child process, and the imports take as long
@@ -104,13 +104,19 @@ def convert(
     assert chosen
     torch.set_num_threads(_threads())
     converter = Converter(Voice.load(path, torch.device(chosen.name)), number, load_encoder(found, chosen.name))
-    result = ConvertResult(speaker=about["speakers"][number], files=[], problems=[])
+    result = ConvertResult(speaker=about.speakers[number], files=[], problems=[])
     with context.progress("Converting", len(targets)) as meter:
         for recording, target in targets:
             try:
-                _convert_file(context, converter, recording, target, transpose, result, meter)
+                _convert_file(context, converter, recording, target, writing, transpose, result, meter)
             except UnusableAudioError as error:
                 result.problems.append({"source": recording.name, "reason": str(error)})
+            except OSError as error:
+                if error.errno in files.DISK_FULL or len(targets) == 1:
+                    raise
+                result.problems.append(
+                    {"source": recording.name, "reason": f"{target} cannot be written: {error.strerror}"}
+                )
     if not result.files:
         raise VcprepError(f"Nothing could be converted.\n{result}")
     return result
@@ -121,12 +127,22 @@ def _threads() -> int:
 
 
 def _model_file(given: Path) -> Path:
-    candidates = (given, given / "runs/builtin/model.safetensors", given / "model.safetensors")
+    candidates = (given, given / "runs/builtin" / MODEL_FILE, given / MODEL_FILE)
     if path := next((path for path in candidates if path.is_file()), None):
         return path
+    if kept := checkpoint_paths(given / "runs/builtin"):
+        raise VcprepError(f"{given} has no model file, but a checkpoint will do. Name {kept[0]} in its place.")
     if is_dataset(given):
         raise VcprepError(f"{given} has no built-in model yet. Train one with: vcprep train {shown([given])}")
     raise VcprepError(f"{given} is neither a vcprep dataset nor a model file. Check the path.")
+
+
+def _encoder_beside(checkpoint: Path) -> str:
+    """An older checkpoint does not name its encoder, but its run's model and its dataset do."""
+    with suppress(VcprepError, OSError):
+        return str(describe(checkpoint.resolve().parent.parent / MODEL_FILE).encoder)
+    root = next(filter(is_dataset, checkpoint.resolve().parents), None)
+    return (root and Dataset(root).choices.encoder) or DEFAULT_ENCODER
 
 
 def _speaker_number(speakers: list[str], name: str | None) -> int:
@@ -136,44 +152,12 @@ def _speaker_number(speakers: list[str], name: str | None) -> int:
     raise UsageError(f"{what}. Choose with --speaker: {', '.join(speakers)}.")
 
 
-def _pair_with_outputs(context: Context, source: Path, output: Path) -> list[tuple[Source, Path]]:
-    if source.is_file() and source.suffix.lower() in (".csv", ".tsv", ".jsonl"):
-        raise UsageError(f"{source} is a table. Give a recording, or a folder of them.")
-    recordings = list_sources(context, source, is_dataset).sources
-    if source.is_dir():
-        if output.resolve().is_relative_to(source.resolve()) or output.is_file():
-            raise VcprepError(
-                f"The output for a folder must be a folder outside it, and {output} is not. Choose another."
-            )
-    elif output.suffix and not output.is_dir():
-        if output.suffix.lower() not in _SUFFIXES:
-            raise UsageError(f"vcprep writes .wav and .flac, not {output.suffix}. Change the name after -o.")
-        return _not_overwriting([(recordings[0], output)])
-    # a.wav and a.mp3 must not both become a.wav, nor a.wav and A.wav where case is ignored.
-    taken: Counter[str] = Counter()
-    pairs = []
-    for recording in recordings:
-        stem = name = str(Path(recording.name).with_suffix(""))
-        while taken[name.casefold()]:
-            taken[stem.casefold()] += 1
-            name = f"{stem} ({taken[stem.casefold()]})"
-        taken[name.casefold()] += 1
-        pairs.append((recording, output / f"{name}.wav"))
-    return _not_overwriting(pairs)
-
-
-def _not_overwriting(pairs: list[tuple[Source, Path]]) -> list[tuple[Source, Path]]:
-    inputs = {Path(recording.path).resolve() for recording, _ in pairs}
-    if clash := next((target for _, target in pairs if target.resolve() in inputs), None):
-        raise VcprepError(f"The output would overwrite the recording {clash}. Choose another name after -o.")
-    return pairs
-
-
 def _convert_file(
     context: Context,
     converter: "Converter",
     recording: Source,
     target: Path,
+    writing: Writing,
     transpose: float | None,
     result: ConvertResult,
     meter: Meter,
@@ -182,8 +166,8 @@ def _convert_file(
 
     if recording.problem:
         raise UnusableAudioError(recording.problem)
-    with TemporaryDirectory(prefix="vcprep-") as scratch:
-        scanned = scan_here(probe(Path(recording.path)), Path(scratch))
+    with scratch_folder() as scratch:
+        scanned = scan_here(probe(Path(recording.path)), scratch)
         if (seconds := scanned.frames / scanned.mono.info.sample_rate) < 0.05:
             raise UnusableAudioError(f"too short: {seconds:.2f} s")
         surveyed = survey(scanned, _threads())
@@ -196,16 +180,8 @@ def _convert_file(
                 context.check()
 
         files.require_space(target.parent, 2 * RATE_HZ * seconds, f"Converting {recording.name}")
-        kind = "FLAC" if target.suffix.lower() == ".flac" else "WAV" if seconds < 12 * 3600 else "RF64"
-        with (
-            files.atomic_write(target) as file,
-            soundfile.SoundFile(file.fileno(), "w", RATE_HZ, 1, "PCM_16", format=kind, closefd=False) as out,
-        ):
-            try:
-                for block in blocks():
-                    out.write(block)
-            except soundfile.SoundFileError:
-                raise VcprepError(f"{target} could not be written. Check that its disk has room.") from None
+        with writing(target) as file:
+            write_sound(file, target, blocks(), RATE_HZ, seconds)
     semitones, sung = round(pitch_map.semitones, 2), pitch_map.sung
     result.files.append(
         Converted(source=recording.name, output=str(target), seconds=round(seconds, 2), semitones=semitones, sung=sung)

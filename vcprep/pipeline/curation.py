@@ -1,28 +1,29 @@
 """`report`, `exclude` and `include`."""
 
-import os
-import sys
+import math
 import threading
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from vcprep.dataset import decisions
-from vcprep.dataset.folder import Dataset, find_dataset
+from vcprep.dataset.decisions import BY_HAND, DecidedSpan
+from vcprep.dataset.folder import Dataset
+from vcprep.dataset.inspection import inspect_clips
 from vcprep.dataset.records import Clip
 from vcprep.errors import UsageError, VcprepError
 from vcprep.pipeline import StrPath
-from vcprep.pipeline.session import begin, finish_slicing, require_clips, reviewing, slicing
-from vcprep.runtime import files, wording
+from vcprep.pipeline.selection import Selection, as_list, select, span_between
+from vcprep.pipeline.session import begin, require_clips, reviewing
+from vcprep.runtime import wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
+from vcprep.runtime.shell import shown
 from vcprep.stages.quality.flags import FLAGS, ensure_flags
 from vcprep.stages.quality.records import flags_journal
 from vcprep.stages.report.page import write_report
 from vcprep.stages.report.verdict import Verdict
-from vcprep.stages.slicing.stage import unfinished_raw
+from vcprep.stages.slicing.cuts import apply_cuts, cuts_due
+from vcprep.stages.slicing.missing import settle_missing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,23 +51,18 @@ def report(
 ) -> Verdict:
     """Measure and flag every clip, and write report.html."""
     context = begin(locals())
-    if unfinished_raw(Dataset(root := find_dataset(dataset))):
-        with slicing(context, root) as opened:
-            finish_slicing(context, opened)
-    with reviewing(context, root) as opened:
-        require_clips(context, opened)
+    with reviewing(context, dataset) as (opened, _):
+        require_clips(opened)
         return review(context, opened)
 
 
 def review(context: Context, dataset: Dataset, *, exclude_flagged: bool = False) -> Verdict:
     """The caller holds the lock for writing."""
+    if exclude_flagged:  # a clip that the user has taken back stays
+        count = _exclude_flagged(context, dataset, list(FLAGS), "flagged", spared=decisions.verdicts(dataset))
+        context.say(f"{wording.count(count, 'flagged clip')} excluded. `vcprep include --all` undoes this.")
     ensure_flags(context, dataset)
-    if exclude_flagged:
-        decided = decisions.verdicts(dataset)  # a clip that the user has taken back stays
-        flagged = [clip for clip in _flagged(dataset, list(FLAGS)) if clip.id not in decided]
-        decisions.decide(dataset, flagged, kept=False, why="flagged")
-        context.say(f"{wording.count(len(flagged), 'flagged clip')} excluded. `vcprep include --all` undoes this.")
-    return write_report(dataset)
+    return write_report(context, dataset)
 
 
 def exclude(
@@ -75,20 +71,28 @@ def exclude(
     *,
     flags: Sequence[str] = (),
     missing: bool = False,
+    start: float | str | None = None,
+    end: float | str | None = None,
     on_event: Listener | None = None,
     cancel: threading.Event | None = None,
 ) -> CurationResult:
-    """Leave clips out. An item is a clip's id or path, a source or its folder, or a text file that lists them."""
-    context = begin(locals())
-    _check_selection(items, flags, missing, "--missing")
-    with reviewing(context, find_dataset(dataset)) as opened:
+    """Leave clips out. An item is a clip's id or path, a source or its folder, or a text file that lists them.
+
+    `start` and `end`, in seconds or as "1:02", leave out just that span of one recording.
+    """
+    context, span = begin(locals()), span_between(start, end, has_flags=bool(flags))
+    _check_choice(items, flags, missing, "--missing")
+    with reviewing(context, dataset, strict=False) as (opened, alone):
+        chosen, found = select(opened, items), inspect_clips(opened)
+        if not missing:
+            settle_missing(context, opened, found)
+        before = _standings(opened)
         if missing:
-            absent = [clip for group in decisions.absent_clips(opened, decisions.kept_clips(opened)) for clip in group]
+            absent = [clip for clip in (*found.gone, *found.damaged) if before[clip.id]]
             decisions.decide(opened, absent, kept=False, why=decisions.DELETED)
-        else:
-            absent = []
-            decisions.settle_missing(context, opened)
-        return _decide(opened, _select(context, opened, items, flags), kept=False, already=absent)
+        _decide_on(opened, chosen, span, kept=False)
+        _exclude_flagged(context, opened, as_list(flags), BY_HAND)
+        return _conclude(context, opened, before, alone=alone, kept=False)
 
 
 def include(
@@ -97,104 +101,98 @@ def include(
     *,
     flags: Sequence[str] = (),
     everything: bool = False,
+    start: float | str | None = None,
+    end: float | str | None = None,
     on_event: Listener | None = None,
     cancel: threading.Event | None = None,
 ) -> CurationResult:
-    """Take excluded clips back. Items are as for `exclude`."""
-    context = begin(locals())
-    _check_selection(items, flags, everything, "--all")
-    with reviewing(context, find_dataset(dataset)) as opened:
-        decisions.settle_missing(context, opened)
-        decided = decisions.verdicts(opened)
-        chosen = (
-            [clip for clip in opened.clips() if clip.id in decided]
-            if everything
-            else _select(context, opened, items, flags)
-        )
-        if absent := {clip.id for group in decisions.absent_clips(opened, chosen) for clip in group}:
-            message = (
-                f"{wording.count(len(absent), 'clip')} cannot come back without their files: vcprep "
-                "slice RAW OUT --rebuild-missing"
+    """Take excluded clips back. Items and times are as for `exclude`."""
+    context, span = begin(locals()), span_between(start, end, has_flags=bool(flags))
+    _check_choice(items, flags, everything, "--all")
+    with reviewing(context, dataset, strict=False) as (opened, alone):
+        chosen, found = select(opened, items), inspect_clips(opened)
+        settle_missing(context, opened, found)
+        before = _standings(opened)
+        # Including a clip that is in anyway is recorded too: it then stays under --exclude-flagged.
+        chosen.clips += _flagged(context, opened, as_list(flags))
+        _decide_on(opened, chosen, span, kept=True)
+        if everything:
+            excluded = [(key, s) for key, each in decisions.timelines(opened).items() for s in each.spans if not s.kept]
+            decisions.decide_spans(
+                opened, [(opened.sources[key], s._replace(kept=True, why=BY_HAND)) for key, s in excluded]
             )
-            if len(absent) == len(chosen):
+        now = _standings(opened)
+        if absent := [clip for clip in (*found.gone, *found.damaged) if now[clip.id]]:
+            decisions.decide(opened, absent, kept=False, why=decisions.DELETED)
+            message = (
+                f"{wording.count(len(absent), 'clip')} cannot come back without their files: "
+                f"vcprep slice RAW {shown([opened.root])} --rebuild-missing"
+            )
+            if _standings(opened) == before:
                 raise VcprepError(message)
             context.warn(message)
-        return _decide(opened, [clip for clip in chosen if clip.id not in absent], kept=True)
+        return _conclude(context, opened, before, alone=alone, kept=True)
 
 
-def _check_selection(items: Sequence[StrPath], flags: Sequence[str], other: bool, other_flag: str) -> None:
+def _check_choice(items: Sequence[StrPath], flags: Sequence[str], other: bool, other_flag: str) -> None:
     if not (items or flags or other):
         raise UsageError(f"Say which clips: name clips, recordings or a list, or give --flag NAME or {other_flag}.")
-    if unknown := [flag for flag in _as_list(flags) if flag not in FLAGS]:
+    if unknown := [flag for flag in as_list(flags) if flag not in FLAGS]:
         raise UsageError(f"There is no flag called {unknown[0]!r}. Choose from {', '.join(FLAGS)}.")
 
 
-def _as_list(values: Sequence[StrPath] | StrPath) -> list[str]:
-    return [str(values)] if isinstance(values, str | os.PathLike) else [str(value) for value in values]
+def _decide_on(dataset: Dataset, chosen: Selection, span: tuple[float, float] | None, *, kept: bool) -> None:
+    if span and (chosen.clips or len({record.source for record in chosen.records}) != 1):
+        raise UsageError("--from and --to are times in one recording. Name that, and no clips or flags.")
+    if span and not any(record.stretch or record.duration > span[0] for record in chosen.records):
+        record = chosen.records[0]
+        raise VcprepError(f"{record.source} is only {wording.span(record.duration)} long. Nothing was changed.")
+    start, end = span or (0, math.inf)
+    decisions.decide_spans(dataset, [(record, DecidedSpan(start, end, kept, BY_HAND)) for record in chosen.records])
+    decisions.decide(dataset, chosen.clips, kept=kept, why=BY_HAND)
 
 
-def _decide(dataset: Dataset, clips: Sequence[Clip], *, kept: bool, already: Sequence[Clip] = ()) -> CurationResult:
-    decided = decisions.verdicts(dataset)
-    changed = [clip.id for clip in clips if decided.get(clip.id, (True,))[0] != kept]
-    # Including a clip that is in anyway is recorded too: it then stays under --exclude-flagged.
-    decisions.decide(dataset, [c for c in clips if decided.get(c.id, (None,))[0] != kept], kept=kept, why="by hand")
-    if (dataset.root / "report.html").exists():
-        write_report(dataset)
-    remaining = decisions.kept_clips(dataset)
-    return CurationResult(
-        action="included" if kept else "excluded",
-        changed=[*(clip.id for clip in already), *changed],
-        clips_kept=len(remaining),
-        seconds_kept=round(sum(clip.duration for clip in remaining), 2),
-    )
+def _exclude_flagged(
+    context: Context, dataset: Dataset, names: Sequence[str], why: str, spared: Collection[str] = ()
+) -> int:
+    """Duplicates go last, and are judged afresh: their better copies may have just been excluded for something else."""
+    count = 0
+    for group in ([name for name in names if name != "duplicate"], [name for name in names if name == "duplicate"]):
+        kept = {clip.id for clip in decisions.kept_clips(dataset)} - set(spared)
+        clips = [clip for clip in _flagged(context, dataset, group) if clip.id in kept]
+        decisions.decide(dataset, clips, kept=False, why=why)
+        count += len(clips)
+    return count
 
 
-def _flagged(dataset: Dataset, names: Sequence[str]) -> list[Clip]:
+def _flagged(context: Context, dataset: Dataset, names: Sequence[str]) -> list[Clip]:
+    if not names:
+        return []
+    ensure_flags(context, dataset)
     ids = {row.id for row in flags_journal(dataset).read() if set(row.flags) & set(names)}
     return [clip for clip in dataset.clips() if clip.id in ids]
 
 
-def _spelling(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip().strip("\"'")).replace("\\", "/").removeprefix("./").rstrip("/")
+def _standings(dataset: Dataset) -> dict[str, bool]:
+    kept = {clip.id for clip in decisions.kept_clips(dataset)}
+    return {clip.id: clip.id in kept for clip in dataset.clips()}
 
 
-def _select(context: Context, dataset: Dataset, items: Sequence[StrPath], flags: Sequence[str]) -> list[Clip]:
-    """Every item must name something: a mistyped one changes nothing at all."""
-    chosen: list[Clip] = []
-    if flags:
-        ensure_flags(context, dataset)
-        chosen += _flagged(dataset, _as_list(flags))
-    known: dict[str, list[Clip]] = defaultdict(list)
-    for clip in dataset.clips() if items else []:
-        folders = (clip.source.rsplit("/", depth)[0] for depth in range(clip.source.count("/") + 1))
-        for name in {clip.id, f"{clip.id}.wav", *folders}:
-            known[_spelling(name)].append(clip)
-
-    def find(item: str) -> list[Clip]:
-        # A path may be given from anywhere: its longest ending that names something counts.
-        parts = _spelling(item).split("/")
-        return next((known[name] for depth in range(len(parts)) if (name := "/".join(parts[depth:])) in known), [])
-
-    for item in _as_list(items):
-        for name, where in [(item, "")] if find(item) else _listed(item):
-            if not find(name):
-                raise VcprepError(
-                    f"{name!r}{where} is no clip or recording of {dataset.root}. Nothing was changed. "
-                    "Use the ids in report.html."
-                )
-            chosen += find(name)
-    return list({clip.id: clip for clip in chosen}.values())
-
-
-def _listed(item: str) -> Iterator[tuple[str, str]]:
-    """The lines of a list, each with where it stands; or the item itself, if it is no list."""
-    if item == "-":
-        lines = sys.stdin.buffer.read().decode("utf-8-sig", "replace").splitlines()
-    elif os.path.isfile(item) and Path(item).suffix.lower() in ("", ".txt", ".csv", ".tsv", ".lst", ".list"):
-        lines = files.read_text(Path(item)).splitlines()
-    else:
-        lines = item.splitlines()  # pasted from the page as one argument
-        item = ""
-    for number, line in enumerate(lines, 1):
-        if line.strip() and not line.lstrip().startswith("#"):
-            yield line, f" (line {number} of {item})" if item else ""
+def _conclude(
+    context: Context, dataset: Dataset, before: dict[str, bool], *, alone: bool, kept: bool
+) -> CurationResult:
+    if alone:
+        apply_cuts(context, dataset, inspect_clips(dataset))
+    elif cuts_due(dataset):
+        context.say(
+            "The clips are in use, so the next command cuts them. Until then, any that the span touches stay out."
+        )
+    if (dataset.root / "report.html").exists():
+        review(context, dataset)
+    remaining = decisions.kept_clips(dataset)
+    return CurationResult(
+        action="included" if kept else "excluded",
+        changed=[clip for clip, is_kept in _standings(dataset).items() if is_kept == kept != before.get(clip)],
+        clips_kept=len(remaining),
+        seconds_kept=round(sum(clip.duration for clip in remaining), 2),
+    )

@@ -12,7 +12,7 @@ from vcprep.exports import corpora
 from vcprep.exports.handover import ExportResult
 from vcprep.pipeline import StrPath
 from vcprep.pipeline.curation import review
-from vcprep.pipeline.session import begin, on_device, require_audio, working_on, writing
+from vcprep.pipeline.session import begin, on_device, reading, require_audio, writing
 from vcprep.runtime.events import Listener
 from vcprep.runtime.machine.probe import probe_machine, read_machine
 from vcprep.runtime.machine.record import Machine
@@ -55,11 +55,14 @@ def export(
         raise UsageError(f"There is no export called {to!r}. Choose from {', '.join(known)}.")
     context, options, tuning = begin(arguments), gather(TrainOptions, arguments), gather(TuneOptions, arguments)
     dest = Path(dest).resolve()
-    with working_on(context, dataset) as opened:
+    with reading(context, dataset) as opened:
         if (
             dest.is_file()
-            or dest == opened.root
-            or any(dest.is_relative_to(opened.root / own) for own in ("clips", "features", "records"))
+            or dest == opened.audio_root
+            or any(
+                dest.is_relative_to(opened.audio_root / own)
+                for own in ("clips", "features", "records", "uncut", "edited")
+            )
         ):
             raise VcprepError(f"{dest} cannot take an export. Choose a new folder beside the dataset.")
         with writing(context, opened):

@@ -9,18 +9,20 @@ from typing import Any
 
 from vcprep.dataset import decisions, locks
 from vcprep.dataset.decisions import kept_clips
-from vcprep.dataset.folder import Dataset, find_dataset, is_dataset
+from vcprep.dataset.folder import Dataset, find_dataset
+from vcprep.dataset.housekeeping import remove_temporaries, working_copy
 from vcprep.errors import VcprepError
 from vcprep.pipeline import StrPath
-from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.runtime.machine.devices import CPU, Device, choose_device
 from vcprep.runtime.options import gather, given_for
 from vcprep.runtime.parallel.workers import Workers
 from vcprep.runtime.shell import shown
-from vcprep.sources.listing import list_sources
+from vcprep.runtime.temporary import scratch_folder
+from vcprep.stages.features.records import pitch_set
 from vcprep.stages.manifest import MANIFEST
-from vcprep.stages.slicing.stage import SliceOptions, slice_dataset, unfinished_raw
+from vcprep.stages.quality.records import quality_set
+from vcprep.stages.slicing.upkeep import settle
 
 _LEAST_S = 15
 
@@ -56,64 +58,69 @@ def on_device(context: Context, requested: str | None) -> Context:
 def writing(context: Context, dataset: Dataset) -> Iterator[None]:
     """Hold the lock for changing records, and bring the views up to date before letting go."""
     with locks.writing(context, dataset.root):
+        dataset.reread()
+        dataset.upgrade()
         try:
             yield
         except Exception:
-            with suppress(OSError):  # on a full disk, the first error is the one to report
-                MANIFEST.refresh(dataset)
+            if not dataset.damaged_lines:  # the old views are then all that is left of those clips
+                with suppress(OSError):  # on a full disk, the first error is the one to report
+                    MANIFEST.refresh(context, dataset)
             raise
-        MANIFEST.refresh(dataset)
-
-
-@contextmanager
-def reviewing(context: Context, root: Path) -> Iterator[Dataset]:
-    """For a command that may run beside training."""
-    dataset = Dataset(root)
-    with writing(context, dataset):
-        decisions.warn_of_damage(context, dataset)
-        yield dataset
+        MANIFEST.refresh(context, dataset)
 
 
 @contextmanager
 def slicing(context: Context, root: Path) -> Iterator[Dataset]:
     """For changing the clips, which nothing may run beside."""
-    with locks.working(root), reviewing(context, root) as dataset:
-        _clear_temporaries(dataset)
+    with locks.working(root), writing(context, dataset := Dataset(root)):
+        _enter(context, dataset, alone=True)
         yield dataset
+
+
+@contextmanager
+def reviewing(context: Context, given: StrPath | None, *, strict: bool = True) -> Iterator[tuple[Dataset, bool]]:
+    """For a command that may run beside training. Also says whether it has the dataset to itself."""
+    with locks.working_if_free(root := find_dataset(given)) as alone, writing(context, dataset := Dataset(root)):
+        _enter(context, dataset, alone=alone)
+        settle(context, dataset, alone=alone, strict=strict)
+        yield dataset, alone
 
 
 @contextmanager
 def working_on(context: Context, given: StrPath | None) -> Iterator[Dataset]:
     """For a long command. The clips are whole and stay as they are, while others may review them."""
     with locks.working(root := find_dataset(given)):
-        with reviewing(context, root) as dataset:
-            _clear_temporaries(dataset)
-            finish_slicing(context, dataset)
-            require_clips(context, dataset)
+        with writing(context, dataset := Dataset(root)):
+            _enter(context, dataset, alone=True)
+            settle(context, dataset, alone=True)
+            require_clips(dataset)
         yield dataset
 
 
-def _clear_temporaries(dataset: Dataset) -> None:
-    """Only with both locks is it certain that nobody is writing one."""
-    for folder in (dataset.root, dataset.root / "records"):
-        files.remove_temporaries(folder)
+@contextmanager
+def reading(context: Context, given: StrPath | None) -> Iterator[Dataset]:
+    """As `working_on`. Where the dataset is read-only, what has to be written goes into a copy of its records."""
+    if locks.can_be_locked(root := find_dataset(given)):
+        with working_on(context, root) as dataset:
+            yield dataset
+        return
+    with scratch_folder() as scratch:
+        dataset = working_copy(Dataset(root), scratch, also=[pitch_set(Dataset(root)), quality_set(root.resolve())])
+        settle(context, dataset, alone=False)
+        require_clips(dataset)
+        yield dataset
 
 
-def finish_slicing(context: Context, dataset: Dataset) -> None:
-    if raw := unfinished_raw(dataset):
-        if not raw.exists():
-            raise VcprepError(
-                f"Slicing {raw} was interrupted, and it is no longer there. "
-                f"Finish it with: vcprep slice RAW {shown([dataset.root])}"
-            )
-        context.say(f"Finishing the interrupted slicing of {raw}.")
-        slice_dataset(context, dataset, raw, list_sources(context, raw, is_dataset), dataset.settings, SliceOptions())
+def _enter(context: Context, dataset: Dataset, *, alone: bool) -> None:
+    decisions.warn_of_damage(context, dataset)
+    if alone:  # only with both locks is it certain that nobody is writing one
+        remove_temporaries(dataset.root)
 
 
-def require_clips(context: Context, dataset: Dataset) -> None:
+def require_clips(dataset: Dataset) -> None:
     if not dataset.clips():
         raise VcprepError(f"{dataset.root} has no clips. Add some with: vcprep slice RAW {shown([dataset.root])}")
-    decisions.settle_missing(context, dataset)
 
 
 def require_audio(dataset: Dataset) -> None:

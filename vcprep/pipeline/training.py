@@ -107,7 +107,7 @@ def train(
             return adapter.train(settings)
         finally:
             with suppress(OSError, Cancelled), writing(context, opened):
-                write_report(opened)
+                write_report(context, opened)
 
 
 def _get_ready(context: Context, adapter: Trainer, tuning: TuneOptions) -> Settings:

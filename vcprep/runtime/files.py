@@ -5,16 +5,16 @@ import json
 import os
 import re
 import shutil
-import threading
 import time
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from vcprep.errors import VcprepError
+from vcprep.runtime import temporary, wording
 
-TEMPORARY_SUFFIX = ".vctmp"
 GB = 2**30
 DISK_FULL = (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC))
 JsonObject = dict[str, Any]  # as read from a file, or about to be written to one
@@ -46,22 +46,33 @@ def replace(source: Path, target: Path) -> None:
 
 
 @contextmanager
-def atomic_write(path: Path, *, durable: bool = False) -> Iterator[IO[bytes]]:
+def atomic_write(
+    path: Path, *, durable: bool = False, before_rename: Callable[[Path], None] | None = None
+) -> Iterator[IO[bytes]]:
     """A file that appears under its name only when complete. `durable` also survives a power cut."""
-    temporary = path.with_name(f"{path.name}.{os.getpid()}-{threading.get_native_id()}{TEMPORARY_SUFFIX}")
+    unfinished = temporary.name_beside(path)
     if not path.parent.is_dir():
         path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with open(temporary, "w+b") as file:
+        with open(unfinished, "w+b") as file:
             yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        replace(temporary, path)
+        if before_rename:
+            before_rename(unfinished)
+        replace(unfinished, path)
     except BaseException:
         with suppress(OSError):
-            temporary.unlink()
+            unfinished.unlink()
         raise
+
+
+def appending(path: Path | str) -> IO[bytes]:
+    """Never through a link: in a stranger's dataset it could lead to any file of the user's."""
+    if os.path.islink(path):
+        raise VcprepError(f"{path} is a link, and vcprep does not write through one. Put the file itself there.")
+    return open(path, "a+b")
 
 
 def write_bytes(path: Path, data: bytes, *, durable: bool = False) -> None:
@@ -69,13 +80,13 @@ def write_bytes(path: Path, data: bytes, *, durable: bool = False) -> None:
         file.write(data)
 
 
-def _encode(text: str) -> bytes:
+def encode(text: str) -> bytes:
     # A file name that is not valid Unicode becomes a JSON escape, which reads back as the same name.
     return text.encode("utf-8", "backslashreplace")
 
 
 def write_text(path: Path, text: str) -> None:
-    write_bytes(path, _encode(text))
+    write_bytes(path, encode(text))
 
 
 def as_row(record: Any) -> JsonObject:
@@ -88,14 +99,18 @@ def as_row(record: Any) -> JsonObject:
     }
 
 
-def write_json(path: Path, value: Any) -> None:
-    write_bytes(path, _encode(json.dumps(value, indent=2, ensure_ascii=False, default=as_row) + "\n"), durable=True)
+def json_document(value: object) -> bytes:
+    return encode(json.dumps(value, indent=2, ensure_ascii=False, default=as_row) + "\n")
+
+
+def write_json(path: Path, value: object) -> None:
+    write_bytes(path, json_document(value), durable=True)
 
 
 def json_line(row: Any) -> bytes:
     text = json.dumps(row, ensure_ascii=False, default=as_row)
     # JSON allows these three inside strings, but many readers take them for line ends.
-    return _encode(re.sub("[\x85\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", text) + "\n")
+    return encode(re.sub("[\x85\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", text) + "\n")
 
 
 def write_json_lines(path: Path, rows: Iterable[Any]) -> None:
@@ -149,17 +164,32 @@ def check_format(path: Path, found: Any, known: int) -> None:
         raise VcprepError(f"{path} has format {found!r}, and this vcprep reads up to {known}. Update vcprep.")
 
 
-def remove_temporaries(folder: Path) -> None:
-    """Clear away what a killed `atomic_write` left in this folder."""
-    for path in folder.glob(f"*{TEMPORARY_SUFFIX}"):
-        path.unlink(missing_ok=True)
+def checksum(*paths: Path, start: int = 0) -> int:
+    for path in paths:
+        with open(path, "rb") as file:
+            while block := file.read(2**20):
+                start = zlib.crc32(block, start)
+    return start
+
+
+def is_inside(path: Path, folder: Path) -> bool:
+    """With every link followed. `folder` has none left in its own path."""
+    return path.resolve().is_relative_to(folder)
+
+
+def remove_empty_folders(folder: Path, top: Path) -> None:
+    """From `folder` upwards, as far as just below `top`."""
+    with suppress(OSError):
+        while top in folder.parents:
+            folder.rmdir()
+            folder = folder.parent
 
 
 def list_files(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
     """Every file below a folder of vcprep's own, as (relative path with forward slashes, entry)."""
-    with suppress(FileNotFoundError):
+    with suppress(FileNotFoundError, NotADirectoryError):
         for entry in list(os.scandir(folder)):
-            if entry.is_dir():
+            if entry.is_dir(follow_symlinks=False):
                 yield from list_files(Path(entry.path), f"{prefix}{entry.name}/")
             else:
                 yield prefix + entry.name, entry
@@ -174,6 +204,6 @@ def require_space(folder: Path, needed_bytes: float, purpose: str) -> None:
     free = free_bytes(folder)
     if needed_bytes > free:
         raise VcprepError(
-            f"{purpose} needs about {needed_bytes / GB:.2f} GB, and the disk that holds {folder} has "
-            f"{free / GB:.2f} GB free. Free some space or use another disk, then run the same command again."
+            f"{purpose} needs about {wording.size(needed_bytes)}, and the disk that holds {folder} has "
+            f"{wording.size(free)} free. Free some space or use another disk, then run the same command again."
         )

@@ -1,5 +1,8 @@
 """Numbers and names as people read them."""
 
+import math
+import unicodedata
+
 
 def printable(text: str) -> str:
     """File names can hold escape codes and undecodable bytes; neither may reach the terminal."""
@@ -17,3 +20,25 @@ def span(seconds: float) -> str:
     if seconds < 3 * 3600:
         return f"{seconds / 60:.1f} min"
     return f"{seconds / 3600:.1f} h"
+
+
+def size(number_of_bytes: float) -> str:
+    """In the unit that a person would use."""
+    for unit, one in (("TB", 2**40), ("GB", 2**30), ("MB", 2**20), ("kB", 2**10)):
+        if (amount := number_of_bytes / one) >= 1:
+            return f"{amount:.{2 if amount < 10 else 1 if amount < 100 else 0}f} {unit}"
+    return count(round(number_of_bytes), "byte")
+
+
+def parse_time(cell: str) -> float | None:
+    """Seconds with a decimal point or comma, or a clock time such as 1:02:03.5."""
+    if not cell:
+        return None
+    plain = unicodedata.normalize("NFKC", cell).removesuffix("s")  # East Asian keyboards type digits full-width
+    try:
+        parts = [float(part) for part in plain.replace(",", ".").split(":")]
+    except ValueError:
+        parts = []
+    if not 1 <= len(parts) <= 3 or not all(0 <= part < math.inf for part in parts):
+        raise ValueError(f"{cell!r} is not a time; write seconds, such as 1234.5, with no thousands separator")
+    return sum(part * 60**power for power, part in enumerate(reversed(parts)))

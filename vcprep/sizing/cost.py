@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from vcprep.runtime import wording
 from vcprep.runtime.files import GB
 from vcprep.runtime.machine.devices import DEVICE_PATTERN, Device, choose_device
 from vcprep.runtime.machine.record import Machine
@@ -113,5 +114,5 @@ class Budget:
             ("/dev/shm", cost.shm_bytes(settings), self.shm_bytes),
         ):
             if needed > allowed:
-                return f"about {needed / GB:.2f} GB of {what}, with {allowed / GB:.2f} GB to be had"
+                return f"about {wording.size(needed)} of {what}, with {wording.size(allowed)} to be had"
         return None

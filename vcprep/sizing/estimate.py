@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from vcprep.errors import VcprepError
-from vcprep.runtime.files import GB
+from vcprep.runtime import wording
 from vcprep.runtime.machine.devices import Device, choose_device, choose_precision
 from vcprep.runtime.machine.record import Machine
 from vcprep.sizing.cost import Budget, Cost, Settings
@@ -106,7 +106,7 @@ def _useful_batch(plan: Plan, cost: Cost) -> tuple[int, str]:
 def _place_data(plan: Plan, cost: Cost) -> None:
     if cost.data_bytes is None:
         return
-    size = f"{cost.data_bytes / GB:.2f} GB"
+    size = wording.size(cost.data_bytes)
     if fits(plan, cost, data_on_device=True, batch_size=min(16, _useful_batch(plan, cost)[0])):
         plan.choose(
             "data_on_device", True, f"All {size} of features fit beside the model, so no step waits for a disk."

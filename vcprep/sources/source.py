@@ -1,5 +1,6 @@
 """One recording, as it was found."""
 
+import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from vcprep.errors import UnusableAudioError
 from vcprep.runtime import files
 
 DEFAULT_SPEAKER = "voice"
+_MOST_SAMPLES, _SAMPLE_BYTES = 128, 256
 
 
 @dataclass(slots=True)
@@ -24,6 +26,17 @@ class Source:
     end_s: float | None = None
     columns: files.JsonObject | None = None
     problem: str | None = None  # known before any decoding, such as a missing file
+
+
+def content_of(path: str) -> str:
+    """What a file is known by: its size, and samples from all along it. Reading it all would be slow."""
+    with open(path, "rb", buffering=0) as file:
+        size = os.fstat(file.fileno()).st_size
+        known, points = hashlib.blake2b(str(size).encode(), digest_size=10), min(_MOST_SAMPLES, 2 + size // 2**14)
+        for point in range(points):
+            file.seek(max(0, size - _SAMPLE_BYTES) * point // (points - 1))
+            known.update(file.read(_SAMPLE_BYTES))
+    return known.hexdigest()
 
 
 def describe(name: str, path: str, speaker: str) -> Source:

@@ -3,10 +3,8 @@
 import csv
 import io
 import json
-import math
 import os
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from vcprep.errors import VcprepError
-from vcprep.runtime import files
+from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context
 from vcprep.sources.source import DEFAULT_SPEAKER, Source, describe
 
@@ -77,7 +75,10 @@ def _source(folder: str, line: int, given: dict[str, str]) -> Source:
     try:
         if not name:
             raise ValueError("its path is empty")
-        source.start_s, source.end_s = _seconds(given.get("start", "")) or 0.0, _seconds(given.get("end", ""))
+        source.start_s, source.end_s = (
+            wording.parse_time(given.get("start", "")) or 0.0,
+            wording.parse_time(given.get("end", "")),
+        )
         if source.end_s is not None and source.end_s <= source.start_s:
             raise ValueError(f"its end ({source.end_s:g}) is not after its start ({source.start_s:g})")
         if source.start_s or source.end_s:
@@ -86,20 +87,6 @@ def _source(folder: str, line: int, given: dict[str, str]) -> Source:
         source.key += f"#line{line}"
         source.problem = f"line {line}: {error}"
     return source
-
-
-def _seconds(cell: str) -> float | None:
-    """Seconds with a decimal point or comma, or a clock time such as 1:02:03.5."""
-    if not cell:
-        return None
-    plain = unicodedata.normalize("NFKC", cell).removesuffix("s")  # East Asian keyboards type digits full-width
-    try:
-        parts = [float(part) for part in plain.replace(",", ".").split(":")]
-    except ValueError:
-        parts = []
-    if not 1 <= len(parts) <= 3 or not all(0 <= part < math.inf for part in parts):
-        raise ValueError(f"{cell!r} is not a time; write seconds, such as 1234.5, with no thousands separator")
-    return sum(part * 60**power for power, part in enumerate(reversed(parts)))
 
 
 def _json_rows(table: Path, text: str) -> Iterator[Row]:

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,10 @@ from vcprep.errors import UnusableAudioError, UsageError, VcprepError
 from vcprep.models import pitch
 from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context
+from vcprep.runtime.ledger import Ledger
+from vcprep.runtime.names import with_ending
 from vcprep.runtime.parallel.executor import batches
+from vcprep.runtime.temporary import scratch_folder
 from vcprep.sources.source import Source, blame_file
 from vcprep.stages.features.fill import LIGHT_WORKER_BYTES
 
@@ -60,7 +62,7 @@ def measure_corpus(context: Context, raw: Path, sources: Sequence[Source], table
     if table.exists() and not _is_own_table(table):
         raise VcprepError(f"{table} exists and is not a table of vcprep's. Choose another name with -o.")
     # Finished rows wait here, so an interrupted run over a large corpus goes on where it stopped.
-    journal = Journal(table.with_name(f".{table.name}.partial"), _Measured)
+    journal = Journal(table.with_name(with_ending(f".{table.name}.partial", "")), _Measured)
     done = {row.key: row.values for row in journal.read()}
     todo = [source for source in sources if _key(source, tracker) not in done]
 
@@ -82,7 +84,9 @@ def measure_corpus(context: Context, raw: Path, sources: Sequence[Source], table
             carried = {f"source_{k}" if k in _COLUMNS else k: v for k, v in (source.columns or {}).items()}
             yield dict(zip(_COLUMNS, values, strict=True)) | carried
 
-    _write_table(table, rows(), list(dict.fromkeys(name for row in rows() for name in row)))
+    _write_table(
+        Ledger(context.warn, table.parent), table, rows(), list(dict.fromkeys(name for row in rows() for name in row))
+    )
     journal.path.unlink(missing_ok=True)
     failed = sum(row["status"] == "failed" for row in rows())
     if failed == len(sources):
@@ -115,8 +119,8 @@ def _measure(source: Source, tracker: str) -> list[Any]:
     if source.problem:
         raise UnusableAudioError(source.problem)
     info = probe(Path(source.path))
-    with TemporaryDirectory(prefix="vcprep-") as scratch:
-        scanned = scan_here(info, Path(scratch), source.start_s, source.end_s)
+    with scratch_folder() as scratch:
+        scanned = scan_here(info, scratch, source.start_s, source.end_s)
         if not scanned.frames:
             raise UnusableAudioError("empty: it holds no samples there")
         powers, tracks = [], []
@@ -133,10 +137,10 @@ def _measure(source: Source, tracker: str) -> list[Any]:
     ]
 
 
-def _write_table(table: Path, rows: Iterator[files.JsonObject], columns: list[str]) -> None:
-    if table.suffix.lower() == ".jsonl":
-        return files.write_json_lines(table, rows)
-    with files.atomic_write(table) as file:
+def _write_table(ledger: Ledger, table: Path, rows: Iterator[files.JsonObject], columns: list[str]) -> None:
+    with ledger.writing(table) as file:
+        if table.suffix.lower() == ".jsonl":
+            return file.writelines(map(files.json_line, rows))
         # The BOM is how Excel knows that it is UTF-8.
         text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="")
         writer = csv.writer(text, delimiter="\t" if table.suffix.lower() == ".tsv" else ",")

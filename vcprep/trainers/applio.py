@@ -8,7 +8,7 @@ from pathlib import Path
 
 from vcprep.errors import VcprepError
 from vcprep.exports.handover import Reader
-from vcprep.exports.rvc_folder import RvcLayout
+from vcprep.exports.rvc_folder import RvcLayout, write_shared
 from vcprep.exports.schedule import Schedule
 from vcprep.runtime import files
 from vcprep.sizing.cost import Cost, Settings
@@ -86,9 +86,7 @@ class Applio(RvcFamily):
         seconds = sum(piece.seconds for piece in self.exported.pieces)
         clock = f"{seconds // 3600:02.0f}:{seconds // 60 % 60:02.0f}:{int(seconds % 60):02}"
         info = {"embedder_model": "contentvec", "speakers_id": len(self.exported.speakers)}
-        files.write_json(
-            self.data_folder / "model_info.json", info | {"total_dataset_duration": clock, "total_seconds": seconds}
-        )
+        write_shared(self.ledger, "model_info.json", info | {"total_dataset_duration": clock, "total_seconds": seconds})
 
     @contextmanager
     def launching(self, settings: Settings) -> Iterator[None]:
@@ -151,8 +149,8 @@ class Applio(RvcFamily):
         found = re.search(r"\| epoch=(\d+) \|", line)
         return int(found[1]) * schedule.steps_per_epoch if found else None
 
-    def models(self) -> list[Path]:
-        return list(self.data_folder.glob(f"{self.model_name}_*e_*s.pth"))
+    def models_called(self, name: str) -> list[Path]:
+        return list((self.work_folder / "logs" / name).glob(f"{name}_*e_*s.pth"))
 
     def step_of(self, model: Path, schedule: Schedule) -> int | None:
         found = re.search(r"_(\d+)e_\d+s$", model.stem)

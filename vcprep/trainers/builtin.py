@@ -6,20 +6,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 from vcprep.errors import VcprepError
 from vcprep.models.hub import EncoderSource
 from vcprep.runtime import files
+from vcprep.runtime.ledger import set_aside
 from vcprep.runtime.shell import shown
 from vcprep.sizing.cost import Cost, Settings, Value
 from vcprep.stages.features.content import dataset_encoder, remember_encoder
 from vcprep.trainers.base import Trainer, TrainResult
 from vcprep.tuning.search import RunTrial
 from vcprep.voice.model import sizes
-from vcprep.voice.training.checkpoints import checkpoint_paths, load_checkpoint
+from vcprep.voice.model.archive import MODEL_FILE
+from vcprep.voice.model.description import describe
+from vcprep.voice.training.checkpoints import checkpoint_paths, load_checkpoint, newest_sound_checkpoint
 from vcprep.voice.training.plan import check_resumable, plan_training
 from vcprep.voice.training.preparation import prepare
-from vcprep.voice.training.state import State
+from vcprep.voice.training.state import INTERRUPTED, State
 from vcprep.voice.training.trial import trial_runner
 
 _DEFAULT_DIMENSIONS = 1024  # the default encoder's, for tuning before it has been downloaded
@@ -98,13 +102,10 @@ class Builtin(Trainer):
             return replace(
                 result, dry_run=True, next_step=f"It would train {plan}, for up to {settings.max_steps:,} steps."
             )
-        if self.options.from_scratch and checkpoint_paths(run):
-            aside = next(path for n in itertools.count(1) if not (path := run.with_name(f"builtin-old-{n}")).exists())
-            files.replace(run, aside)
-            self.context.say(f"The earlier run is now in {aside}.")
+        self._protect_model(run)
 
         from vcprep.voice.training.distributed import as_main_rank
-        from vcprep.voice.training.loop import INTERRUPTED, Run
+        from vcprep.voice.training.loop import Run
 
         planned = plan_training(
             self.context,
@@ -133,3 +134,18 @@ class Builtin(Trainer):
             samples=list(map(str, ending.samples)),
             next_step=f"Use it: vcprep convert {shown([self.dataset.root])} RECORDING -o converted.wav",
         )
+
+    def _protect_model(self, run: Path) -> None:
+        """A model is replaced only by one that has gone on from it."""
+        model, has_checkpoints = run / MODEL_FILE, bool(checkpoint_paths(run))
+        if (self.options.from_scratch and has_checkpoints) or (model.exists() and not has_checkpoints):
+            aside = next(path for n in itertools.count(1) if not (path := run.with_name(f"builtin-old-{n}")).exists())
+            files.replace(run, aside)
+            why = "" if self.options.from_scratch else "There is no checkpoint to go on from, so a new model is begun. "
+            self.context.say(f"{why}The earlier run is now in {aside}.")
+        elif model.exists() and (checkpoint := newest_sound_checkpoint(self.context, run)):
+            with suppress(VcprepError):  # one that cannot be read is not as it was written, and the ledger sees that
+                if describe(model).step > describe(checkpoint).step:
+                    self.context.warn(
+                        f"{model} was further on than {checkpoint.name}, and is now {set_aside(model).name}."
+                    )

@@ -115,6 +115,9 @@ class Adapter(Trainer):
             if not re.fullmatch(r"\w([\w -]{0,58}\w)?", name):
                 raise UsageError(f"--name may hold only letters, digits, spaces, - and _, and {name!r} does not.")
             return name
+        return self.default_name()
+
+    def default_name(self) -> str:
         speakers = {clip.speaker for clip in self.clips} - {"voice"}
         return slug(speakers.pop() if len(speakers) == 1 else self.dataset.root.name) or "voice"
 

@@ -23,6 +23,9 @@ class Ddsp(External):
     usual_steps, most_epochs, most_speakers = 60_000, 100_000, 10_000
     layout = LAYOUT
 
+    def project_paths(self) -> list[str]:
+        return [CONFIG, f"exp/{self.model_name}"]
+
     @classmethod
     def locate(cls, path: Path | None, python: str | None) -> Install:
         # Version 6 has only the second script. It is found so that it can be refused by name.
@@ -57,9 +60,7 @@ class Ddsp(External):
         )
 
     def write_config(self, settings: Settings, schedule: Schedule) -> None:
-        write_config(
-            self.data_folder, self.model_name, self.exported, settings, schedule, caches=bool(self._cache_bytes)
-        )
+        write_config(self.ledger, self.model_name, self.exported, settings, schedule, caches=bool(self._cache_bytes))
 
     def command(self, settings: Settings, schedule: Schedule) -> list[str]:
         start = (

@@ -1,5 +1,6 @@
 """Run another trainer as a child process: no shell, a full log, a progress bar, and a clean stop."""
 
+import io
 import os
 import queue
 import re
@@ -18,6 +19,7 @@ from typing import Literal
 import psutil
 
 from vcprep.errors import VcprepError
+from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.runtime.machine.paging import kills_for_memory
 from vcprep.runtime.machine.shortage import is_out_of_memory
@@ -60,7 +62,10 @@ def launch(
     outcome, kills_before = Outcome(step=steps[0]), kills_for_memory()
     bars: deque[tuple[str, ...]] = deque(maxlen=4)
     lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-    with open(log, "a", encoding="utf-8", errors="replace", buffering=1) as file, interruptible() as stop:
+    with (
+        io.TextIOWrapper(files.appending(log), "utf-8", "replace", line_buffering=True) as file,
+        interruptible() as stop,
+    ):
         file.write(f"\n$ {shown(command)}\n")
         process = _start(command, folder, environment or {})
         threading.Thread(target=_read_lines, args=(process, lines), daemon=True).start()

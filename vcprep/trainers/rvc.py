@@ -132,8 +132,8 @@ class Rvc(RvcFamily):
         found = re.search(r"====> \D*(\d+)", line)  # the word for epoch is translated
         return int(found[1]) * schedule.steps_per_epoch if found else None
 
-    def models(self) -> list[Path]:
-        pattern = re.compile(rf"{re.escape(self.model_name)}(_e\d+_s\d+)?")
+    def models_called(self, name: str) -> list[Path]:
+        pattern = re.compile(rf"{re.escape(name)}(_e\d+_s\d+)?")
         return [path for path in (self.work_folder / "assets/weights").glob("*.pth") if pattern.fullmatch(path.stem)]
 
     def step_of(self, model: Path, schedule: Schedule) -> int | None:

@@ -2,9 +2,12 @@
 
 import math
 import re
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
+from itertools import chain, count
 from pathlib import Path
 from typing import ClassVar
 
@@ -13,10 +16,12 @@ from vcprep.diagnosis.project import Project
 from vcprep.errors import UsageError, VcprepError
 from vcprep.exports import vits
 from vcprep.exports.handover import Reader
+from vcprep.exports.inventory import Inventory
 from vcprep.exports.rvc_folder import MOST_SPEAKERS, RATES, RvcLayout, write_config, write_file_list
 from vcprep.exports.schedule import Schedule
-from vcprep.runtime import files, wording
+from vcprep.runtime import files, temporary, wording
 from vcprep.runtime.files import GB
+from vcprep.runtime.ledger import set_aside
 from vcprep.sizing.cost import Cost, Settings
 from vcprep.trainers.contract import durations
 from vcprep.trainers.external import External
@@ -63,7 +68,7 @@ class RvcFamily(External):
     def _rate_in_use(self) -> str | None:
         """The rate that this experiment's checkpoints were trained at."""
         with suppress(VcprepError, KeyError):
-            if any(self.data_folder.glob("G_*.pth")):
+            if any(self.data_folder.glob("G_*.pth")) and not self._is_anothers:
                 return f"{files.read_json(self.data_folder / 'config.json')['data'][self.rate_key] // 1000}k"
         return None
 
@@ -78,6 +83,53 @@ class RvcFamily(External):
     @property
     def data_folder(self) -> Path:
         return self.work_folder / "logs" / self.model_name
+
+    @cached_property
+    def _is_anothers(self) -> bool:
+        inventory = Inventory(self.data_folder)
+        return bool(inventory.rows) and not inventory.is_of(self.dataset)
+
+    def default_name(self) -> str:
+        """All datasets share the trainer's folder. This one keeps the name that it has there, or takes a free one."""
+        stem, logs = super().default_name(), self.work_folder / "logs"
+        for folder in sorted(logs.glob(f"{stem}*")):
+            if (
+                re.fullmatch(r"(-\d+)?", folder.name[len(stem) :])
+                and (own := Inventory(folder)).rows
+                and own.is_of(self.dataset)
+            ):
+                return folder.name
+
+        def is_free(name: str) -> bool:
+            held = [path for path in (logs / name).glob("*") if not path.name.endswith(temporary.SUFFIX)]
+            return not any(path.is_dir() or path.stat().st_size for path in held) and not self.models_called(name)
+
+        if (name := next(filter(is_free, chain([stem], (f"{stem}-{n}" for n in count(2)))))) != stem:
+            self.context.say(f'{self.name} already has another model called "{stem}", so this one is "{name}".')
+        return name
+
+    @abstractmethod
+    def models_called(self, name: str) -> list[Path]: ...
+
+    def models(self) -> list[Path]:
+        return self.models_called(self.model_name)
+
+    def make_room(self) -> None:
+        if self._is_anothers:
+            aside = set_aside(self.data_folder)
+            self.context.warn(f"{self.data_folder} held the export of another dataset, and is now {aside.name}.")
+            self._is_anothers = False
+            self.protect_models()
+        super().make_room()
+
+    def protect_models(self) -> None:
+        if not any(self.data_folder.glob("G_*.pth")) and (models := self.models()):
+            aside = [set_aside(path) for path in sorted(models)]
+            for index in self.data_folder.glob("*.index"):
+                set_aside(index, self.data_folder)
+            self.context.warn(
+                f"There is no checkpoint to go on from, so a new model is begun. The earlier one is now {aside[0]}."
+            )
 
     @property
     def interpreter(self) -> str:
@@ -112,8 +164,8 @@ class RvcFamily(External):
         return sum(math.ceil(count / batch_size) for count in buckets.values())
 
     def write_config(self, settings: Settings, schedule: Schedule) -> None:
-        write_file_list(self.work_folder, self.model_name, self.layout, self.exported, self.mute_wav())
-        write_config(self.data_folder, self.layout.sample_rate, settings, self.rate_key, self.more_model_keys())
+        write_file_list(self.ledger, self.layout, self.exported, self.mute_wav())
+        write_config(self.ledger, self.layout.sample_rate, settings, self.rate_key, self.more_model_keys())
 
     def mute_wav(self) -> str:
         return f"mute{self.rate}.wav"

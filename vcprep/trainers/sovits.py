@@ -15,6 +15,7 @@ from vcprep.diagnosis.project import Project
 from vcprep.errors import VcprepError
 from vcprep.exports import vits
 from vcprep.exports.handover import Reader
+from vcprep.exports.inventory import Inventory
 from vcprep.exports.schedule import Schedule
 from vcprep.exports.sovits_folder import (
     CONFIG,
@@ -69,6 +70,17 @@ class SoVits(External):
     usual_steps, most_speakers = 30_000, MOST_SPEAKERS
     layout = LAYOUT
 
+    def project_paths(self) -> list[str]:
+        return [CONFIG, "filelists/44k/train.txt", "filelists/44k/val.txt", LOGS]
+
+    def make_room(self) -> None:
+        super().make_room()
+        if not Inventory(self.data_folder).rows and self.models():
+            self.context.warn(
+                f"{self.data_folder / LOGS} holds a model that was trained on other clips, and training would go on "
+                "from it. Move it away to begin a new one."
+            )
+
     def cost(self, model_size: str) -> Cost:
         return _cost(self.longest_piece_s, self.piece_count)
 
@@ -109,9 +121,9 @@ class SoVits(External):
             self.context.warn(f"{self.name} crashes in {settings.precision} on Apple's GPU, and gets fp32.")
             settings = replace(settings, precision="fp32")
         downloads = bool(self.destination) and not (self.options.from_scratch or self.options.pretrained)
-        write_config(self.data_folder, self.exported, settings, schedule, downloads=downloads)
+        write_config(self.ledger, self.exported, settings, schedule, downloads=downloads)
         if self.options.pretrained:
-            place_weights(self.context, self.data_folder, self.options.pretrained)
+            place_weights(self.context, self.ledger, self.options.pretrained)
 
     @contextmanager
     def launching(self, settings: Settings) -> Iterator[None]:
@@ -125,7 +137,7 @@ class SoVits(External):
                     f"The pretrained weights could not be downloaded from {WEIGHTS_DATASET} ({type(error).__name__}). "
                     "Check the connection, give your own with --pretrained G D, or do without: --from-scratch."
                 ) from None
-            place_weights(self.context, self.data_folder, [folder / path for path in WEIGHTS.values()])
+            place_weights(self.context, self.ledger, [folder / path for path in WEIGHTS.values()])
         yield
 
     def command(self, settings: Settings, schedule: Schedule) -> list[str]:

@@ -53,7 +53,7 @@ class Config:
             f"  {key:15}{value!s:7} {self.basis[key]:10} {self.reasons[key]}" for key, value in self.train.items()
         ]
         memory = "RAM" if self.train["device"] == "cpu" else "VRAM"
-        outlook = f"Expected peak: {self.prediction['peak_gb']:.1f} GB of {memory}."
+        outlook = f"Expected peak: {wording.size(self.prediction['peak_gb'] * files.GB)} of {memory}."
         if "minutes" in self.prediction:
             outlook += f" Expected training time: up to {wording.span(60 * self.prediction['minutes'])}."
         return "\n".join([*lines, outlook])

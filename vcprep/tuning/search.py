@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from vcprep.errors import VcprepError
-from vcprep.runtime.files import GB
+from vcprep.runtime import wording
 from vcprep.sizing.cost import Budget, Cost, Settings
 from vcprep.sizing.estimate import MOST_WORKERS, Plan, fits
 
@@ -56,7 +56,7 @@ def measure(plan: Plan, cost: Cost, cores: int, run_trial: RunTrial) -> tuple[li
                 if not trials and key == "batch_size":
                     allowed = plan.budget.vram_bytes if trial.short_of == "VRAM" else plan.budget.ram_bytes
                     raise VcprepError(
-                        f"A trial at batch size {value} outgrew the {allowed / GB:.1f} GB of {trial.short_of} "
+                        f"A trial at batch size {value} outgrew the {wording.size(allowed)} of {trial.short_of} "
                         "that are to be had. Close other programs, or choose a smaller model (--preset cpu)."
                     )
                 break

@@ -1,17 +1,13 @@
 """Remember trials for each machine and model, so that only the first tuning takes time."""
 
 import math
-import os
 import time
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-
-from platformdirs import user_cache_path
 
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
-from vcprep.runtime.names import fingerprint
+from vcprep.runtime.cache import cache_file
 from vcprep.sizing.cost import Budget, Settings
 from vcprep.tuning.search import RunTrial, Trial
 
@@ -21,8 +17,7 @@ _TRIALS_S = 40
 
 def remembering(run_trial: RunTrial, identity: str, *, forget: bool = False) -> RunTrial:
     """Wrap a trial function with a store on disk, and with the time limit for new trials."""
-    folder = Path(os.environ.get("VCPREP_CACHE") or user_cache_path("vcprep", appauthor=False))
-    path = folder / f"trials-{_FORMAT}-{fingerprint(identity)}.json"
+    path = cache_file(f"trials-{_FORMAT}", identity)
     known = {}
     with suppress(VcprepError):
         known = {} if forget else files.read_json(path)

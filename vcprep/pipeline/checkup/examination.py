@@ -16,9 +16,9 @@ from vcprep.pipeline import StrPath
 from vcprep.pipeline.checkup.subjects import dataset_projects, foreign_projects, python_for, trainer_of, usual_preset
 from vcprep.pipeline.checkup.treatment import Change, config_change, torch_change
 from vcprep.pipeline.session import begin
-from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
+from vcprep.runtime.ledger import Ledger
 from vcprep.runtime.machine.devices import choose_device
 from vcprep.runtime.machine.probe import probe_machine, read_machine
 from vcprep.runtime.machine.record import Machine
@@ -59,7 +59,7 @@ def doctor(
         place, record, path = (Path(each) if each else None for each in (folder, machine, trainer_path))
         examined = _examine(context, place, record, path, str(trainer_python) if trainer_python else None)
         if save_machine:
-            files.write_json(Path(save_machine), examined.machine.as_json())
+            _save_machine(context, Path(save_machine), examined.machine)
         return examined
 
     first = examine()
@@ -75,6 +75,12 @@ def doctor(
     fixed = [change.make() for change in first.changes]
     second = examine()
     return replace(second.result, fixed=fixed, note=second.torch_left)
+
+
+def _save_machine(context: Context, path: Path, machine: Machine) -> None:
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder. Give --save-machine the name of a file, such as machine.json.")
+    Ledger(context.warn, path.parent).write_json(path, machine.as_json())
 
 
 def _examine(

@@ -28,7 +28,10 @@ def remember_encoder(dataset: Dataset, source: EncoderSource) -> None:
     before = dataset.choices
     if (before.encoder, before.encoder_key) == (source.name, None):
         for folder in (dataset.root / "features").glob(f"*-{source.coarse_key}-1"):  # this encoder made them
-            if not (renamed := folder.with_name(folder.name.replace(source.coarse_key, source.key))).exists():
+            if (
+                not FeatureSet(folder, Stored).is_linked
+                and not (renamed := folder.with_name(folder.name.replace(source.coarse_key, source.key))).exists()
+            ):
                 files.replace(folder, renamed)
     dataset.store_choices(
         replace(before, encoder=source.name, encoder_dimensions=source.dimensions, encoder_key=source.key)
@@ -38,7 +41,7 @@ def remember_encoder(dataset: Dataset, source: EncoderSource) -> None:
 def ensure_content(context: Context, dataset: Dataset, clips: Sequence[Clip], source: EncoderSource) -> int:
     remember_encoder(dataset, source)
     todo = (store := content_set(dataset, source.key)).missing(clips)
-    fill_contents(context, dataset, source, [(store, todo)], partial(clip_sound, dataset.root))
+    fill_contents(context, dataset, source, [(store, todo)], partial(clip_sound, dataset.audio_root))
     return len(todo)
 
 
@@ -60,17 +63,21 @@ def fill_contents(
     total_s = sum(clip.duration for clip, _ in items)
     files.require_space(dataset.root, total_s * 100 * source.dimensions, "Content")
 
+    made: list[list[Stored]] = [[] for _ in stores]
+
     def record(results: list[tuple[int, Stored]]) -> None:
         for copy, store in enumerate(stores):
-            store.journal.append(row for own, row in results if own == copy)
+            store.journal.append(records := [row for own, row in results if own == copy])
+            made[copy] += records
         meter.advance(sum(seconds[row.digest] for _, row in results))
 
     encoding = Encoding(source, partial(_load, sound), partial(_store, stores))
     with context.progress("Content", total_s) as meter:
         encode_all(context, encoding, items, lambda item: item[0].duration, record, shared=[dataset.root / MARKER])
-    for store, todo in todos:
-        if todo:
-            store.tidy(dataset.clips())
+    for store, records in zip(stores, made, strict=True):
+        if records:
+            store.vouch_for(records)
+            store.prune(dataset.clips())
 
 
 def _load(

@@ -8,7 +8,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -21,6 +20,7 @@ from vcprep.runtime.machine.record import Gpu
 from vcprep.runtime.parallel.executor import Executor, Job, Pool, Task, batches
 from vcprep.runtime.parallel.local import SINGLE_THREADED, ProcessExecutor
 from vcprep.runtime.parallel.workers import Workers
+from vcprep.runtime.temporary import scratch_folder
 
 if TYPE_CHECKING:
     from vcprep.models.content import Encoder
@@ -58,7 +58,7 @@ def encode_all(
     # Longest first: a batch of like lengths wastes no padding, and the last tasks are the shortest.
     groups = partial(batches, sorted(items, key=seconds_of, reverse=True), lambda i: seconds_of(i) + _ITEM_OVERHEAD_S)
     if device and device.gpu:
-        with TemporaryDirectory(prefix="vcprep-") as folder, _cards_and_cores(context, encoding.source, device) as both:
+        with scratch_folder() as folder, _cards_and_cores(context, encoding.source, device) as both:
             numbered = enumerate(groups(min(_CARD_TASK_S, total_s / both.jobs)))
             Pool(both, context.check).run_jobs(
                 (_relay(encoding, group, Path(folder, str(n)), on_results) for n, group in numbered)

@@ -32,9 +32,11 @@ def fill(
     total_s = sum(seconds.values())
     files.require_space(dataset.root, total_s * bytes_per_second, label)
     dataset.changed = True
+    made: list[S] = []
 
     def record(records: list[S]) -> None:
         store.journal.append(records)
+        made.extend(records)
         meter.advance(sum(seconds[record.digest] for record in records))
 
     with (
@@ -44,7 +46,8 @@ def fill(
         limit_s = min(_TASK_S, total_s / (8 * pool.executor.jobs))  # small tasks keep every worker busy to the end
         groups = batches(todo, lambda clip: clip.duration + _CLIP_OVERHEAD_S, limit_s)
         pool.run_tasks((partial(_make_all, make, group) for group in groups), record)
-    store.tidy(dataset.clips())
+    store.vouch_for(made)
+    store.prune(dataset.clips())
     return len(todo)
 
 

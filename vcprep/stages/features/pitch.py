@@ -19,7 +19,7 @@ def ensure_pitch(context: Context, dataset: Dataset, clips: Sequence[Clip], trac
     """Returns the number of clips that needed work, as do the other `ensure_` functions."""
     tracker = pitch.checked_tracker(tracker or dataset.choices.pitch)
     dataset.store_choices(replace(dataset.choices, pitch=tracker))
-    make = partial(_track, tracker, dataset.root, store := pitch_set(dataset))
+    make = partial(_track, tracker, dataset.audio_root, store := pitch_set(dataset))
     return fill(context, dataset, store, clips, make, label="Pitch", bytes_per_second=1000)
 
 

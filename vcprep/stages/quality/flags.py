@@ -2,24 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from vcprep.dataset.decisions import absent_clips
+from vcprep.dataset.decisions import verdicts
 from vcprep.dataset.folder import Dataset
+from vcprep.dataset.inspection import inspect_clips
+from vcprep.dataset.journal import read_record
 from vcprep.dataset.records import Clip
+from vcprep.errors import VcprepError
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.runtime.names import fingerprint
+from vcprep.runtime.temporary import scratch_folder
 from vcprep.stages.features.fill import fill
 from vcprep.stages.features.pitch import ensure_pitch
 from vcprep.stages.features.records import pitch_set
 from vcprep.stages.quality.duplicates import find_duplicates
 from vcprep.stages.quality.measures import measure_clip
-from vcprep.stages.quality.records import FlagRecord, flags_journal, quality_set, voice_set
+from vcprep.stages.quality.records import VOICE, FlagRecord, flags_journal, quality_set
 from vcprep.stages.quality.speakers import voice_distances
 
 # name: (what it means, what to do about it), worst first
@@ -39,20 +44,49 @@ _OTHER_SPEAKER_DISTANCE = 2.0
 _LOSSLESS = (".wav", ".flac", ".aif", ".aiff", ".w64", ".caf")
 
 
+@dataclass(frozen=True)
+class _Stamp:
+    """What flags.jsonl was made from, and its checksum."""
+
+    rules: int = 0
+    clips: str = ""
+    excluded: str | None = None  # it matters only where there are duplicates
+    checksum: int | None = None
+
+
 def ensure_flags(context: Context, dataset: Dataset) -> None:
-    """Excluded clips are judged too, so that no flag moves when the user acts on another."""
-    absent = {clip.id for group in absent_clips(dataset, dataset.clips()) for clip in group}
+    """Excluded clips are judged too, so that no flag but `duplicate` moves when the user acts on another."""
+    absent = inspect_clips(dataset).absent
     clips = [clip for clip in dataset.clips() if clip.id not in absent]
     ensure_pitch(context, dataset, clips)
-    store, stamp_path = quality_set(dataset.root), dataset.root / "records" / "flags.json"
-    make = partial(measure_clip, dataset.root, dataset.settings.sample_rate, pitch_set(dataset), store)
+    store = quality_set(dataset.root)
+    make = partial(measure_clip, dataset.audio_root, dataset.settings.sample_rate, pitch_set(dataset), store)
     fill(context, dataset, store, clips, make, label="Quality", bytes_per_second=5000)
-    key = fingerprint(pitch_set(dataset).folder.name + "".join(clip.path + clip.digest for clip in clips))
-    stamp = {"rules": _RULES_VERSION, "clips": key}
-    if not (stamp_path.exists() and flags_journal(dataset).path.exists() and files.read_json(stamp_path) == stamp):
-        flags_journal(dataset).rewrite(_judge(dataset, clips))
-        files.write_json(stamp_path, stamp)
+    if not flags_are_current(dataset, clips):
+        flags_journal(dataset).rewrite(records := _judge(dataset, clips))
+        files.write_json(_stamp_file(dataset), _stamp(dataset, clips, any(each.duplicate_of for each in records)))
         dataset.changed = True
+
+
+def flags_are_current(dataset: Dataset, clips: Sequence[Clip]) -> bool:
+    with suppress(VcprepError, FileNotFoundError):
+        stored = read_record(_stamp_file(dataset), _Stamp)
+        return stored == _stamp(dataset, clips, stored.excluded is not None)
+    return False
+
+
+def _stamp_file(dataset: Dataset) -> Path:
+    return dataset.root / "records" / "flags.json"
+
+
+def _stamp(dataset: Dataset, clips: Sequence[Clip], has_duplicates: bool) -> _Stamp:
+    key = fingerprint(pitch_set(dataset).folder.name + "".join(clip.path + clip.digest for clip in clips))
+    excluded = fingerprint("".join(sorted(_excluded(dataset)))) if has_duplicates else None
+    return _Stamp(_RULES_VERSION, key, excluded, files.checksum(flags_journal(dataset).path))
+
+
+def _excluded(dataset: Dataset) -> set[str]:
+    return {clip_id for clip_id, verdict in verdicts(dataset).items() if not verdict.kept}
 
 
 def _judge(dataset: Dataset, clips: Sequence[Clip]) -> list[FlagRecord]:
@@ -82,10 +116,11 @@ def _judge(dataset: Dataset, clips: Sequence[Clip]) -> list[FlagRecord]:
             far_by = None if np.isnan(distance) else round(float(distance), 2)
             rows[clip.id] = FlagRecord(clip.id, clip.digest, flags, figures.snr_db, figures.bandwidth_hz, far_by)
 
-    ranked = _best_first(clips, rows)
-    with TemporaryDirectory(dir=dataset.root / "records") as scratch:
+    excluded = _excluded(dataset)  # an excluded copy is not the better one that stays
+    ranked = sorted(_best_first(clips, rows), key=lambda clip: clip.id in excluded)
+    with scratch_folder(dataset.root / "records") as scratch:
         seconds, store = sum(clip.duration for clip in clips), quality_set(dataset.root)
-        repeats = find_duplicates(lambda rank: store.load(ranked[rank].digest), len(ranked), seconds, Path(scratch))
+        repeats = find_duplicates(lambda rank: store.load(ranked[rank].digest), len(ranked), seconds, scratch)
     for worse, better in repeats.items():
         rows[ranked[worse].id].flags.append("duplicate")
         rows[ranked[worse].id].duplicate_of = ranked[better].id
@@ -93,7 +128,9 @@ def _judge(dataset: Dataset, clips: Sequence[Clip]) -> list[FlagRecord]:
 
 
 def _distances(root: Path, clips: Sequence[Clip]) -> np.ndarray:
-    return voice_distances(lambda index: voice_set(root).load(clips[index].digest).astype(np.float64), len(clips))
+    return voice_distances(
+        lambda index: quality_set(root).load(clips[index].digest, VOICE).astype(np.float64), len(clips)
+    )
 
 
 def _grouped(clips: Sequence[Clip], by: str) -> dict[str, list[Clip]]:

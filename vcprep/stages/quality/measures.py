@@ -14,7 +14,7 @@ from vcprep.models import pitch
 from vcprep.runtime import files
 from vcprep.stages.features.records import PitchRecord
 from vcprep.stages.quality.duplicates import landmarks
-from vcprep.stages.quality.records import QualityRecord, picture_set, voice_set
+from vcprep.stages.quality.records import PICTURE, VOICE, QualityRecord
 
 _FFT, _HOP = 512, 128  # at 16 kHz: 8 ms, fine enough that landmarks survive a cut at another place
 _QUANTISATION_POWER = 1 / 12 / 32768**2
@@ -30,8 +30,8 @@ def measure_clip(
     power = _power(resample(audio, sample_rate, pitch.RATE_HZ), _FFT, _HOP)
     bands = power @ _mel_filters(pitch.RATE_HZ, _FFT, 40, 100, 7000)
     wide = _power(audio, 1024, 1024)
-    save_array(voice_set(root).path(clip.digest), _voice_frames(bands, pitches.load(clip.digest)))
-    files.write_bytes(picture_set(root).path(clip.digest), _picture(wide, sample_rate))
+    save_array(store.path(clip.digest, VOICE), _voice_frames(bands, pitches.load(clip.digest)))
+    files.write_bytes(store.path(clip.digest, PICTURE), _picture(wide, sample_rate))
     figures = {"snr_db": snr_db(bands), "bandwidth_hz": bandwidth_hz(wide, sample_rate), "pile_up": _pile_up(audio)}
     return store.save(clip.digest, landmarks(power), **figures)
 

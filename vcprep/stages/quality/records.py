@@ -1,12 +1,14 @@
 """Where measurements and flags are kept, and what the manifest gets from them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from vcprep.dataset.features import FeatureSet, Stored
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.journal import Journal
 from vcprep.dataset.manifest import Columns
+
+VOICE, PICTURE = ".voice", ".jpg"
 
 
 @dataclass(frozen=True)
@@ -29,15 +31,7 @@ class FlagRecord:
 
 def quality_set(root: Path) -> FeatureSet[QualityRecord]:
     """Landmarks, with the figures in its journal. Voice frames and pictures lie beside them."""
-    return FeatureSet.made_by(root, "quality", version=1, kind=QualityRecord)
-
-
-def voice_set(root: Path) -> FeatureSet[QualityRecord]:
-    return replace(quality_set(root), suffix=".voice")
-
-
-def picture_set(root: Path) -> FeatureSet[QualityRecord]:
-    return replace(quality_set(root), suffix=".jpg")
+    return FeatureSet.made_by(root, "quality", version=1, kind=QualityRecord, companions=(VOICE, PICTURE))
 
 
 def flags_journal(dataset: Dataset) -> Journal[FlagRecord]:

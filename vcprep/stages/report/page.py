@@ -11,14 +11,17 @@ from typing import Any
 
 import jinja2
 
+from vcprep.audio import wav
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import Clip
 from vcprep.errors import VcprepError
 from vcprep.runtime import files, wording
+from vcprep.runtime.context import Context
+from vcprep.runtime.ledger import Ledger
 from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.quality.flags import FLAGS
-from vcprep.stages.quality.records import picture_set
+from vcprep.stages.quality.records import quality_set
 from vcprep.stages.report.verdict import Verdict, judge_dataset
 from vcprep.stages.slicing.summary import summarise
 
@@ -32,7 +35,8 @@ _REEL_PIECES, _REEL_PIECE_MS = 15, 3700
 _LISTED_PROBLEMS = 200
 
 
-def write_report(dataset: Dataset) -> Verdict:
+def write_report(context: Context, dataset: Dataset) -> Verdict:
+    ledger = dataset.ledger(context.warn)
     verdict, summary = judge_dataset(dataset), summarise(dataset)
     clips = list(_shown_rows(dataset, sum(len(record.clips) for record in dataset.sources.values())))
     shown_sources = {row[_COLUMNS.index("source")] for row in clips}
@@ -47,7 +51,7 @@ def write_report(dataset: Dataset) -> Verdict:
         "columns": _COLUMNS,
         "clips": clips,
         "sources": sorted(lengths.items()),
-        "pictures": picture_set(dataset.root).folder.relative_to(dataset.root).as_posix(),
+        "pictures": quality_set(dataset.root).folder.relative_to(dataset.root).as_posix(),
         "history": training.get("history", []),
     }
     environment = jinja2.Environment(
@@ -66,15 +70,15 @@ def write_report(dataset: Dataset) -> Verdict:
         flags=FLAGS,
         all_clips=len(dataset.clips()),
         shown_clips=len(clips),
-        reel=_REEL if _write_reel(dataset, kept_clips(dataset)) else None,
-        config=_stored(dataset, "config.json"),
+        reel=_REEL if _write_reel(ledger, dataset, kept_clips(dataset)) else None,
+        config=_with_edits_marked(_stored(dataset, "config.json")),
         training=training,
         css=parts["css"],
         script=parts["js"],
         # With no "<" in it, no name can end the script element or open a comment.
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
     )
-    files.write_text(dataset.root / "report.html", page)
+    ledger.write_text(dataset.root / "report.html", page)
     return verdict
 
 
@@ -82,6 +86,15 @@ def _stored(dataset: Dataset, name: str) -> files.JsonObject:
     with suppress(VcprepError):
         return files.read_json(dataset.root / name)
     return {}
+
+
+def _with_edits_marked(config: files.JsonObject) -> files.JsonObject:
+    """`basis` and `reasons` are as the tuner left them, and know nothing of an edit since."""
+    with suppress(KeyError, TypeError, AttributeError):  # whatever else is wrong with it, `train` will say
+        for key, value in config["train"].items():
+            if key in config["tuned"] and str(value).strip().lower() != str(tuned := config["tuned"][key]).lower():
+                config["basis"][key], config["reasons"][key] = "edited", f"You set this; vcprep would choose {tuned}."
+    return config
 
 
 def _shown_rows(dataset: Dataset, total: int) -> Iterator[list[Any]]:
@@ -95,20 +108,20 @@ def _shown_rows(dataset: Dataset, total: int) -> Iterator[list[Any]]:
             yield [round(value, 2) if isinstance(value := row.get(name), float) else value for name in _COLUMNS]
 
 
-def _write_reel(dataset: Dataset, clips: Sequence[Clip]) -> bool:
+def _write_reel(ledger: Ledger, dataset: Dataset, clips: Sequence[Clip]) -> bool:
     """About a minute, drawn evenly from the kept clips."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # it looks for ffmpeg, which WAV files do not need
         from pydub import AudioSegment
 
-    reel = AudioSegment.empty()
+    reel, rate = AudioSegment.empty(), dataset.settings.sample_rate
     count = min(len(clips), _REEL_PIECES)
     for index in range(count):
-        piece = AudioSegment(dataset.clip_file(clips[index * len(clips) // count]).read_bytes())[
-            : _REEL_PIECE_MS * _REEL_PIECES // count
-        ]
+        samples = wav.to_pcm16(wav.read_clip(dataset.clip_file(clips[index * len(clips) // count]), rate))
+        piece = AudioSegment(samples.tobytes(), sample_width=2, frame_rate=rate, channels=1)
+        piece = piece[: _REEL_PIECE_MS * _REEL_PIECES // count]
         reel += piece.fade_out(80) + AudioSegment.silent(300, piece.frame_rate)
     if count:
-        reel.export(wav := io.BytesIO(), "wav")
-        files.write_bytes(dataset.root / _REEL, wav.getvalue())
+        reel.export(written := io.BytesIO(), "wav")
+        ledger.write_bytes(dataset.root / _REEL, written.getvalue())
     return count > 0

@@ -1,5 +1,6 @@
 """One recording from file to clips, as rounds of tasks: a long one spreads over every worker."""
 
+import hashlib
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from vcprep.audio.reader import IN_MEMORY_SAMPLES, Scan, Steps, TooLongForMemory
 from vcprep.dataset.records import SliceSettings, SourceRecord
 from vcprep.errors import UnusableAudioError
 from vcprep.runtime.parallel.executor import batches
-from vcprep.sources.source import Source, blame_file
+from vcprep.sources.source import Source, blame_file, content_of
 from vcprep.stages.slicing.planner import plan_clips
 from vcprep.stages.slicing.render import Renderer, Span
 from vcprep.stages.slicing.vad import Activity, Vad, level_vad
@@ -100,6 +101,9 @@ def slice_steps(renderer: Renderer, info: AudioInfo, scratch: Path | None) -> St
     record = SourceRecord(
         source.key, source.name, stamp(source, settings), "ok", columns=source.columns, version=VERSION
     )
+    record.content = content_of(source.path)
+    if not record.stretch:
+        record.sound = hashlib.blake2b(scanned.track.data, digest_size=10).hexdigest()
     record.duration = round(scanned.frames / rate, 6)
     record.clips = [clip for clips in written for clip in clips]
     record.whole = len(spans) == 1 and not scanned.shortfall

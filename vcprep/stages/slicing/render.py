@@ -1,6 +1,5 @@
 """The second pass: turn planned stretches into clip files."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ from vcprep.audio.loudness import block_powers
 from vcprep.audio.normalize import fade_edges, level
 from vcprep.audio.reader import Mono
 from vcprep.dataset import names
+from vcprep.dataset.custody import write_clip
 from vcprep.dataset.records import Clip, SliceSettings
 from vcprep.sources.source import Source
 
@@ -48,7 +48,6 @@ class Renderer:
         start_s, end_s = span[0] / source_hz, span[1] / source_hz
         identifier = names.clip_id(self.source.key, self.source.name, start_s)
         path = names.clip_path(identifier, self.source.speaker, self.source.key, start_s)
-        wav.write_pcm16(self.root / path, done.samples, rate)
         return Clip(
             id=identifier,
             path=path,
@@ -62,7 +61,7 @@ class Renderer:
             gain_db=round(done.gain_db, 2),
             declicked=done.declicked,
             clipped_share=round(clipped_share, 5),
-            digest=_digest(done.samples, rate),
+            digest=write_clip(self.root, path, done.samples, rate),
             bytes=wav.HEADER_BYTES + done.samples.nbytes,
         )
 
@@ -77,11 +76,3 @@ def _clipped_share(samples: np.ndarray) -> float:
         # A sine spends 0.29 times as long on the top half percent as on the rest of the top tenth.
         flat += max(0, on_top - 2 - len(near) // 3)
     return flat / len(samples)
-
-
-def _digest(samples: np.ndarray, sample_rate: int) -> str:
-    """A hash of every 32nd sample and of the sum of all: hashing every byte would cost a fifth of the run."""
-    whole = len(samples) // 4 * 4
-    total = int(samples[:whole].view(np.uint64).sum())
-    summary = f"{sample_rate} {len(samples)} {total}".encode()
-    return hashlib.blake2b(summary + samples[::32].tobytes() + samples[whole:].tobytes(), digest_size=10).hexdigest()

@@ -1,26 +1,30 @@
 """`slice`: bring the dataset's clips in line with RAW, doing only what is missing or stale."""
 
-import os
 import shutil
 from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import NoReturn
 
 from vcprep.audio.probe import AudioInfo
 from vcprep.audio.reader import Steps
-from vcprep.dataset import decisions, names
+from vcprep.dataset import custody, decisions, names
 from vcprep.dataset.features import all_feature_sets
-from vcprep.dataset.folder import Dataset
-from vcprep.dataset.records import Origin, SliceSettings, SourceRecord
+from vcprep.dataset.folder import Dataset, is_dataset
+from vcprep.dataset.inspection import Inspection, inspect_clips, vouch_for
+from vcprep.dataset.records import Clip, Origin, SliceSettings, SourceRecord
 from vcprep.errors import VcprepError
 from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context
+from vcprep.runtime.ledger import set_aside
 from vcprep.runtime.parallel.executor import Job, Task, WorkerDiedError, batches
-from vcprep.sources.listing import Listing
+from vcprep.sources.listing import Listing, list_sources
 from vcprep.sources.source import Source, blame_file
+from vcprep.stages.slicing import origin
+from vcprep.stages.slicing.cuts import apply_cuts
+from vcprep.stages.slicing.missing import settle_missing
 from vcprep.stages.slicing.recording import (
     is_current,
     slice_short,
@@ -47,106 +51,184 @@ class SliceOptions:
     replace: bool = False
 
 
-def unfinished_raw(dataset: Dataset) -> Path | None:
-    """RAW, if the last slicing of it did not come to its end."""
-    origin = dataset.origin
-    return None if origin.finished or origin.raw is None else Path(origin.raw)
-
-
 def slice_dataset(
     context: Context, dataset: Dataset, raw: Path, listing: Listing, settings: SliceSettings, options: SliceOptions
 ) -> int:
     """Returns how many sources had to be sliced."""
-    for source in listing.sources:
-        source.speaker = settings.speaker or source.speaker
-    known = dataset.sources
-    listed = {source.key: source for source in listing.sources}
+    known, listed = dataset.sources, _by_key(listing, settings)
     unseen = tuple(listing.unreadable_folders)
     for folder in unseen:
         context.warn(f"The folder {raw / folder} could not be read. Check its permissions.")
-    removed = [key for key in known if key not in listed and not key.startswith(unseen)]
+    if damaged := bool(dataset.damaged_lines):
+        context.warn(f"{describe_damage(dataset)} That recording is sliced again.")
     if not options.replace:
-        _refuse_wrong_raw(dataset, raw, listed)
-    stale = {s.key for s in listing.sources if s.key not in known or not is_current(known[s.key], s, settings)}
+        origin.refuse_wrong_raw(dataset, raw, listed)
+    origin.permit(dataset, raw)
+    origin.identify_old_records(dataset, listed)
+    custody.restore_edits(dataset)
+    found = inspect_clips(dataset)
+    custody.adopt_edits(context, dataset, found.edited)
+
+    removed = [key for key in known if key not in listed and not key.startswith(unseen)]
+    stale = {key for key, source in listed.items() if key not in known or not is_current(known[key], source, settings)}
     # A file that is out of reach for now, behind a dead link or on a disconnected drive, keeps its clips.
-    stale -= {s.key for s in listing.sources if s.problem and not s.bytes and s.key in known and known[s.key].clips}
-    stale |= _settle_clip_files(
-        context, dataset, [known[key] for key in listed if key not in stale], options.rebuild_missing
-    )
-    edited = [key for key in listed if key not in stale and known[key].columns != listed[key].columns]
-    for key in edited:
+    stale -= {key for key, s in listed.items() if s.problem and not s.bytes and key in known and known[key].clips}
+    stale |= _to_rebuild(context, dataset, found, {*stale, *removed}, options.rebuild_missing) & listed.keys()
+    relabelled = [key for key in listed if key not in stale and known[key].columns != listed[key].columns]
+    for key in relabelled:
         known[key].columns = listed[key].columns
-    dataset.store_settings(settings)
-    if not (stale or removed or edited or unfinished_raw(dataset)):
-        return 0
-
-    todo = [source for source in listing.sources if source.key in stale]
     # Failed files are tried at every run. If they fail as before, there is nothing to rewrite.
-    failed_before = {
-        key: known[key] for key in stale if key in known and known[key].reason != _UNFINISHED and not known[key].stamp
+    retried = {
+        key: known[key] for key in stale if key in known and not known[key].stamp and known[key].reason != _UNFINISHED
     }
-    only_retries = len(failed_before) == len(stale) and not (removed or edited or unfinished_raw(dataset))
-    require_space(dataset.root, todo, settings, known)
-    origin_before, new = dataset.origin, listed.keys() - known.keys()
-    files.write_json(dataset.origin_file, Origin(str(raw.resolve()), finished=False))
-    # Clips are about to be overwritten. Until their new record is in, the old one must not vouch for them.
-    _record(dataset, [unusable(s, settings, _UNFINISHED) for s in todo if s.key in known and known[s.key].clips])
+    is_behind = bool(removed or relabelled or damaged or not dataset.origin.finished)
+
+    aside = [set_aside(path, dataset.root) for path in custody.remove_leftovers(dataset, found.strays)]
+    released: list[Clip] = []
+    if stale or is_behind:
+        todo, before = [source for key, source in listed.items() if key in stale], dataset.origin
+        require_space(dataset.root, todo, settings, known)
+        decided, new = _decided_on(dataset, stale), listed.keys() - known.keys()
+        files.write_json(dataset.origin_file, Origin(str(raw.resolve()), finished=False))
+        dataset.store_settings(settings)
+        released = _slice_again(context, dataset, raw, todo, found, aside)
+        if any(known[key].clips for key in removed) and not any(known[key].clips for key in listed):
+            _give_up(dataset, raw, new, before)
+        if removed:
+            aside += custody.release(
+                dataset, clips := [clip for key in removed for clip in known.pop(key).clips], found
+            )
+            released += clips
+            context.say(f"{wording.count(len(removed), 'recording')} no longer in {raw}: their clips were removed.")
+        if is_behind or len(retried) < len(stale) or any(known[key] != record for key, record in retried.items()):
+            dataset.rewrite_records()
+        _warn_of_lapses(context, dataset, decided)
+    _finish(context, dataset, found, released, aside)
+    if stale or is_behind:
+        files.write_json(dataset.origin_file, Origin(str(raw.resolve())))
+    dataset.store_settings(settings)
+    return len(stale)
+
+
+def remake_damaged(context: Context, dataset: Dataset, raw: Path, found: Inspection) -> None:
+    """Slice again just the recordings that have a damaged clip, where they are still as they were."""
+    listed, damaged = _by_key(list_sources(context, raw, is_dataset), dataset.settings), {c.id for c in found.damaged}
+    todo = [
+        listed[key]
+        for key, record in dataset.sources.items()
+        if key in listed
+        and is_current(record, listed[key], dataset.settings)
+        and damaged & {c.id for c in record.clips}
+    ]
     if todo:
-        _slice_sources(context, dataset, raw, todo)
-    if any(known[key].clips for key in removed) and not any(known[key].clips for key in listed):
-        for key in new:
-            del known[key]
-        dataset.slices.rewrite(dataset.sorted_sources())
-        files.write_json(dataset.origin_file, origin_before)
-        raise VcprepError(
-            f"Nothing in {raw} is usable, so the dataset keeps the clips that it had. Check "
-            "that it is the right folder."
-        )
-    for key in removed:
-        del known[key]
-    if not only_retries or any(known[key] != record for key, record in failed_before.items()):
-        dataset.slices.rewrite(dataset.sorted_sources())
-        _remove_stale_files(dataset)
-        dataset.changed = True
-    if removed:
-        context.say(f"{wording.count(len(removed), 'recording')} no longer in {raw}: their clips were removed.")
-    files.write_json(dataset.origin_file, Origin(str(raw.resolve())))
-    return len(todo)
+        _to_rebuild(context, dataset, found, set(), rebuild_missing=False)
+        before, aside = dataset.origin, list[Path]()
+        files.write_json(dataset.origin_file, replace(before, finished=False))
+        released = _slice_again(context, dataset, raw, todo, found, aside)
+        dataset.rewrite_records()
+        _finish(context, dataset, found, released, aside)
+        files.write_json(dataset.origin_file, before)
 
 
-def _refuse_wrong_raw(dataset: Dataset, raw: Path, listed: dict[str, Source]) -> None:
-    useful = [record for record in dataset.sources.values() if record.clips]
-    present = [record for record in useful if record.key in listed]
-    origin = dataset.origin.raw
-    if origin == str(raw.resolve()):
-        # Files come and go in the same folder. A renamed one is known by its size.
-        sizes = {source.bytes for source in listed.values()}
-        plausible = bool(present) or any(int(record.stamp.split("/")[0]) in sizes for record in useful)
-    else:
-        same = [record for record in present if record.stamp.startswith(f"{listed[record.key].bytes}/")]
-        plausible = 2 * len(same) >= len(useful)
-    if useful and not plausible:
-        raise VcprepError(
-            f"{raw} lacks the recordings that {dataset.root} was made from (such as {useful[0].source}, in {origin}), "
-            "so it may be the wrong folder. Nothing was changed. Give the right RAW, or a new OUT, "
-            "or add --replace to drop the old clips."
-        )
+def changed_sources(context: Context, dataset: Dataset, raw: Path) -> int:
+    """How many recordings are new, changed or gone. One that could not be read is not counted."""
+    try:
+        listed, known = _by_key(list_sources(context, raw, is_dataset), dataset.settings), dataset.sources
+    except VcprepError:
+        return len(dataset.sources)
+    stale = [
+        key
+        for key in listed.keys() & known.keys()
+        if known[key].stamp and not is_current(known[key], listed[key], dataset.settings)
+    ]
+    return len(listed.keys() ^ known.keys()) + len(stale)
 
 
-def _settle_clip_files(
-    context: Context, dataset: Dataset, current: Sequence[SourceRecord], rebuild_missing: bool
+def describe_damage(dataset: Dataset) -> str:
+    number, why = dataset.damaged_lines[0]
+    return f"Line {number} of {dataset.slices.path} is damaged ({why}), so a recording's clips are unaccounted for."
+
+
+def _by_key(listing: Listing, settings: SliceSettings) -> dict[str, Source]:
+    for source in listing.sources:
+        source.speaker = settings.speaker or source.speaker
+    return {source.key: source for source in listing.sources}
+
+
+def _to_rebuild(
+    context: Context, dataset: Dataset, found: Inspection, replaced: set[str], rebuild_missing: bool
 ) -> set[str]:
-    """The keys of the sources to slice again because a clip file is incomplete, or gone and wanted back."""
-    clips = [clip for record in current for clip in record.clips]
-    gone, damaged = decisions.absent_clips(dataset, clips)
+    """The keys of sources with a clip that is damaged, or gone and wanted back. Other deletions become decisions."""
+    if not found.absent:
+        return set()
+    key_of = {clip.id: key for key, record in dataset.sources.items() for clip in record.clips}
     if rebuild_missing:
         decided = decisions.verdicts(dataset)
-        undone = [clip for clip in gone if decided.get(clip.id) == (False, decisions.DELETED)]
+        undone = [clip for clip in found.gone if clip.id in decided and decided[clip.id].why == decisions.DELETED]
         decisions.decide(dataset, undone, kept=True, why="rebuilt")
-    elif gone:
-        decisions.settle_missing(context, dataset, gone)
-    wanted = {clip.id for clip in damaged + (gone if rebuild_missing else [])}
-    return {record.key for record in current if any(clip.id in wanted for clip in record.clips)}
+    else:
+        try:
+            settle_missing(context, dataset, Inspection(gone=found.gone))
+        except VcprepError:  # too many to be a choice, which is no matter where they are about to be made anew
+            settle_missing(context, dataset, Inspection(gone=[c for c in found.gone if key_of[c.id] not in replaced]))
+    if found.damaged:
+        context.warn(
+            f"{wording.count(len(found.damaged), 'clip')} damaged, such as {found.damaged[0].path}: made again."
+        )
+    return {key_of[clip.id] for clip in (*found.damaged, *(found.gone if rebuild_missing else ()))}
+
+
+def _slice_again(
+    context: Context, dataset: Dataset, raw: Path, todo: Sequence[Source], found: Inspection, aside: list[Path]
+) -> list[Clip]:
+    """Returns the clips that these sources had, and adds to `aside` the files that were in the way."""
+    known = dataset.sources
+    replaced = [source for source in todo if source.key in known and known[source.key].clips]
+    aside += custody.release(dataset, old := [clip for source in replaced for clip in known[source.key].clips], found)
+    # Clips are about to be overwritten. Until their new record is in, the old one must not vouch for them.
+    _record(dataset, [unusable(source, dataset.settings, _UNFINISHED) for source in replaced])
+    if todo:
+        _slice_sources(context, dataset, raw, todo)
+        vouch_for(dataset, (clip for source in todo for clip in known[source.key].clips))
+    return old
+
+
+def _give_up(dataset: Dataset, raw: Path, new: Iterable[str], before: Origin) -> NoReturn:
+    for key in new:
+        del dataset.sources[key]
+    dataset.rewrite_records()
+    files.write_json(dataset.origin_file, before)
+    raise VcprepError(
+        f"Nothing in {raw} is usable, so the dataset keeps the clips that it had. Check that it is the right folder."
+    )
+
+
+def _finish(context: Context, dataset: Dataset, found: Inspection, released: list[Clip], aside: list[Path]) -> None:
+    custody.remove_released(dataset, released)
+    custody.forget_pending(dataset)
+    custody.restore_edits(dataset)
+    made_again = {clip.id for clip in released}
+    apply_cuts(context, dataset, Inspection(gone=[clip for clip in found.gone if clip.id not in made_again]))
+    if released:
+        custody.report_waiting(context, dataset, released, custody.restore_edits(dataset))
+        for feature_set in all_feature_sets(dataset.root):
+            feature_set.prune(dataset.clips())
+    custody.report_set_aside(context, dataset, aside)
+
+
+def _decided_on(dataset: Dataset, keys: Collection[str]) -> list[SourceRecord]:
+    timelines = decisions.timelines(dataset)
+    return [dataset.sources[key] for key in keys if key in timelines and not all(s.kept for s in timelines[key].spans)]
+
+
+def _warn_of_lapses(context: Context, dataset: Dataset, decided: Sequence[SourceRecord]) -> None:
+    recordings = decisions.Recordings(dataset) if decided else None
+    if lapsed := sorted({old.source for old in decided if recordings and not recordings.alike(old.content, old.sound)}):
+        others = f" and {len(lapsed) - 1} more" if len(lapsed) > 1 else ""
+        context.warn(
+            f"{lapsed[0]}{others} changed after you excluded parts, so those decisions are about other sound and "
+            "no longer apply. Listen again in the report."
+        )
 
 
 def _record(dataset: Dataset, records: Sequence[SourceRecord]) -> None:
@@ -217,22 +299,3 @@ def _counted(steps: Steps, advance: Callable[[float], object]) -> Steps:
     except StopIteration as end:
         advance(left)
         return end.value
-
-
-def _remove_stale_files(dataset: Dataset) -> None:
-    clips = dataset.clips()
-    wanted = {clip.path.rpartition("/")[2]: clip.path for clip in clips}
-    for name, entry in files.list_files(dataset.root / "clips"):
-        if wanted.get(entry.name) == f"clips/{name}":
-            continue
-        # Where case is ignored, a speaker's folder renamed from "ann" to "Ann" keeps its old spelling on disk.
-        with suppress(KeyError, OSError):
-            if os.path.samefile(entry, dataset.root / wanted[entry.name]):
-                continue
-        if name.endswith(files.TEMPORARY_SUFFIX) or names.is_own_clip(name):
-            os.unlink(entry)
-            with suppress(OSError):
-                Path(entry).parent.rmdir()
-                Path(entry).parent.parent.rmdir()
-    for feature_set in all_feature_sets(dataset.root):
-        feature_set.tidy(clips)

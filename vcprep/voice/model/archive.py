@@ -12,6 +12,8 @@ from vcprep.errors import VcprepError
 from vcprep.runtime import files
 
 FORMAT = 1
+MODEL, CHECKPOINT = "model", "checkpoint"
+MODEL_FILE = "model.safetensors"
 
 
 class DamagedArchiveError(VcprepError):
@@ -25,18 +27,19 @@ def _checksum(arrays: dict[str, np.ndarray]) -> int:
     return checksum
 
 
-def write_archive(path: Path, kind: str, arrays: dict[str, np.ndarray], about: files.JsonObject) -> None:
+def pack_archive(kind: str, arrays: dict[str, np.ndarray], about: files.JsonObject) -> bytes:
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise VcprepError(
-            f"The weights are no longer finite, so {path.name} was not written. Train again to go "
+            f"The weights are no longer finite, so the {kind} was not written. Train again to go "
             "on from the last checkpoint."
         )
     arrays = {name: np.require(array, requirements="C") for name, array in arrays.items()}
     header = {"format": FORMAT, "kind": kind, "checksum": _checksum(arrays), **about}
-    files.write_bytes(path, save(arrays, {"vcprep": json.dumps(header)}), durable=True)
+    return save(arrays, {"vcprep": json.dumps(header)})
 
 
-def read_archive(path: Path, kind: str, *, header_only: bool = False) -> tuple[dict[str, np.ndarray], files.JsonObject]:
+def read_archive(path: Path, *kinds: str, header_only: bool = False) -> tuple[dict[str, np.ndarray], files.JsonObject]:
+    kind = kinds[0]
     try:
         with safe_open(path, "np") as file:
             about = json.loads(file.metadata()["vcprep"])
@@ -46,7 +49,7 @@ def read_archive(path: Path, kind: str, *, header_only: bool = False) -> tuple[d
             f"{path} is damaged, or is not a vcprep {kind}. Copy it again, or train it anew."
         ) from None
     files.check_format(path, about.get("format"), FORMAT)
-    if about.get("kind") != kind:
+    if about.get("kind") not in kinds:
         raise VcprepError(
             f"{path} is a vcprep {about.get('kind')}, and a {kind} is needed. Look for model.safetensors."
         )

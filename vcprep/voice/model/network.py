@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from vcprep.voice.model.analysis import ENVELOPE, FRAMES_PER_CONTENT, LOG_F0, PERIODICITY, VOICING
+from vcprep.voice.model.sizes import SIZES
 
 # torch has one random state for the whole process. Whoever seeds it or draws from it holds this, so that a run in one
 # thread stays the same whatever another thread does.
@@ -23,6 +24,11 @@ class Shape:
     content_blocks: int
     frame_blocks: int
     speakers: int
+
+
+def shape_of(model_size: str, dimensions: int, speakers: int) -> Shape:
+    size = SIZES[model_size]
+    return Shape(dimensions, size.width, size.content_blocks, size.frame_blocks, speakers)
 
 
 def _drop_channels(hidden: Tensor, share: float, training: bool) -> Tensor:

@@ -10,10 +10,10 @@ from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
 from vcprep.voice.model.analysis import BAND_SHARES, PERIODICITY
-from vcprep.voice.model.archive import read_archive, write_archive
-from vcprep.voice.model.network import RANDOM_LOCK, Network, Shape
+from vcprep.voice.model.archive import CHECKPOINT, MODEL, pack_archive, read_archive
+from vcprep.voice.model.description import describe
+from vcprep.voice.model.network import RANDOM_LOCK, Network, Shape, shape_of
 
-_KIND = "model"
 _NEIGHBOURS = 8  # k, of the kNN search in the bank
 _PULL = 0.2  # towards frames that the target really spoke: more sounds more alike, and costs words
 # A network trained on error answers with an average, whose formants are too shallow.
@@ -33,27 +33,31 @@ class Voice:
     network: Network
     banks: list[Tensor]  # per speaker: the network's hidden frames (n, width), float16
     speakers: list[str]
-    encoder: str
+    encoder: str | None
     encoder_key: str
     step: int
 
-    def save(self, path: Path) -> None:
+    def pack(self) -> bytes:
         arrays = arrays_of(self.network.state_dict(), "network")
         arrays |= {f"bank.{speaker}.hidden": hidden.numpy() for speaker, hidden in enumerate(self.banks)}
         about = {"speakers": self.speakers, "encoder": self.encoder, "encoder_key": self.encoder_key, "step": self.step}
-        write_archive(path, _KIND, arrays, about | {"shape": asdict(self.network.shape)})
+        return pack_archive(MODEL, arrays, about | {"shape": asdict(self.network.shape)})
 
     @classmethod
     def load(cls, path: Path, device: torch.device) -> "Voice":
-        arrays, about = read_archive(path, _KIND)
+        """A checkpoint gives its latest averaged weights. With no bank, it sounds a little less like the target."""
+        (arrays, about), told = read_archive(path, MODEL, CHECKPOINT), describe(path)
+        if about["kind"] == MODEL:
+            shape, weights = Shape(**about["shape"]), tensors_under(arrays, "network")
+        else:
+            weights = tensors_under(arrays, "average")
+            shape = shape_of(about["state"]["model_size"], len(weights["content_std"]), len(told.speakers))
         with RANDOM_LOCK:
-            network = Network(Shape(**about["shape"]))
-        network.load_state_dict(tensors_under(arrays, "network"))
+            network = Network(shape)
+        network.load_state_dict(weights)
         stored = tensors_under(arrays, "bank")
-        banks = [stored[f"{n}.hidden"] for n in range(network.shape.speakers)]
-        return cls(
-            network.to(device).eval(), banks, about["speakers"], about["encoder"], about["encoder_key"], about["step"]
-        )
+        banks = [stored.get(f"{n}.hidden", torch.empty(0, shape.width)) for n in range(shape.speakers)]
+        return cls(network.to(device).eval(), banks, told.speakers, told.encoder, told.encoder_key, told.step)
 
 
 class Speaker:

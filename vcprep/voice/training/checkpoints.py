@@ -9,10 +9,10 @@ import numpy as np
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
-from vcprep.voice.model.archive import DamagedArchiveError, read_archive, write_archive
+from vcprep.runtime.ledger import vacant
+from vcprep.voice.model.archive import CHECKPOINT, DamagedArchiveError, pack_archive, read_archive
 from vcprep.voice.training.state import LearningSchedule, State
 
-_KIND = "checkpoint"
 _KEPT = 3
 
 
@@ -24,10 +24,10 @@ def checkpoint_paths(run: Path) -> list[Path]:
     return [path for _, path in sorted(((int(match[1]), path) for match, path in found if match), reverse=True)]
 
 
-def save_checkpoint(run: Path, state: State, arrays: dict[str, np.ndarray]) -> None:
+def save_checkpoint(run: Path, state: State, arrays: dict[str, np.ndarray], encoder: str) -> None:
     folder = run / "checkpoints"
-    write_archive(folder / f"step-{state.step}.safetensors", _KIND, arrays, {"state": asdict(state)})
-    files.remove_temporaries(folder)
+    packed = pack_archive(CHECKPOINT, arrays, {"state": asdict(state), "encoder": encoder})
+    files.write_bytes(folder / f"step-{state.step}.safetensors", packed, durable=True)
     for old in checkpoint_paths(run)[_KEPT:]:  # only now: a full disk must not cost a checkpoint
         old.unlink()
 
@@ -37,12 +37,12 @@ def newest_sound_checkpoint(context: Context, run: Path) -> Path | None:
     paths = checkpoint_paths(run)
     for index, path in enumerate(paths):
         try:
-            read_archive(path, _KIND)
+            load_checkpoint(path)
         except DamagedArchiveError:
             continue
         for damaged in paths[:index]:
             context.warn(f"The checkpoint {damaged.name} is damaged, so training falls back to {path.name}.")
-            files.replace(damaged, damaged.with_name(f"damaged-{damaged.name}"))
+            files.replace(damaged, vacant(damaged.with_name(f"damaged-{damaged.name}")))
         return path
     if paths:
         raise VcprepError(
@@ -52,6 +52,8 @@ def newest_sound_checkpoint(context: Context, run: Path) -> Path | None:
 
 
 def load_checkpoint(path: Path, *, header_only: bool = False) -> tuple[State, dict[str, np.ndarray]]:
-    arrays, about = read_archive(path, _KIND, header_only=header_only)
-    stored = about["state"] | {"schedule": LearningSchedule(**about["state"]["schedule"])}
-    return State(**stored), arrays
+    arrays, about = read_archive(path, CHECKPOINT, header_only=header_only)
+    try:
+        return State(**about["state"] | {"schedule": LearningSchedule(**about["state"]["schedule"])}), arrays
+    except (KeyError, TypeError) as error:
+        raise DamagedArchiveError(f"{path} is damaged ({error}). Copy it again, or train it anew.") from None

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from vcprep.runtime.parallel.local import ProcessExecutor
+from vcprep.runtime.temporary import scratch_folder
 from vcprep.voice.model.analysis import COLUMNS, FRAMES_PER_CONTENT, LEVEL_DB, speech_sum
 from vcprep.voice.model.sizes import WINDOW
 from vcprep.voice.training.preparation import Stores
@@ -104,16 +104,16 @@ def streamed(windows: Windows, first_step: int, workers: int, prefetch: int) -> 
             if len(ahead) > workers * prefetch:
                 yield ahead.popleft().result()
 
-    with TemporaryDirectory(prefix="vcprep-") as folder, closing(ProcessExecutor(workers)) as executor:
+    with scratch_folder() as folder, closing(ProcessExecutor(workers)) as executor:
         Path(folder, "windows").write_bytes(pickle.dumps(windows))  # sent once, and not with every task
         yield in_order()
 
 
 @cache
-def _shared_windows(folder: str) -> Windows:
+def _shared_windows(folder: Path) -> Windows:
     windows: Windows = pickle.loads(Path(folder, "windows").read_bytes())
     return windows
 
 
-def _read_shared(folder: str, step: int) -> Arrays:
+def _read_shared(folder: Path, step: int) -> Arrays:
     return _shared_windows(folder).read(step)

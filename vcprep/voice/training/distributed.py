@@ -6,7 +6,6 @@ from contextlib import closing, contextmanager
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import torch
 import torch.distributed as dist
@@ -14,6 +13,7 @@ import torch.distributed as dist
 from vcprep.errors import VcprepError
 from vcprep.runtime.context import Context
 from vcprep.runtime.parallel.local import ProcessExecutor
+from vcprep.runtime.temporary import scratch_folder
 from vcprep.voice.training.loop import Run
 from vcprep.voice.training.plan import TrainingPlan
 from vcprep.voice.training.ranks import ALONE, Ranks
@@ -57,7 +57,7 @@ def as_main_rank(plan: TrainingPlan, under_torchrun: bool) -> Iterator[Ranks]:
         # They meet through a file and talk over the loopback interface, so nothing listens on the network.
         if Path("/sys/class/net/lo").exists():
             os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-        with TemporaryDirectory(prefix="vcprep-") as folder, closing(ProcessExecutor(size - 1, [{}] * size)) as others:
+        with scratch_folder() as folder, closing(ProcessExecutor(size - 1, [{}] * size)) as others:
             method = Path(folder, "meeting").as_uri()
             followers = [
                 others.submit(partial(_follow_here, plan, Ranks(rank, size, cards[rank]), method))

@@ -17,7 +17,7 @@ from vcprep.runtime import files
 from vcprep.runtime.context import Context, Meter
 from vcprep.runtime.machine.shortage import is_out_of_memory
 from vcprep.runtime.machine.signals import interruptible
-from vcprep.voice.model.network import RANDOM_LOCK, Network, Shape
+from vcprep.voice.model.network import RANDOM_LOCK, Network, shape_of
 from vcprep.voice.model.sizes import SIZES
 from vcprep.voice.model.voice import arrays_of, tensors_under
 from vcprep.voice.training.batches import Batch, batches
@@ -27,14 +27,14 @@ from vcprep.voice.training.learner import Learner
 from vcprep.voice.training.outputs import Curves, publish
 from vcprep.voice.training.plan import TrainingPlan
 from vcprep.voice.training.ranks import ALONE, Ranks
-from vcprep.voice.training.statistics import fit_statistics
+from vcprep.voice.training.state import INTERRUPTED, UNFINISHED
+from vcprep.voice.training.statistics import survey
 from vcprep.voice.training.step import StepMode, Stepper
 from vcprep.voice.training.validation import Validator
 from vcprep.voice.training.watch import Watch
 
 SAVE_EVERY_S = 120.0
 STEPS_AHEAD = 50  # queued on a card before the host asks for their losses; validation falls on multiples of it
-INTERRUPTED = "it was interrupted"
 _REASONS = ("", "it reached its last step", "the time was up", "it had stopped improving", INTERRUPTED)
 _SUMMARY_FORMAT = 1
 
@@ -49,10 +49,9 @@ class Ending(NamedTuple):
 
 def new_network(model_size: str, dimensions: int, speakers: int) -> Network:
     size = SIZES[model_size]
-    shape = Shape(dimensions, size.width, size.content_blocks, size.frame_blocks, speakers)
     with RANDOM_LOCK:
         torch.manual_seed(0)
-        return Network(shape, size.dropout, detunes=size.varied)
+        return Network(shape_of(model_size, dimensions, speakers), size.dropout, detunes=size.varied)
 
 
 def set_up_torch(threads: int, device: torch.device) -> None:
@@ -74,13 +73,15 @@ class Run:
         stored = load_checkpoint(plan.checkpoint)[1] if plan.checkpoint else {}
         if stored:
             network.load_state_dict(tensors_under(stored, "network"))
-        else:
-            fit_statistics(network, plan.training)
+        statistics = survey(plan.training)
+        statistics.apply(network.state_dict(), is_new=not stored)
         mode = StepMode.best_for(self.device)
         self.stepper = Stepper(network, self.state, self.device, mode, ranks.average if ranks.world_size > 1 else None)
         self.learner, self.best = Learner(context, self.stepper), tensors_under(stored, "best")
         if stored:
             self.stepper.ema.load_state_dict(tensors_under(stored, "average"))
+            for weights in filter(None, (self.stepper.ema.state_dict(), self.best)):
+                statistics.apply(weights, is_new=False)
         for index, optimiser in enumerate(self.stepper.optimisers):
             moments: dict[int, dict[str, torch.Tensor]] = {}
             for name, tensor in tensors_under(stored, f"optimiser{index}").items():
@@ -144,7 +145,7 @@ class Run:
                 if reason := ranks.all_reduce_max(max((n for n, met in enumerate(conditions, 1) if met), default=0)):
                     return _REASONS[reason]
                 if ranks.is_main and time.monotonic() >= save_at:
-                    self._save("it is still running, or was killed")
+                    self._save(UNFINISHED)
                     save_at = time.monotonic() + SAVE_EVERY_S
 
     def _take_steps(self, upcoming: Iterator[Batch]) -> list[float]:
@@ -188,14 +189,14 @@ class Run:
                 for index, optimiser in enumerate(stepper.optimisers):
                     for number, moments in optimiser.state_dict()["state"].items():
                         arrays |= arrays_of(moments, f"optimiser{index}.{number}")
-                save_checkpoint(plan.run, state, arrays)
+                save_checkpoint(plan.run, state, arrays, plan.encoder)
                 self._saved_step = state.step
             # These weights compete for the model file, but leave the state alone: an unbroken run never sees them.
             loss = self._validator.loss()
             step, weights = state.best_step, self.best
             if state.best_loss is None or loss < state.best_loss:
                 step, weights = state.step, stepper.ema.state_dict()
-            samples = publish(plan, stepper.ema, weights, step)
+            samples = publish(self.context, plan, stepper.ema, weights, step)
         summary = {
             "format": _SUMMARY_FORMAT,
             "trainer": "builtin",

@@ -15,7 +15,10 @@ from torch import Tensor
 
 from vcprep.audio import wav
 from vcprep.models import pitch
+from vcprep.runtime.context import Context
+from vcprep.runtime.ledger import Ledger
 from vcprep.voice.model import analysis
+from vcprep.voice.model.archive import MODEL_FILE
 from vcprep.voice.model.network import Network
 from vcprep.voice.model.synthesis import synthesise
 from vcprep.voice.model.voice import Speaker, Voice
@@ -29,14 +32,15 @@ _BANK_FRAMES = 30_000  # ten minutes, for each speaker
 _ALL_BANKS_FRAMES = 150_000
 
 
-def publish(plan: TrainingPlan, like: Network, weights: dict[str, Tensor], step: int) -> list[Path]:
+def publish(context: Context, plan: TrainingPlan, like: Network, weights: dict[str, Tensor], step: int) -> list[Path]:
     """Write the model with these weights, and a held-out clip converted by it. Returns (before, after)."""
     network = copy.deepcopy(like)
     network.load_state_dict(weights)
     voice = Voice(
         network, _gather_banks(network, plan.training), plan.state.speakers, plan.encoder, plan.state.encoder_key, step
     )
-    voice.save(plan.run / "model.safetensors")
+    ledger = Ledger(context.warn, plan.run, plan.run / "written.json")
+    ledger.write_bytes(plan.run / MODEL_FILE, voice.pack(), durable=True)
 
     # The held-out clip in a stranger's voice, turned back into the target's: a conversion with no encoder to load.
     corpus, folder = plan.held_out, plan.run / "samples"
@@ -47,11 +51,13 @@ def publish(plan: TrainingPlan, like: Network, weights: dict[str, Tensor], step:
     stored = corpus.stores.frames.load(digest)
     paths = [folder / "before.wav", folder / f"step-{step}.wav"]
     heard = perturb(stored, digest, number) if number else synthesise(stored, pitch.RATE_HZ)
-    wav.write_pcm16(paths[0], wav.to_pcm16(heard), pitch.RATE_HZ)
-    wav.write_pcm16(paths[1], wav.to_pcm16(synthesise(spoken, analysis.RATE_HZ)), analysis.RATE_HZ)
+    sounds = ((heard, pitch.RATE_HZ), (synthesise(spoken, analysis.RATE_HZ), analysis.RATE_HZ))
+    for path, (sound, rate) in zip(paths, sounds, strict=True):
+        with ledger.writing(path) as file:
+            wav.pack_pcm16(file, wav.to_pcm16(sound), rate)
     ours = [path for path in folder.glob("step-*.wav") if path.stem[5:].isdecimal()]
     for old in sorted(ours, key=lambda path: path.stat().st_mtime)[1:-_KEPT_SAMPLES]:
-        old.unlink()
+        ledger.remove(old)
     return paths
 
 

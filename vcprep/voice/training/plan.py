@@ -10,12 +10,11 @@ from vcprep.dataset.records import Clip
 from vcprep.errors import VcprepError
 from vcprep.models.hub import EncoderSource
 from vcprep.runtime.context import Context
-from vcprep.runtime.names import fingerprint
 from vcprep.sizing.cost import Settings
 from vcprep.voice.training.checkpoints import load_checkpoint, newest_sound_checkpoint
 from vcprep.voice.training.corpus import Corpus
 from vcprep.voice.training.preparation import Stores, copies_of
-from vcprep.voice.training.state import State
+from vcprep.voice.training.state import State, data_key_of
 
 _MOST_HELD_OUT = 16
 
@@ -62,7 +61,7 @@ def plan_training(
     present = {clip.digest for clip in clips}
     if not state.held_out or not present.issuperset(state.held_out) or present == set(state.held_out):
         state.held_out = _hold_out(clips)
-    if (data_key := fingerprint("".join(sorted(present)))) != state.data_key:
+    if (data_key := data_key_of(present)) != state.data_key:
         if state.data_key:
             context.say("The clips have changed since the last run, so the best model is judged afresh.")
         state.data_key, state.data_since_step, state.best_loss = data_key, state.step, None

@@ -44,13 +44,13 @@ def prepare(
 ) -> Stores:
     """The clips must have their pitch."""
     stores = stores_for(dataset, encoder, perturbations)
-    make = partial(_analyse, dataset.root, pitch_set(dataset), stores.frames)
+    make = partial(_analyse, dataset.audio_root, pitch_set(dataset), stores.frames)
     fill(context, dataset, stores.frames, clips, make, label="Timbre", bytes_per_second=200 * analysis.COLUMNS)
     todos = [
         (store, store.missing(clip for clip in clips if copy < copies_of(clip, perturbations)))
         for copy, store in enumerate(stores.contents)
     ]
-    fill_contents(context, dataset, encoder, todos, partial(_sound, dataset.root, stores.frames))
+    fill_contents(context, dataset, encoder, todos, partial(_sound, dataset.audio_root, stores.frames))
     return stores
 
 

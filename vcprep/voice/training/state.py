@@ -3,6 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
+from vcprep.runtime.names import fingerprint
+
+INTERRUPTED, UNFINISHED = "it was interrupted", "it is still running, or was killed"
+
+
+def data_key_of(digests: set[str]) -> str:
+    return fingerprint("".join(sorted(digests)))
+
 
 @dataclass(frozen=True)
 class LearningSchedule:

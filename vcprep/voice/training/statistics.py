@@ -1,18 +1,37 @@
-"""The means and spreads that a new network takes from its training clips."""
+"""The means and spreads that the network takes from its training clips."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from vcprep.voice.model.analysis import BANDS_HZ, ENVELOPE, LEVEL_DB, LOG_F0, VOICING, speech_sum
-from vcprep.voice.model.network import Network
 from vcprep.voice.training.corpus import Corpus
 
 _SURVEYED_CLIPS = 300
 
 
-def fit_statistics(network: Network, corpus: Corpus) -> None:
-    """Set the network's scales from a sample of each speaker's clips."""
-    squares, means, spreads = [], [], []
+@dataclass(frozen=True)
+class Statistics:
+    """By the names of the network's buffers."""
+
+    of_speakers: dict[int, dict[str, float | np.ndarray]]
+    content_mean: np.ndarray
+    scales: dict[str, np.ndarray]
+
+    def apply(self, weights: dict[str, Tensor], *, is_new: bool) -> None:
+        """What describes the voices follows the clips. The scales are set once, as the weights are learnt in them."""
+        for speaker, values in self.of_speakers.items():
+            for name, value in values.items():
+                weights[name][speaker] = torch.as_tensor(value)
+        for name, array in ({"content_mean": self.content_mean} | (self.scales if is_new else {})).items():
+            weights[name].copy_(torch.from_numpy(array))
+
+
+def survey(corpus: Corpus) -> Statistics:
+    """From a sample of each speaker's clips."""
+    squares, means, spreads, of_speakers = [], [], [], {}
     speakers = np.unique(corpus.speakers)
     for speaker in speakers:
         own = np.flatnonzero(corpus.speakers == speaker)
@@ -27,16 +46,18 @@ def fit_statistics(network: Network, corpus: Corpus) -> None:
             means.append(total / max(1, number))
         frames = np.concatenate(sample)
         voiced = frames[frames[:, VOICING] > 0.5, LOG_F0] if (frames[:, VOICING] > 0.5).any() else frames[:, LOG_F0]
-        network.log_f0_median[speaker], network.log_f0_std[speaker] = float(np.median(voiced)), float(voiced.std())
-        network.envelope_mean[speaker] = torch.from_numpy(frames[:, ENVELOPE].mean(0))
+        of_speakers[int(speaker)] = {
+            "log_f0_median": float(np.median(voiced)),
+            "log_f0_std": float(voiced.std()),
+            "envelope_mean": frames[:, ENVELOPE].mean(0),
+        }
         spreads.append(frames[:, ENVELOPE].std(0))
     spread = np.mean(spreads, 0)
     # Bands that the recordings do not reach lie still, and get next to no say in the loss.
     weights = np.where(spread < 0.3, 0.05, np.where(BANDS_HZ < 8000, 1, 0.5))
-    for buffer, values in (
-        (network.content_mean, np.mean(means, 0)),
-        (network.content_std, np.sqrt(np.mean(squares, 0)) + 1e-3),
-        (network.envelope_std, np.maximum(spread, 0.3)),
-        (network.band_weights, weights / weights.mean()),
-    ):
-        buffer.copy_(torch.from_numpy(values))
+    scales = {
+        "content_std": np.sqrt(np.mean(squares, 0)) + 1e-3,
+        "envelope_std": np.maximum(spread, 0.3),
+        "band_weights": weights / weights.mean(),
+    }
+    return Statistics(of_speakers, np.mean(means, 0), scales)

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
@@ -21,6 +20,7 @@ from vcprep.runtime.machine.limits import memory_bytes
 from vcprep.runtime.machine.shortage import is_out_of_memory
 from vcprep.runtime.parallel.executor import WorkerDiedError
 from vcprep.runtime.parallel.local import WorkerProcess
+from vcprep.runtime.temporary import scratch_folder
 from vcprep.sizing.cost import Budget, Settings
 from vcprep.tuning.search import RunTrial, Trial
 from vcprep.voice.model.analysis import COLUMNS
@@ -37,7 +37,7 @@ _LEAST_FREE_BYTES = 150 * 2**20
 def trial_runner(context: Context, dimensions: int) -> Iterator[RunTrial]:
     """Trials need no features: noise of the right shape costs the same, and every batch is as large as any."""
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(TemporaryDirectory(prefix="vcprep-")))
+        folder = stack.enter_context(scratch_folder())
         child: WorkerProcess | None = None
 
         def run(settings: Settings, budget: Budget) -> Trial:

@@ -1,0 +1,124 @@
+"""Commands, renames, edits, deletions and kills in any order: no foreign byte is lost, and no decision lapses."""
+
+import itertools
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import mortal
+import numpy as np
+import pytest
+import soundfile
+from signals import holds, manifest, save, talk, trim, zero
+
+import vcprep
+
+SECONDS = 14
+
+
+class World:
+    def __init__(self, folder, seed):
+        self.random, self.folder = random.Random(seed), folder
+        self.raw, self.out = folder / "raw", folder / "out"
+        self.recordings = [save(self.raw / f"ann/{n}.wav", talk(SECONDS, seed=n)[0]) for n in range(3)]
+        self.foreign, self.names = [], itertools.count(3)
+        self.excluded = np.zeros((3, SECONDS * 100), bool)  # each recording, in steps of 10 ms
+        vcprep.slice(self.raw, self.out, sample_rate=16000, jobs=1)
+
+    def source(self, number):
+        return self.recordings[number].relative_to(self.raw).as_posix()
+
+    def number(self, row):
+        return [self.source(n) for n in range(3)].index(row["source"])
+
+    def any_clip(self):
+        return self.random.choice([row for row in manifest(self.out) if (self.out / row["path"]).exists()])
+
+    def mark(self, number, start_s, end_s, excluded):
+        self.excluded[number, round(100 * start_s) : round(100 * end_s)] = excluded
+
+    def slice(self, **options):
+        vcprep.slice(self.raw, self.out, jobs=1, rebuild_missing=True, **options)
+
+    def do_other_settings(self):
+        self.slice(max_seconds=self.random.choice([3, 5, 10]), lufs=self.random.choice([-23, -20]))
+
+    def do_rename(self):
+        number = self.random.randrange(3)
+        (target := self.raw / self.random.choice(["ann", "bob"]) / f"{next(self.names)}.wav").parent.mkdir(
+            exist_ok=True
+        )
+        self.recordings[number] = self.recordings[number].rename(target)
+        self.slice()
+
+    def do_exclude_clip(self):
+        vcprep.exclude(self.out, [(row := self.any_clip())["id"]])
+        self.mark(self.number(row), row["start"], row["end"], True)
+
+    def do_decide_span(self):
+        number, start, excluded = (
+            self.random.randrange(3),
+            self.random.randrange(SECONDS - 3),
+            self.random.random() < 0.7,
+        )
+        (vcprep.exclude if excluded else vcprep.include)(self.out, [self.source(number)], start=start, end=start + 2)
+        self.mark(number, start, start + 2, excluded)
+
+    def do_edit(self):
+        path = self.out / self.any_clip()["path"]
+        if soundfile.info(path).duration > 1:
+            self.foreign = [data for data in self.foreign if data != path.read_bytes()]
+            self.foreign.append(trim(path))
+
+    def do_delete_or_damage(self):
+        path = self.out / self.any_clip()["path"]
+        self.foreign = [data for data in self.foreign if data != path.read_bytes()]
+        self.random.choice([zero, Path.unlink])(path)
+        self.slice()
+
+    def do_leave_a_file(self):
+        folders = [self.out, *(path for path in sorted(self.folder.glob("[od]*/**/")) if "records" not in path.parts)]
+        path = self.random.choice(folders) / self.random.choice(["notes.txt", "take.wav", "metadata.jsonl"])
+        if not path.exists() or path.read_bytes() not in self.foreign:
+            path.write_bytes(data := self.random.randbytes(99))
+            self.foreign.append(data)
+
+    def do_export(self):
+        if any(row["kept"] for row in manifest(self.out)):
+            vcprep.export(self.out, self.folder / "dest", to="audiofolder", jobs=1)
+
+    def do_tidy(self):
+        vcprep.tidy(self.out)
+        vcprep.status(self.out)
+
+    def do_kill(self):
+        words = ["slice", self.raw, self.out, "--jobs", 1, "--max-seconds", self.random.choice([3, 4, 10])]
+        if self.random.random() < 0.3:  # it may or may not take effect, so the span is no longer known to be out
+            self.mark(number := self.random.randrange(3), 2, 9, False)
+            words = ["include", self.out, self.source(number), "--from", 2, "--to", 9]
+        command = [sys.executable, mortal.__file__, self.random.randint(1, 30), *words]
+        ended = subprocess.run(list(map(str, command)), capture_output=True, encoding="utf-8", timeout=100)
+        assert ended.returncode in (0, 9), ended.stderr
+        self.slice()
+        assert not list(self.out.rglob("*.vctmp"))
+
+    def check(self):
+        assert all(holds(self.folder, data) for data in self.foreign)
+        for row in manifest(self.out):
+            assert (self.out / row["path"]).exists()
+            if row["kept"]:
+                assert not self.excluded[
+                    self.number(row), round(100 * row["start"]) + 1 : round(100 * row["end"]) - 1
+                ].any()
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("VCPREP_TEST_SEEDS", 4))))
+def test_nothing_is_lost_and_no_decision_lapses(tmp_path, seed):
+    world = World(tmp_path, seed)
+    actions = [name for name in vars(World) if name.startswith("do_")]
+    for action in world.random.choices(actions, k=25):
+        print(action)  # shown when it fails
+        getattr(world, action)()
+        world.check()

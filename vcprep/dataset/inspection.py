@@ -1,0 +1,113 @@
+"""Are the clip files what the records say? Only those whose size or times have changed are read."""
+
+import hashlib
+import math
+import os
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from vcprep.audio import headers, wav
+from vcprep.dataset import names
+from vcprep.dataset.folder import Dataset
+from vcprep.dataset.records import Clip
+from vcprep.errors import VcprepError
+from vcprep.runtime import files, temporary
+from vcprep.runtime.cache import Checked
+
+_SHORTEST_EDIT_S = 0.1  # less cannot be measured
+
+
+def digest_of(samples: np.ndarray, sample_rate: int) -> str:
+    """Of (frames,) int16: every 32nd sample and the sum of all. Hashing every byte would cost a fifth of slicing."""
+    whole = len(samples) // 4 * 4
+    total = int(samples[:whole].view(np.uint64).sum())
+    summary = f"{sample_rate} {len(samples)} {total}".encode()
+    return hashlib.blake2b(summary + samples[::32].tobytes() + samples[whole:].tobytes(), digest_size=10).hexdigest()
+
+
+def read_whole(path: Path) -> tuple[np.ndarray, int] | None:
+    """((frames,) int16, its rate), or None for a file that is cut short, zeroed or no sound at all."""
+    try:
+        with open(path, "rb") as file:
+            if headers.wav_data_size(file, os.fstat(file.fileno()).st_size) == "too large":
+                return None
+        mono, rate = wav.read_mono(path)
+    except VcprepError:
+        return None
+    samples = wav.to_pcm16(np.nan_to_num(mono))
+    return (samples, rate) if samples.any() else None
+
+
+def file_digest(path: Path) -> str | None:
+    return digest_of(*read) if (read := read_whole(path)) else None
+
+
+def is_as_made(path: Path, digest: str | None) -> bool:
+    """Whether the file holds these samples, and nothing that an editor has added."""
+    read = read_whole(path)
+    return bool(read and digest_of(*read) == digest and path.stat().st_size == wav.HEADER_BYTES + read[0].nbytes)
+
+
+@dataclass
+class Inspection:
+    gone: list[Clip] = field(default_factory=list)
+    damaged: list[Clip] = field(default_factory=list)
+    edited: list[Clip] = field(default_factory=list)  # since the records were written
+    strays: list[str] = field(default_factory=list)  # paths with a name of vcprep's and no record, and temporary files
+
+    @property
+    def absent(self) -> set[str]:
+        return {clip.id for clip in (*self.gone, *self.damaged)}
+
+
+def _claim(clip: Clip) -> tuple[int, int, float]:
+    return int(clip.digest, 16), clip.bytes, clip.duration
+
+
+def inspect_clips(dataset: Dataset, read_until: float = math.inf) -> Inspection:
+    """It changes nothing. After the monotonic time `read_until`, a file of the right size is taken on trust."""
+    entries = dict(files.list_files(dataset.audio_root / "clips", "clips/"))
+    checked, found = Checked(dataset.audio_root), Inspection()
+    for clip in dataset.clips():
+        path = dataset.clip_file(clip)
+        try:  # the listing misses a file whose name the file system spells with another case or other accents
+            status = entry.stat() if (entry := entries.pop(clip.path, None)) else path.stat()
+        except OSError:
+            found.gone.append(clip)
+            continue
+        if not entry:
+            entries = {name: other for name, other in entries.items() if not _is_same(other, clip, path)}
+        if checked.holds(_claim(clip), status) or (status.st_size == clip.bytes and time.monotonic() > read_until):
+            continue
+        read = read_whole(path)
+        if not checked.holds(_claim(clip), status, partial(_matches, clip, status, read)):
+            is_edit = read and len(read[0]) >= _SHORTEST_EDIT_S * read[1] and not path.is_symlink()
+            (found.edited if is_edit and not checked.kept_its_time(_claim(clip), status) else found.damaged).append(
+                clip
+            )
+    checked.save()
+    found.strays = [name for name in entries if name.endswith(temporary.SUFFIX) or names.is_own_clip(name)]
+    return found
+
+
+def _matches(clip: Clip, status: os.stat_result, read: tuple[np.ndarray, int] | None) -> bool:
+    if not read or status.st_size != clip.bytes:
+        return False
+    return digest_of(*read) == clip.digest and abs(len(read[0]) / read[1] - clip.duration) < 1e-4
+
+
+def _is_same(entry: os.DirEntry[str], clip: Clip, path: Path) -> bool:
+    return entry.name[-23:] == clip.path[-23:] and os.path.samefile(entry, path)  # the end of a name is plain ASCII
+
+
+def vouch_for(dataset: Dataset, clips: Iterable[Clip]) -> None:
+    """These were just written, and need not be read back."""
+    checked = Checked(dataset.audio_root)
+    for clip in clips:
+        checked.add(_claim(clip), os.stat(f"{dataset.audio_root}/{clip.path}"))
+    checked.save()

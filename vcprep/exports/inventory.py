@@ -1,0 +1,83 @@
+"""The journal of an export for a trainer: whose it is, and what each of its files should hold."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from vcprep.dataset.folder import Dataset
+from vcprep.dataset.identity import identity
+from vcprep.dataset.journal import Journal
+from vcprep.exports.tenancy import is_blank
+from vcprep.runtime import files
+from vcprep.runtime.cache import Checked
+
+FORMAT = 1
+RECORD = "vcprep-export.jsonl"
+# <speaker number>_<clip>_<piece>: Applio reads the speaker before the first underscore, and RVC cuts names at a dot.
+# The endings are vcprep's, and those of the spectrograms that trainers cache beside them.
+_OWN_NAME = re.compile(r"\d+_[a-z2-7]{16}_\d+(\.(wav|npy|data|spec|mel|pt))+")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A line of the journal: its header, or one finished clip."""
+
+    format: int | None = None
+    speakers: dict[str, int] | None = None
+    dataset: str | None = None  # its identity
+    dataset_name: str | None = None
+    key: str | None = None
+    clip: str | None = None
+    seconds: list[float] | None = None  # of each piece
+    padded: bool | None = None
+    checksums: dict[str, int] | None = None  # by path
+
+
+class Inventory:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.journal = folder, Journal(folder / RECORD, Entry)
+        self.rows = list(self.journal.read())
+        for row in self.rows:
+            files.check_format(self.journal.path, row.format or FORMAT, FORMAT)
+        self.header = next((row for row in reversed(self.rows) if row.speakers), Entry())
+        self._checksums = {path: value for row in self.rows for path, value in (row.checksums or {}).items()}
+        self.checked = Checked(folder)
+
+    def is_of(self, dataset: Dataset) -> bool:
+        if files.is_inside(self.folder, dataset.audio_root):
+            return True
+        if self.header.dataset:
+            return self.header.dataset == identity(dataset)
+        # An export that does not name its dataset is known by its clips.
+        durations, rows = {clip.id: clip.duration for clip in dataset.clips()}, [row for row in self.rows if row.clip]
+        same = [
+            row
+            for row in rows
+            if abs(durations.get(row.clip or "", 0) - sum(row.seconds or ())) < 0.01
+            or (row.padded and row.clip in durations)
+        ]
+        return bool(self.rows) and 2 * len(same) >= len(rows)
+
+    def own_files(self, subfolders: Iterable[str]) -> list[str]:
+        """Paths with the name of a piece."""
+        listed = (pair for sub in subfolders for pair in files.list_files(self.folder / sub, f"{sub}/"))
+        return [path for path, entry in listed if _OWN_NAME.fullmatch(entry.name)]
+
+    def has_changed(self, path: str) -> bool:
+        """Of a file that is there. With no checksum to go by, a zeroed one is still found."""
+        file, wanted = self.folder / path, self._checksums.get(path)
+        if wanted is None:
+            return not self.checked.holds(0, file.stat(), lambda: not is_blank(file))
+        return not self.checked.holds(wanted, file.stat(), lambda: files.checksum(file) == wanted)
+
+    def add(self, rows: Sequence[Entry]) -> None:
+        self.journal.append(rows)
+        for row in rows:
+            for path, value in (row.checksums or {}).items():
+                self._checksums[path] = value
+                self.checked.add(value, (self.folder / path).stat())
+
+    def may_remove(self, path: str) -> bool:
+        """Behind a link, a piece that this journal does not have may be another export's."""
+        return path in self._checksums or files.is_inside(self.folder / path, self.folder.resolve())

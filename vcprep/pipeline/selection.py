@@ -1,0 +1,132 @@
+"""Which clips, recordings and times the user means."""
+
+import math
+import os
+import re
+import sys
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vcprep.dataset.folder import Dataset
+from vcprep.dataset.records import Clip, SourceRecord
+from vcprep.errors import UsageError, VcprepError
+from vcprep.pipeline import StrPath
+from vcprep.runtime import files, wording
+from vcprep.sources.source import content_of
+
+_LIST_SUFFIXES = ("", ".txt", ".csv", ".tsv", ".lst", ".list")
+
+
+@dataclass
+class Selection:
+    clips: list[Clip] = field(default_factory=list)
+    records: list[SourceRecord] = field(default_factory=list)  # whole recordings
+
+
+def as_list(values: Sequence[StrPath] | StrPath) -> list[str]:
+    return [str(values)] if isinstance(values, str | os.PathLike) else [str(value) for value in values]
+
+
+def span_between(start: float | str | None, end: float | str | None, *, has_flags: bool) -> tuple[float, float] | None:
+    if start is None and end is None:
+        return None
+    try:
+        first, last = (None if time is None else wording.parse_time(str(time).strip()) for time in (start, end))
+    except ValueError as error:
+        raise UsageError(
+            f"--from and --to take a time such as 62.5 or 1:02.5, and {str(error).partition(';')[0]}."
+        ) from None
+    if has_flags:
+        raise UsageError("--from and --to are times in one recording, and cannot go with --flag.")
+    if last is not None and last - (first or 0) < 0.01:
+        raise UsageError(f"--to ({end}) must come after --from ({start or 0}).")
+    return first or 0.0, math.inf if last is None else last
+
+
+def select(dataset: Dataset, items: Sequence[StrPath]) -> Selection:
+    """Every item must name something: a mistyped one changes nothing at all."""
+    chosen, index = Selection(), _Index(dataset)
+    for item in as_list(items):
+        for name, where in [(item, "")] if index.find(item) else _listed(item):
+            if found := index.find(name):
+                chosen.clips += found.clips
+                chosen.records += found.records
+            elif not _is_comment(name):
+                raise VcprepError(
+                    f"{name!r}{where} is no clip or recording of {dataset.root}. Nothing was changed. "
+                    "Use the names or ids in report.html."
+                )
+    return chosen
+
+
+class _Index:
+    def __init__(self, dataset: Dataset) -> None:
+        self._clips = {_spelling(clip.id): clip for clip in dataset.clips()}
+        self._named: dict[str, list[SourceRecord]] = defaultdict(list)
+        self._records = [record for record in dataset.sorted_sources() if record.clips]
+        for record in self._records:
+            for depth in range(record.source.count("/") + 1):
+                self._named[_spelling(record.source.rsplit("/", depth)[0])].append(record)
+        raw = _spelling(dataset.origin.raw or "")
+        self._homes = [raw, raw.rpartition("/")[0]] if os.path.splitext(raw)[1] and not os.path.isdir(raw) else [raw]
+
+    def find(self, item: str) -> Selection | None:
+        if not (name := _spelling(item)):
+            return None
+        if name in self._named:
+            return Selection(records=self._named[name])
+        if clip := self._clips.get(name.rpartition("/")[2].removesuffix(".wav")):  # an id is like no other name
+            return Selection([clip])
+        records = (
+            self._by_path(name) or self._by_path(_spelling(os.path.realpath(name))) or self._by_content(item.strip())
+        )
+        return Selection(records=records) if records else None
+
+    def _by_path(self, path: str) -> list[SourceRecord]:
+        """What stands before a recording's name must be RAW, or the end of RAW's path: elsewhere/a.wav is not a.wav."""
+        parts = path.split("/")
+        for depth in range(1, len(parts)):
+            before, name = "/".join(parts[:depth]), "/".join(parts[depth:])
+            if name in self._named and any(home == before or home.endswith(f"/{before}") for home in self._homes):
+                return self._named[name]
+        return []
+
+    def _by_content(self, path: str) -> list[SourceRecord]:
+        """RAW may have moved, or the file been renamed, since it was sliced."""
+        if not os.path.isfile(path):
+            return []
+        content = content_of(path)
+        same = [record for record in self._records if record.content == content]
+        if len({record.source for record in same}) > 1:  # identical copies
+            return [record for record in same if f"/{_spelling(path)}".endswith(f"/{_spelling(record.source)}")]
+        return same
+
+
+def _spelling(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip().strip("\"'")).replace("\\", "/").removeprefix("./").rstrip("/")
+
+
+def _is_comment(line: str) -> bool:
+    """Asked only of a line that names nothing. One that looks like a file's name is a slip, and not a remark."""
+    return line.lstrip().startswith("#") and not re.fullmatch(r"#\S.*\.\w{2,4}", line.strip())
+
+
+def _listed(item: str) -> Iterator[tuple[str, str]]:
+    """The lines of a list, each with where it stands; or the item itself, if it is no list."""
+    if item == "-":
+        lines = files.decode(sys.stdin.buffer.read())[0].splitlines()
+    elif os.path.isfile(item) and Path(item).suffix.lower() in _LIST_SUFFIXES:
+        lines = files.read_text(Path(item)).splitlines()
+    elif "\n" in item:
+        lines, item = item.splitlines(), ""  # pasted from the page as one argument
+    else:
+        raise VcprepError(
+            f"{item!r} is no clip or recording of this dataset, nor a list of them. Nothing was changed. "
+            "Use the names or ids in report.html."
+        )
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            yield line, f" (line {number} of {item})" if item else ""

@@ -1,0 +1,75 @@
+"""Before a command counts on the clips: make again what can be, take in the user's changes, and name the rest."""
+
+from pathlib import Path
+
+from vcprep.dataset import custody
+from vcprep.dataset.folder import MARKER, Dataset, is_dataset
+from vcprep.dataset.inspection import Inspection, inspect_clips
+from vcprep.errors import VcprepError
+from vcprep.runtime import wording
+from vcprep.runtime.context import Context
+from vcprep.runtime.shell import shown
+from vcprep.sources.listing import list_sources
+from vcprep.stages.slicing.cuts import apply_cuts
+from vcprep.stages.slicing.missing import settle_missing
+from vcprep.stages.slicing.origin import own_raw
+from vcprep.stages.slicing.stage import SliceOptions, describe_damage, remake_damaged, slice_dataset
+
+
+def settle(context: Context, dataset: Dataset, *, alone: bool, strict: bool = True) -> Inspection:
+    """Only a command that is `alone` with the dataset may change clip files. One not `strict` uses no sound."""
+    if strict:
+        _check_settings(dataset)
+    if dataset.damaged_lines or (strict and not dataset.origin.finished):
+        _finish_slicing(context, dataset, own_raw(dataset) if alone else None)
+    if alone:
+        custody.restore_edits(dataset)
+    found = inspect_clips(dataset)
+    custody.adopt_edits(context, dataset, found.edited)
+    if alone and found.damaged and (raw := own_raw(dataset)):
+        remake_damaged(context, dataset, raw, found)
+        found = inspect_clips(dataset)
+    if alone and dataset.origin.finished and (unknown := custody.remove_leftovers(dataset, found.strays)):
+        context.warn(
+            f"{wording.count(len(unknown), 'file')} in clips/ belong to no record, such as {unknown[0].name}, and are "
+            f"not used. If records were lost, make them again: vcprep slice RAW {shown([dataset.root])}"
+        )
+    if strict:
+        settle_missing(context, dataset, found)
+    if alone:
+        apply_cuts(context, dataset, found)
+    return found
+
+
+def _recipes(dataset: Dataset) -> set[str]:
+    return {record.recipe for record in dataset.sources.values() if record.clips}
+
+
+def settings_hold(dataset: Dataset) -> bool:
+    """Whether the stored settings are those that made the clips."""
+    return not (made_with := _recipes(dataset)) or not dataset.origin.finished or dataset.settings.recipe in made_with
+
+
+def _check_settings(dataset: Dataset) -> None:
+    if not settings_hold(dataset):
+        seconds, rate, levelling = min(_recipes(dataset)).split("/")
+        raise VcprepError(
+            f"The settings in {dataset.root / MARKER} are not those that the clips were made with ({rate} Hz, up to "
+            f"{seconds} s, levelled by {levelling}). Put them back, or make the clips anew: "
+            f"vcprep slice RAW {shown([dataset.root])}"
+        )
+
+
+def _finish_slicing(context: Context, dataset: Dataset, raw: Path | None) -> None:
+    command = f"vcprep slice RAW {shown([dataset.root])}"
+    if raw:
+        if not dataset.origin.finished:
+            context.say(f"Finishing the interrupted slicing of {raw}.")
+        slice_dataset(context, dataset, raw, list_sources(context, raw, is_dataset), dataset.settings, SliceOptions())
+    elif dataset.damaged_lines:
+        raise VcprepError(
+            f"{describe_damage(dataset)} Make that recording's clips again with: {command}\n"
+            "Without the recordings, copy the file again from where you got the dataset, or delete that line."
+        )
+    else:
+        raise VcprepError(f"Slicing {dataset.origin.raw} was interrupted. Finish it with: {command}")

@@ -13,6 +13,10 @@ class UnusableAudioError(VcprepError):
     """One file cannot be decoded. It is reported, and the other files go on."""
 
 
+class ModelError(VcprepError):
+    """A pretrained model is missing or unfit, which is no fault of the recording at hand."""
+
+
 class Cancelled(VcprepError):
     """The call's `cancel` event was set. Finished work is kept."""
 

@@ -14,7 +14,7 @@ from vcprep.audio.levels import LevelMeter, frame_samples
 from vcprep.audio.mixdown import ChannelSurvey, Weights, even_weights, mix
 from vcprep.audio.probe import AudioInfo, probe_stream
 from vcprep.errors import UnusableAudioError
-from vcprep.runtime.parallel.executor import Task
+from vcprep.runtime.parallel.executor import Task, watcher
 
 Steps = Generator[Sequence[Task], list[Any], Any]
 
@@ -183,7 +183,7 @@ def run_here(steps: Steps) -> Any:
     try:
         tasks = next(steps)
         while True:
-            tasks = steps.send([task() for task in tasks])
+            tasks = steps.send([watcher(tasks)(task()) for task in tasks])
     except StopIteration as end:
         return end.value
 

@@ -11,6 +11,7 @@ from vcprep.cli import shared
 @click.argument("raw")
 @click.argument("out")
 @shared.slicing
+@shared.device
 @shared.as_json
 def slice_(**options: Any) -> None:
     """Cut recordings into levelled clips.

@@ -52,6 +52,13 @@ slicing = together(
         help="Level each clip, each recording as a whole, or nothing.  [default: clip]",
     ),
     click.option("--speaker", metavar="NAME", help="One name for all recordings.  [default: RAW's subfolders]"),
+    click.option(
+        "--voice",
+        metavar="WHO",
+        help="main (who speaks most), an example file or folder, or each (a speaker for everyone).  [default: all]",
+    ),
+    click.option("--clean/--no-clean", default=None, help="Leave out what has no voice; remove hum and noise."),
+    click.option("--separate/--no-separate", default=None, help="Take the voice out of songs. Slow."),
     click.option("--strict", is_flag=True, help="Fail if any file cannot be used in full."),
     click.option("--rebuild-missing", is_flag=True, help="Make deleted clips again."),
     click.option("--replace", is_flag=True, help="Accept a RAW that lacks the dataset's earlier recordings."),

@@ -82,6 +82,7 @@ def train(**options: Any) -> None:
 @click.option("-o", "--output", required=True, help="A .wav, .flac or .mp3 file, or a folder.")
 @click.option("--speaker", metavar="NAME", help="Which of the model's voices.")
 @click.option("--transpose", type=float, metavar="SEMITONES", help="In place of automatic pitch matching.")
+@click.option("--separate", is_flag=True, help="For a song: convert only its voice, and mix the band back in.")
 @shared.encoder
 @shared.device
 @shared.as_json

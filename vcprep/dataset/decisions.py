@@ -16,7 +16,8 @@ from vcprep.dataset.records import Clip, SourceRecord
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
 
-DELETED, BY_HAND = "deleted by hand", "by hand"
+DELETED, BY_HAND, REBUILT = "deleted by hand", "by hand", "rebuilt"
+UNDONE = "exclusion undone"  # which does not take back what --voice or --clean leaves out
 TOUCHING_S = 0.002  # an overlap up to this is the rounding of times
 
 
@@ -48,6 +49,10 @@ class DecidedSpan(NamedTuple):
     kept: bool
     why: str
 
+    @property
+    def takes_back(self) -> bool:
+        return self.kept and self.why not in (UNDONE, REBUILT)
+
 
 class Timeline:
     """One recording's decided spans, in order and apart. A later decision paints over an earlier one."""
@@ -67,11 +72,14 @@ class Timeline:
 
     def verdict(self, clip: Clip) -> DecidedSpan | None:
         """Any excluded moment excludes a clip. To count as included, most of it must be."""
+
+        def shared_s(span: DecidedSpan) -> float:
+            return min(span.end, clip.end) - max(span.start, clip.start)
+
         spans = self.within(clip)
         if excluded := [span for span in spans if not span.kept]:
-            return max(excluded, key=lambda span: min(span.end, clip.end) - max(span.start, clip.start))
-        included_s = sum(min(span.end, clip.end) - max(span.start, clip.start) for span in spans)
-        return spans[0] if 2 * included_s > clip.end - clip.start else None
+            return max(excluded, key=shared_s)
+        return max(spans, key=shared_s) if 2 * sum(map(shared_s, spans)) > clip.end - clip.start else None
 
     def _touching(self, start: float, end: float) -> tuple[int, int]:
         return bisect_right(self.spans, start, key=lambda s: s.end), bisect_left(self.spans, end, key=lambda s: s.start)
@@ -192,9 +200,20 @@ def verdicts(dataset: Dataset) -> dict[str, DecidedSpan]:
     }
 
 
+def exclusions(dataset: Dataset) -> dict[str, str]:
+    """Why each clip that is not kept is out, by its id."""
+    decided, reasons = verdicts(dataset), {}
+    for clip in dataset.clips():
+        if (verdict := decided.get(clip.id)) and not verdict.kept:
+            reasons[clip.id] = verdict.why
+        elif clip.left_out_as and not (verdict and verdict.takes_back):
+            reasons[clip.id] = clip.left_out_as
+    return reasons
+
+
 def kept_clips(dataset: Dataset) -> list[Clip]:
-    decided = verdicts(dataset)
-    return [clip for clip in dataset.clips() if clip.id not in decided or decided[clip.id].kept]
+    out = exclusions(dataset)
+    return [clip for clip in dataset.clips() if clip.id not in out]
 
 
 def decide_spans(dataset: Dataset, spans: Sequence[tuple[SourceRecord, DecidedSpan]]) -> None:

@@ -9,12 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
 from vcprep.dataset.journal import Journal
-from vcprep.dataset.records import Clip
 from vcprep.errors import VcprepError
 from vcprep.runtime import files, temporary
 from vcprep.runtime.cache import Checked
@@ -47,7 +46,15 @@ class Stored:
         return zlib.crc32(json.dumps([value for name, value in vars(self).items() if name != "checksum"]).encode())
 
 
+class Sound(Protocol):
+    """A clip, or anything else that is known by a digest."""
+
+    @property
+    def digest(self) -> str: ...
+
+
 S = TypeVar("S", bound=Stored)
+D = TypeVar("D", bound=Sound)
 
 
 @dataclass(frozen=True)
@@ -94,7 +101,7 @@ class FeatureSet(Generic[S]):
     def records(self) -> dict[str, S]:
         return {record.digest: record for record in self.journal.read()}
 
-    def missing(self, clips: Iterable[Clip], read_until: float = math.inf) -> list[Clip]:
+    def missing(self, clips: Iterable[D], read_until: float = math.inf) -> list[D]:
         """One clip for each sound whose files are not here as they were written. `read_until` is as for clips."""
         records, checked = self.records(), Checked(self.folder)
         entries = {entry.name: entry for _, entry in files.list_files(self.folder)}
@@ -143,7 +150,7 @@ class FeatureSet(Generic[S]):
             if (own := _OWN_FILE.fullmatch(name)) or name.endswith(temporary.SUFFIX):
                 yield own[1] if own else "", Path(entry.path)
 
-    def prune(self, clips: Sequence[Clip]) -> None:
+    def prune(self, clips: Sequence[Sound]) -> None:
         """Forget the sounds that left the dataset, and put the journal in order."""
         if self.is_linked:
             return

@@ -12,7 +12,7 @@ from vcprep.runtime import files, temporary
 def temporaries(root: Path) -> list[Path]:
     """Apart from those among the clips and the features, which their own checks come across."""
     found = temporary.find_all(root, below=False)
-    for name in ("records", "runs", "uncut"):
+    for name in ("records", "runs", "uncut", "heard"):
         found += [] if (root / name).is_symlink() else temporary.find_all(root / name)
     return found
 

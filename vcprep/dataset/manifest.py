@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from vcprep.dataset.decisions import verdicts
+from vcprep.dataset.decisions import exclusions
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.journal import Journal
 from vcprep.dataset.records import Clip, SourceRecord
@@ -43,7 +43,7 @@ class Manifest:
     stages: Sequence[Columns]
 
     def rows(self, dataset: Dataset) -> Iterator[files.JsonObject]:
-        lookups, decided = [stage.lookup(dataset) for stage in self.stages], verdicts(dataset)
+        lookups, out = [stage.lookup(dataset) for stage in self.stages], exclusions(dataset)
         blank = {name: value for stage in self.stages for name, value in stage.blank.items()}
         taken = {
             *_OWN_COLUMNS,
@@ -53,13 +53,11 @@ class Manifest:
         for record in dataset.sorted_sources():
             carried = _table_columns(record, taken)
             for clip in record.clips:
-                verdict = decided.get(clip.id)
-                kept = not verdict or verdict.kept
-                row = carried | files.as_row(clip) | blank | {"kept": kept}
+                row = carried | files.as_row(clip) | blank | {"kept": clip.id not in out, "cleaned": clip.cleaned or []}
                 for cells in lookups:
                     row |= cells(clip)
-                if verdict and not kept:
-                    row["excluded_because"] = verdict.why
+                if clip.id in out:
+                    row["excluded_because"] = out[clip.id]
                 if record.columns is not None:
                     row["whole_source"] = record.whole
                 yield row

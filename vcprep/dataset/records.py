@@ -9,6 +9,9 @@ from vcprep.errors import UsageError
 from vcprep.runtime import files
 
 NORMALIZE_MODES = ("clip", "recording", "off")
+MODEL_SETTINGS = ("voice", "clean", "separate")
+MAIN, EACH, ALL = "main", "each", "all"
+LeftOut = Literal["other-speaker", "no-voice"]
 DIGEST = re.compile("[0-9a-f]{20}")
 _CLIP_PATH = re.compile(r"clips/[^/\\:.\0]+/[0-9a-f]{2}/([^/\\:.\0]+)\.wav")
 _STAMP = re.compile(r"\d+/-?\d+/[^/]+/\d+/[^/]+/")
@@ -21,6 +24,9 @@ class SliceSettings:
     lufs: float = -23.0
     normalize: str = "clip"
     speaker: str | None = None
+    voice: str | None = None  # MAIN, EACH, a person's name, or the absolute path of an example
+    clean: bool = False
+    separate: bool = False
 
     def __post_init__(self) -> None:
         for flag, value, low, high in (
@@ -39,7 +45,25 @@ class SliceSettings:
     def recipe(self) -> str:
         """All that shapes the samples of a clip. A source that was sliced by another recipe is stale."""
         lufs = "" if self.normalize == "off" else f"{self.lufs:g}"
-        return f"{self.max_seconds:g}/{self.sample_rate}/{self.normalize}{lufs}"
+        extras = "".join(f"+{name}" for name in MODEL_SETTINGS if getattr(self, name))
+        return f"{self.max_seconds:g}/{self.sample_rate}/{self.normalize}{lufs}{extras}"
+
+    @property
+    def listens(self) -> bool:
+        """Whether slicing must know who and what is heard."""
+        return bool(self.voice or self.clean)
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """A span of a recording in which one person is heard, and what is to become of it."""
+
+    start: float
+    end: float
+    speaker: str | None = None  # in place of the recording's
+    heard_as: str | None = None  # the person's name, where they have one
+    is_wanted: bool = True
+    in_doubt: bool = False
 
 
 @dataclass(slots=True)
@@ -60,6 +84,10 @@ class Clip:
     bytes: int
     edited_from: str | None = None  # the digest that it had before the user changed the file
     piece_of: str | None = None  # the id of the clip that it was cut from, at an excluded span
+    cleaned: list[Literal["denoised", "separated"]] | None = None
+    heard_as: str | None = None  # as in `Turn`
+    voice_in_doubt: bool | None = None
+    left_out_as: LeftOut | None = None  # by --voice or --clean. The user can take it back.
 
     def __post_init__(self) -> None:
         # Records may be a stranger's, and both the path and the digests become names of files.
@@ -97,6 +125,7 @@ class SourceRecord:
     content: str | None = None  # a fingerprint of the file
     sound: str | None = None  # and of its levels, which new tags or a lossless copy leave as they were
     uncut: list[Uncut] | None = None
+    turns: list[Turn] | None = None  # that its cuts follow
 
     def __post_init__(self) -> None:
         if (self.stamp or self.clips) and not _STAMP.match(self.stamp):

@@ -1,12 +1,13 @@
 """`slice`."""
 
 import dataclasses
+import os
 import threading
 from pathlib import Path
 
 from vcprep.dataset.folder import Dataset, is_dataset
-from vcprep.dataset.records import SliceSettings
-from vcprep.errors import VcprepError
+from vcprep.dataset.records import ALL, EACH, MAIN, SliceSettings
+from vcprep.errors import UsageError, VcprepError
 from vcprep.pipeline import StrPath
 from vcprep.pipeline.session import begin, slicing
 from vcprep.runtime.events import Listener
@@ -25,37 +26,73 @@ def slice(
     lufs: float | None = None,
     normalize: str | None = None,
     speaker: str | None = None,
+    voice: StrPath | None = None,
+    clean: bool | None = None,
+    separate: bool | None = None,
     strict: bool = False,
     rebuild_missing: bool = False,
     replace: bool = False,
+    device: str | None = None,
     jobs: int | None = None,
     cluster: str | None = None,
     on_event: Listener | None = None,
     cancel: threading.Event | None = None,
 ) -> SliceResult:
-    """Cut the recordings in `raw` into clips in the dataset `out`. A setting left as None stays as it was."""
+    """Cut the recordings in `raw` into clips in the dataset `out`. A setting left as None stays as it was.
+
+    `voice` is "main", "each", "all", the name of a person who was found, or an example: a recording or a folder.
+    """
     arguments = dict(locals())
     context, options, given = begin(arguments), gather(SliceOptions, arguments), given_for(SliceSettings, arguments)
     if speaker is not None:
         given["speaker"] = speaker.strip() or None
-    SliceSettings(**given)  # refuse bad values before anything is made
     raw, out = Path(raw), Path(out)
+    if voice is not None:
+        given["voice"], example = _read_voice(voice, out)
+        options = dataclasses.replace(options, example=example)
+    asked = SliceSettings(**given)  # refuse bad values before anything is made
     if raw.is_dir() and out.resolve().is_relative_to(raw.resolve()):
         raise VcprepError(f"OUT ({out}) is inside RAW ({raw}), which vcprep only reads. Choose an OUT beside it.")
     if raw.resolve().is_relative_to(out.resolve()) and raw.exists():
         raise VcprepError(f"RAW ({raw}) is inside OUT ({out}). Give the dataset a new folder of its own.")
     listing = list_sources(context, raw, is_dataset)
+    if asked.listens:
+        from vcprep.stages.slicing.directing import fetch_models
+
+        fetch_models(context, asked)
     Dataset.create(out)
     with slicing(context, out) as dataset:
         settings = dataclasses.replace(dataset.settings, **given)
         usual = dataclasses.asdict(SliceSettings())
         for name, value in dataclasses.asdict(settings).items():
             if name not in given and value != usual[name]:
-                context.say(f"Keeping this dataset's --{name.replace('_', '-')} {value}.")
+                context.say(f"Keeping this dataset's --{name.replace('_', '-')}{'' if value is True else f' {value}'}.")
         sliced = slice_dataset(context, dataset, raw, listing, settings, options)
         result = summarise(dataset, sliced, len(listing.passed_over))
+        if dataset.clips() and all(clip.left_out_as for clip in dataset.clips()) and not result.clips:
+            raise VcprepError(
+                f"No voice could be heard in {raw}. To keep it all, add --voice all --no-clean.\n{result}"
+            )
         if not dataset.clips():
             raise VcprepError(f"Nothing in {raw} was usable. Give recordings that hold a voice.\n{result}")
     if strict and result.problems:
         raise VcprepError(f"--strict was given, and not every file could be used in full.\n{result}")
     return result
+
+
+def _read_voice(voice: StrPath, out: Path) -> tuple[str | None, Path | None]:
+    """The setting to store, and the example to hear, if it is one."""
+    word = str(voice).strip().lower() if isinstance(voice, str) else None
+    if word in (MAIN, EACH, ALL, ""):
+        return (word if word in (MAIN, EACH) else None), None
+    from vcprep.stages.hearing.records import read_roster
+
+    names = [person.name for person in read_roster(out).people] if is_dataset(out) else []
+    if voice in names:
+        return str(voice), None
+    if not os.path.exists(voice):
+        raise UsageError(
+            f"--voice takes main, each, all, or an example of the person, and there is no file or folder {voice}."
+            + (f" The people found so far are {', '.join(names[:10])}." if names else "")
+        )
+    return str(example := Path(voice).resolve()), example

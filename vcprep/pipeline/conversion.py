@@ -16,8 +16,9 @@ from vcprep.audio.probe import probe
 from vcprep.audio.reader import scan_here
 from vcprep.dataset.folder import Dataset, is_dataset
 from vcprep.errors import UnusableAudioError, UsageError, VcprepError
+from vcprep.models import separator
 from vcprep.models.hub import DEFAULT_ENCODER, find_encoder
-from vcprep.pipeline import StrPath
+from vcprep.pipeline import StrPath, songs
 from vcprep.pipeline.conversion_outputs import Writing, plan_outputs, write_sound
 from vcprep.pipeline.session import begin
 from vcprep.runtime import files, wording
@@ -74,12 +75,16 @@ def convert(
     *,
     speaker: str | None = None,
     transpose: float | None = None,
+    separate: bool = False,
     encoder: StrPath | None = None,
     device: str | None = None,
     on_event: Listener | None = None,
     cancel: threading.Event | None = None,
 ) -> ConvertResult:
-    """Turn the file or folder `source` into the voice of `model`, a dataset, a model file or a checkpoint."""
+    """Turn the file or folder `source` into the voice of `model`, a dataset, a model file or a checkpoint.
+
+    With `separate`, only the voice in a song is converted, and the band is mixed back in.
+    """
     context = begin(locals())
     if transpose is not None and not (math.isfinite(transpose) and abs(transpose) <= 48):
         raise UsageError(f"--transpose is in semitones, from -48 to 48, and cannot be {transpose}.")
@@ -87,6 +92,7 @@ def convert(
     about = describe(path)
     number = _speaker_number(about.speakers, speaker)
     targets, writing = plan_outputs(context, Path(source), Path(output))
+    weights = separator.find_weights(context) if separate else None
     found = find_encoder(context, str(encoder or about.encoder or _encoder_beside(path)))
     if not found.made(about.encoder_key):
         raise VcprepError(
@@ -105,10 +111,12 @@ def convert(
     torch.set_num_threads(_threads())
     converter = Converter(Voice.load(path, torch.device(chosen.name)), number, load_encoder(found, chosen.name))
     result = ConvertResult(speaker=about.speakers[number], files=[], problems=[])
+    hears_music = not separate and songs.can_hear_music(context)
     with context.progress("Converting", len(targets)) as meter:
+        job = _Job(context, converter, writing, transpose, weights, chosen.name, hears_music, meter)
         for recording, target in targets:
             try:
-                _convert_file(context, converter, recording, target, writing, transpose, result, meter)
+                _convert_file(job, recording, target, result)
             except UnusableAudioError as error:
                 result.problems.append({"source": recording.name, "reason": str(error)})
             except OSError as error:
@@ -152,16 +160,24 @@ def _speaker_number(speakers: list[str], name: str | None) -> int:
     raise UsageError(f"{what}. Choose with --speaker: {', '.join(speakers)}.")
 
 
-def _convert_file(
-    context: Context,
-    converter: "Converter",
-    recording: Source,
-    target: Path,
-    writing: Writing,
-    transpose: float | None,
-    result: ConvertResult,
-    meter: Meter,
-) -> None:
+@dataclass(frozen=True)
+class _Job:
+    context: Context
+    converter: "Converter"
+    writing: Writing
+    transpose: float | None
+    separator_weights: Path | None
+    device: str
+    hears_music: bool
+    meter: Meter
+
+    def advance(self, share: float) -> None:
+        """Of one recording's conversion. Separating takes several times as long, and has the rest."""
+        self.meter.advance(share * (0.2 if self.separator_weights else 1))
+        self.context.check()
+
+
+def _convert_file(job: _Job, recording: Source, target: Path, result: ConvertResult) -> None:
     from vcprep.voice.inference.conversion import survey
 
     if recording.problem:
@@ -170,18 +186,31 @@ def _convert_file(
         scanned = scan_here(probe(Path(recording.path)), scratch)
         if (seconds := scanned.frames / scanned.mono.info.sample_rate) < 0.05:
             raise UnusableAudioError(f"too short: {seconds:.2f} s")
-        surveyed = survey(scanned, _threads())
-        pitch_map = converter.pitch_map(surveyed, transpose)
+        voice = scanned
+        if job.separator_weights:
+            voice = songs.separated(
+                scanned, scratch, job.separator_weights, job.device, lambda share: job.advance(4 * share)
+            )
+        elif job.hears_music and songs.has_music(scanned):
+            job.context.warn(
+                f"{recording.name} has music in it, which would come out garbled. Add --separate to keep the band."
+            )
+        surveyed = survey(voice, _threads())
+        pitch_map = job.converter.pitch_map(surveyed, job.transpose)
+        if job.separator_weights and job.transpose is None and not pitch_map.sung:  # it must stay in the band's key
+            pitch_map = job.converter.pitch_map(surveyed, 12 * round(pitch_map.semitones / 12))
 
         def blocks() -> Iterable[np.ndarray]:
-            for block in converter.convert(scanned, surveyed, pitch_map):
+            converted = job.converter.convert(voice, surveyed, pitch_map)
+            for block in converted if voice is scanned else songs.with_band(converted, scanned, voice, surveyed):
                 yield wav.to_pcm16(block)
-                meter.advance(len(block) / RATE_HZ / seconds)
-                context.check()
+                job.advance(len(block) / RATE_HZ / seconds)
 
         files.require_space(target.parent, 2 * RATE_HZ * seconds, f"Converting {recording.name}")
-        with writing(target) as file:
+        with job.writing(target) as file:
             write_sound(file, target, blocks(), RATE_HZ, seconds)
+    if job.separator_weights and pitch_map.semitones % 12:
+        job.context.warn(f"{target.name}: the voice is moved by other than whole octaves, and the band is not.")
     semitones, sung = round(pitch_map.semitones, 2), pitch_map.sung
     result.files.append(
         Converted(source=recording.name, output=str(target), seconds=round(seconds, 2), semitones=semitones, sung=sung)

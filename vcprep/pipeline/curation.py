@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from vcprep.dataset import decisions
-from vcprep.dataset.decisions import BY_HAND, DecidedSpan
+from vcprep.dataset.decisions import BY_HAND, UNDONE, DecidedSpan
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.inspection import inspect_clips
 from vcprep.dataset.records import Clip
@@ -18,12 +18,15 @@ from vcprep.runtime import wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
 from vcprep.runtime.shell import shown
-from vcprep.stages.quality.flags import FLAGS, ensure_flags
+from vcprep.stages.quality.flags import ensure_flags
 from vcprep.stages.quality.records import flags_journal
+from vcprep.stages.quality.rules import FLAGS
 from vcprep.stages.report.page import write_report
 from vcprep.stages.report.verdict import Verdict
 from vcprep.stages.slicing.cuts import apply_cuts, cuts_due
 from vcprep.stages.slicing.missing import settle_missing
+
+_WHOLE = 0.0, math.inf
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +93,10 @@ def exclude(
         if missing:
             absent = [clip for clip in (*found.gone, *found.damaged) if before[clip.id]]
             decisions.decide(opened, absent, kept=False, why=decisions.DELETED)
-        _decide_on(opened, chosen, span, kept=False)
+        _check_span(chosen, span)
+        whole = DecidedSpan(*(span or _WHOLE), False, BY_HAND)
+        decisions.decide_spans(opened, [(record, whole) for record in chosen.records])
+        decisions.decide(opened, chosen.clips, kept=False, why=BY_HAND)
         _exclude_flagged(context, opened, as_list(flags), BY_HAND)
         return _conclude(context, opened, before, alone=alone, kept=False)
 
@@ -115,12 +121,9 @@ def include(
         before = _standings(opened)
         # Including a clip that is in anyway is recorded too: it then stays under --exclude-flagged.
         chosen.clips += _flagged(context, opened, as_list(flags))
-        _decide_on(opened, chosen, span, kept=True)
-        if everything:
-            excluded = [(key, s) for key, each in decisions.timelines(opened).items() for s in each.spans if not s.kept]
-            decisions.decide_spans(
-                opened, [(opened.sources[key], s._replace(kept=True, why=BY_HAND)) for key, s in excluded]
-            )
+        chosen.clips += [clip for clip in opened.clips() if clip.left_out_as in as_list(flags)]
+        _check_span(chosen, span)
+        _take_back(context, opened, chosen, span, everything=everything)
         now = _standings(opened)
         if absent := [clip for clip in (*found.gone, *found.damaged) if now[clip.id]]:
             decisions.decide(opened, absent, kept=False, why=decisions.DELETED)
@@ -141,15 +144,37 @@ def _check_choice(items: Sequence[StrPath], flags: Sequence[str], other: bool, o
         raise UsageError(f"There is no flag called {unknown[0]!r}. Choose from {', '.join(FLAGS)}.")
 
 
-def _decide_on(dataset: Dataset, chosen: Selection, span: tuple[float, float] | None, *, kept: bool) -> None:
+def _check_span(chosen: Selection, span: tuple[float, float] | None) -> None:
     if span and (chosen.clips or len({record.source for record in chosen.records}) != 1):
         raise UsageError("--from and --to are times in one recording. Name that, and no clips or flags.")
     if span and not any(record.stretch or record.duration > span[0] for record in chosen.records):
         record = chosen.records[0]
         raise VcprepError(f"{record.source} is only {wording.span(record.duration)} long. Nothing was changed.")
-    start, end = span or (0, math.inf)
-    decisions.decide_spans(dataset, [(record, DecidedSpan(start, end, kept, BY_HAND)) for record in chosen.records])
-    decisions.decide(dataset, chosen.clips, kept=kept, why=BY_HAND)
+
+
+def _take_back(
+    context: Context, dataset: Dataset, chosen: Selection, span: tuple[float, float] | None, *, everything: bool
+) -> None:
+    """Undoing an exclusion must not bring in the guests too, so what slicing left out takes a call of its own."""
+    (start, end), out = span or _WHOLE, decisions.exclusions(dataset)
+    excluded = {key: [s for s in each.spans if not s.kept] for key, each in decisions.timelines(dataset).items()}
+    undoing = {key for key, spans in excluded.items() if any(s.start < end and start < s.end for s in spans)}
+    spans = [(r, DecidedSpan(start, end, True, UNDONE if r.key in undoing else BY_HAND)) for r in chosen.records]
+    clips = list(chosen.clips)
+    if everything:
+        spans += [(dataset.sources[key], s._replace(kept=True, why=UNDONE)) for key in excluded for s in excluded[key]]
+        clips += [] if undoing else [clip for clip in dataset.clips() if clip.id in out]
+    decisions.decide_spans(dataset, spans)
+    undone = {clip.id for clip in clips if clip.id in out and not clip.left_out_as}
+    decisions.decide(dataset, [clip for clip in clips if clip.id in undone], kept=True, why=UNDONE)
+    decisions.decide(dataset, [clip for clip in clips if clip.id not in undone], kept=True, why=BY_HAND)
+    records = dataset.sources.values() if everything and undoing else [r for r in chosen.records if r.key in undoing]
+    if still := sum(
+        bool(c.left_out_as and c.id in out and c.start < end and start < c.end) for r in records for c in r.clips
+    ):
+        context.say(
+            f"{wording.count(still, 'clip')} left out by slicing stay out. The same command again takes those back too."
+        )
 
 
 def _exclude_flagged(

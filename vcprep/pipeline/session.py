@@ -20,6 +20,7 @@ from vcprep.runtime.parallel.workers import Workers
 from vcprep.runtime.shell import shown
 from vcprep.runtime.temporary import scratch_folder
 from vcprep.stages.features.records import pitch_set
+from vcprep.stages.hearing.records import clip_set
 from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.quality.records import quality_set
 from vcprep.stages.slicing.upkeep import settle
@@ -106,7 +107,8 @@ def reading(context: Context, given: StrPath | None) -> Iterator[Dataset]:
             yield dataset
         return
     with scratch_folder() as scratch:
-        dataset = working_copy(Dataset(root), scratch, also=[pitch_set(Dataset(root)), quality_set(root.resolve())])
+        original = Dataset(root)
+        dataset = working_copy(original, scratch, [pitch_set(original), quality_set(original.root), clip_set(original)])
         settle(context, dataset, alone=False)
         require_clips(dataset)
         yield dataset

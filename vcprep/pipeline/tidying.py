@@ -21,12 +21,15 @@ from vcprep.pipeline.session import begin
 from vcprep.runtime import files, temporary, wording
 from vcprep.runtime.events import Listener
 from vcprep.stages.features.records import pitch_set
+from vcprep.stages.hearing.records import clip_set, own_sounds
 from vcprep.stages.quality.records import quality_set
+from vcprep.stages.slicing.origin import own_raw
 
 _EXPORT_FOLDERS = ("dataset", "data")  # below runs/TRAINER, those that hold its pieces
 # The first pattern that a path begins with says what the file is.
 _KINDS = {
     "clips/|uncut/": "clips",
+    "heard/": "what was heard in the recordings, and clips as they were before cleaning",
     "features/": "pitch, measurements and other features in use",
     "runs/builtin-old-": "earlier runs, yours to delete (runs/builtin-old-*)",
     "runs/builtin/checkpoints/": "checkpoints, for training to go on from",
@@ -87,6 +90,10 @@ def tidy(
 def spare_files(dataset: Dataset, *, checks_exports: bool) -> dict[Path, str]:
     """Each file that can be made again, and what it is. None lies behind a link."""
     spare = dict(_spare_features(dataset))
+    if own_raw(dataset):
+        spare |= {
+            path: "separated voices, which are slow to make again" for _, path in own_sounds(dataset.root, "vocals")
+        }
     for run in () if (dataset.root / "runs").is_symlink() else (dataset.root / "runs").glob(f"*/{RECORD}"):
         inventory = Inventory(run.parent)
         for name in inventory.own_files(_EXPORT_FOLDERS):
@@ -102,7 +109,10 @@ def spare_files(dataset: Dataset, *, checks_exports: bool) -> dict[Path, str]:
 
 def _spare_features(dataset: Dataset) -> Iterator[tuple[Path, str]]:
     """Pitch and measurements stay: they are small, and the manifest and the report show them."""
-    in_use, choices = (pitch_set(dataset).folder, quality_set(dataset.root).folder), dataset.choices
+    in_use, choices = (
+        (pitch_set(dataset).folder, quality_set(dataset.root).folder, clip_set(dataset).folder),
+        dataset.choices,
+    )
     # Without its encoder, or without its clip, an array could not be made again.
     encoder_is_gone = os.path.isabs(choices.encoder or "") and not os.path.isdir(choices.encoder or "")
     present = {name for name, _ in files.list_files(dataset.root / "clips", "clips/")}

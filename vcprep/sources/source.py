@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from vcprep.errors import UnusableAudioError
+from vcprep.errors import ModelError, UnusableAudioError
 from vcprep.runtime import files
 
 DEFAULT_SPEAKER = "voice"
@@ -26,6 +26,8 @@ class Source:
     end_s: float | None = None
     columns: files.JsonObject | None = None
     problem: str | None = None  # known before any decoding, such as a missing file
+    vocals: str | None = None  # the file that --separate made of it, to be read in its place
+    shortfall: str | None = None  # what could not be read in making that
 
 
 def content_of(path: str) -> str:
@@ -53,6 +55,8 @@ def blame_file(error: Exception, source: Source) -> str:
     if isinstance(error, OSError) and (
         error.errno in files.DISK_FULL or error.filename not in (None, source.path, Path(source.path))
     ):
+        raise error
+    if isinstance(error, ModelError):
         raise error
     if isinstance(error, UnicodeEncodeError):
         return f"its name or its speaker's cannot be written in this system's {error.encoding}; set PYTHONUTF8=1"

@@ -27,6 +27,18 @@ class Executor(Protocol):
     def close(self) -> None: ...
 
 
+class Watched(list[Task]):
+    """A job's tasks, whose results are also wanted one by one, as they come. `each` returns what the job gets."""
+
+    def __init__(self, tasks: Iterable[Task], each: Callable[[Any], Any] = lambda result: result) -> None:
+        super().__init__(tasks)
+        self.each = each
+
+
+def watcher(tasks: Sequence[Task]) -> Callable[[Any], Any]:
+    return tasks.each if isinstance(tasks, Watched) else lambda result: result
+
+
 @dataclass
 class _Round:
     """One job's tasks of the moment."""
@@ -34,6 +46,7 @@ class _Round:
     job: Job
     results: list[Any]
     waiting: deque[tuple[int, Task]]
+    each: Callable[[Any], Any]
     running: int = 0
     error: BaseException | None = None
 
@@ -59,7 +72,7 @@ class Pool:
                     tasks = job.send([])
             except StopIteration:
                 return
-            rounds.insert(0, _Round(job, [None] * len(tasks), deque(enumerate(tasks))))
+            rounds.insert(0, _Round(job, [None] * len(tasks), deque(enumerate(tasks)), watcher(tasks)))
 
         while True:
             self.check()
@@ -82,7 +95,7 @@ class Pool:
                     current.error = current.error or error
                     current.waiting.clear()
                 else:
-                    current.results[index] = future.result()
+                    current.results[index] = current.each(future.result())
                 if not current.running and not current.waiting:
                     rounds[:] = [each for each in rounds if each is not current]
                     advance(current.job, current.results, current.error)

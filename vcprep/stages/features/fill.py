@@ -24,6 +24,7 @@ def fill(
     *,
     label: str,
     bytes_per_second: float,
+    worker_bytes: float = LIGHT_WORKER_BYTES,
 ) -> int:
     """Run `make`, which saves one clip's array, in a worker for each clip that lacks one. Returns how many did."""
     if not (todo := store.missing(clips)):
@@ -40,7 +41,7 @@ def fill(
         meter.advance(sum(seconds[record.digest] for record in records))
 
     with (
-        context.pool(worker_bytes=LIGHT_WORKER_BYTES, shared=[dataset.root / MARKER]) as pool,
+        context.pool(worker_bytes=worker_bytes, shared=[dataset.root / MARKER]) as pool,
         context.progress(label, total_s) as meter,
     ):
         limit_s = min(_TASK_S, total_s / (8 * pool.executor.jobs))  # small tasks keep every worker busy to the end

@@ -1,5 +1,6 @@
-"""From measurements to flags. A flag never removes anything."""
+"""Measure the clips and flag them, as far as that is not done. A flag never removes anything."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from vcprep.dataset.decisions import verdicts
+from vcprep.dataset.decisions import exclusions
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.inspection import inspect_clips
 from vcprep.dataset.journal import read_record
@@ -22,25 +23,15 @@ from vcprep.runtime.temporary import scratch_folder
 from vcprep.stages.features.fill import fill
 from vcprep.stages.features.pitch import ensure_pitch
 from vcprep.stages.features.records import pitch_set
+from vcprep.stages.hearing.records import clip_set
 from vcprep.stages.quality.duplicates import find_duplicates
+from vcprep.stages.quality.listening import ensure_heard, find_people
 from vcprep.stages.quality.measures import measure_clip
-from vcprep.stages.quality.records import VOICE, FlagRecord, flags_journal, quality_set
+from vcprep.stages.quality.records import VOICE, FlagRecord, Survey, flags_journal, quality_set, survey_file
+from vcprep.stages.quality.rules import FLAGS, is_far, is_narrow, is_sung, raised_flags, usual
 from vcprep.stages.quality.speakers import voice_distances
 
-# name: (what it means, what to do about it), worst first
-FLAGS = {
-    "other-speaker": ("do not sound like the rest of their speaker", "Listen, and exclude any that are someone else."),
-    "clipped": ("were recorded too loud, and distort", "Exclude them, or record again with less gain."),
-    "noisy": ("have much background noise or music", "Exclude them, or clean the recording first."),
-    "narrowband": ("are duller than the rest, like a phone call", "Exclude them, or find a better copy."),
-    "duplicate": ("repeat a take that is there in a better copy", "Exclude them; the better copy stays."),
-    "unvoiced": ("hold next to no voice: noise, breath or whisper", "Listen, and exclude any that are not speech."),
-}
-_RULES_VERSION = 1
-_CLIPPED_SHARE = 0.0004
-_ALWAYS_NOISY_DB, _NEVER_NOISY_DB, _NOISIER_BY_DB = 12, 24, 7
-_ENOUGH_BANDWIDTH_HZ = 13000
-_OTHER_SPEAKER_DISTANCE = 2.0
+_RULES_VERSION = 2
 _LOSSLESS = (".wav", ".flac", ".aif", ".aiff", ".w64", ".caf")
 
 
@@ -62,8 +53,11 @@ def ensure_flags(context: Context, dataset: Dataset) -> None:
     store = quality_set(dataset.root)
     make = partial(measure_clip, dataset.audio_root, dataset.settings.sample_rate, pitch_set(dataset), store)
     fill(context, dataset, store, clips, make, label="Quality", bytes_per_second=5000)
-    if not flags_are_current(dataset, clips):
-        flags_journal(dataset).rewrite(records := _judge(dataset, clips))
+    unheard = ensure_heard(context, dataset, clips)
+    if not flags_are_current(dataset, clips) or bool(unheard) != bool(read_survey(dataset).unheard):
+        records, survey = _judge(dataset, clips, unheard)
+        flags_journal(dataset).rewrite(records)
+        files.write_json(survey_file(dataset), survey)
         files.write_json(_stamp_file(dataset), _stamp(dataset, clips, any(each.duplicate_of for each in records)))
         dataset.changed = True
 
@@ -75,48 +69,58 @@ def flags_are_current(dataset: Dataset, clips: Sequence[Clip]) -> bool:
     return False
 
 
+def read_survey(dataset: Dataset) -> Survey:
+    return read_record(survey_file(dataset), Survey)
+
+
 def _stamp_file(dataset: Dataset) -> Path:
     return dataset.root / "records" / "flags.json"
 
 
 def _stamp(dataset: Dataset, clips: Sequence[Clip], has_duplicates: bool) -> _Stamp:
-    key = fingerprint(pitch_set(dataset).folder.name + "".join(clip.path + clip.digest for clip in clips))
-    excluded = fingerprint("".join(sorted(_excluded(dataset)))) if has_duplicates else None
-    return _Stamp(_RULES_VERSION, key, excluded, files.checksum(flags_journal(dataset).path))
+    key = fingerprint(
+        pitch_set(dataset).folder.name
+        + "".join(f"{c.path}{c.digest}{c.heard_as}{c.voice_in_doubt}{c.left_out_as}" for c in clips)
+    )
+    excluded = fingerprint("".join(sorted(exclusions(dataset)))) if has_duplicates else None
+    return _Stamp(_RULES_VERSION, key, excluded, files.checksum(flags_journal(dataset).path, survey_file(dataset)))
 
 
-def _excluded(dataset: Dataset) -> set[str]:
-    return {clip_id for clip_id, verdict in verdicts(dataset).items() if not verdict.kept}
-
-
-def _judge(dataset: Dataset, clips: Sequence[Clip]) -> list[FlagRecord]:
+def _judge(dataset: Dataset, clips: Sequence[Clip], unheard: str | None) -> tuple[list[FlagRecord], Survey]:
     measured, pitches = quality_set(dataset.root).records(), pitch_set(dataset).records()
+    by_speaker, heard = list(_grouped(clips, "speaker").values()), {} if unheard else clip_set(dataset).records()
+    audience = find_people(dataset, by_speaker) if dataset.settings.voice or not unheard else None
     rows: dict[str, FlagRecord] = {}
-    for own in _grouped(clips, "speaker").values():
-        usual_snr_db = np.percentile([measured[clip.digest].snr_db for clip in own], 60)
-        # A short clip may hold no pause at all, and gets the benefit of the doubt below.
-        noisy_under_db = min(usual_snr_db - _NOISIER_BY_DB, _NEVER_NOISY_DB)
-        usual_hz = min(np.percentile([measured[clip.digest].bandwidth_hz for clip in own], 60), _ENOUGH_BANDWIDTH_HZ)
-        for clip, distance in zip(own, _distances(dataset.root, own), strict=True):
-            figures, voiced_share = measured[clip.digest], pitches[clip.digest].voiced_share
-            narrow, unvoiced = figures.bandwidth_hz < 0.7 * usual_hz, voiced_share < 0.08
-            held_note = voiced_share > 0.95  # it never falls to the noise, and dwells near its crests
-            least_db = max(noisy_under_db - 4 * (clip.duration < 2.5), _ALWAYS_NOISY_DB)
-            noisy = figures.snr_db < least_db and not held_note
-            # Noise makes any voice seem further off, and without its highs a voice cannot be told at all.
-            far = distance > _OTHER_SPEAKER_DISTANCE * (1.3 if noisy else 1)
-            raised = {
-                "other-speaker": far and not (narrow and figures.bandwidth_hz < 6500),
-                "clipped": clip.clipped_share > _CLIPPED_SHARE or (figures.pile_up > 1.6 and not held_note),
-                "noisy": noisy,
-                "narrowband": narrow,
-                "unvoiced": unvoiced,
-            }
-            flags = [name for name in FLAGS if raised.get(name)]
-            far_by = None if np.isnan(distance) else round(float(distance), 2)
-            rows[clip.id] = FlagRecord(clip.id, clip.digest, flags, figures.snr_db, figures.bandwidth_hz, far_by)
+    for own in by_speaker:
+        measures = [measured[clip.digest] for clip in own]
+        snr_db = usual([each.snr_db for each in measures])
+        raised = [raised_flags(c, measured[c.digest], pitches[c.digest], heard.get(c.digest), snr_db) for c in own]
+        for clip, flags in zip(own, raised, strict=True):
+            flags.update(["other-speaker"] * bool(audience and clip.id in audience.with_others))
+            flags.update(
+                ["no-voice"] * bool(clip.left_out_as == "no-voice" or (audience and clip.id in audience.babble))
+            )
+        # Noise, music and guests have highs that the voice itself may lack. Unheard, they may be among these clips.
+        sound_hz = [each.bandwidth_hz for each, flags in zip(measures, raised, strict=True) if not flags]
+        sound_hz = sound_hz or [each.bandwidth_hz for each in measures]
+        usual_hz = statistics.median_high(sound_hz) if unheard else usual(sound_hz)
+        for figures, flags in zip(measures, raised, strict=True):
+            flags.update(["narrowband"] * is_narrow(figures, usual_hz))
+        distances = _distances(dataset.root, own, [not flags for flags in raised])
+        for clip, figures, flags, distance in zip(own, measures, raised, distances, strict=True):
+            if not audience and is_far(distance, figures, flags):
+                flags.add("other-speaker")
+            far_by, names = None if np.isnan(distance) else round(float(distance), 2), [n for n in FLAGS if n in flags]
+            rows[clip.id] = FlagRecord(clip.id, clip.digest, names, figures.snr_db, figures.bandwidth_hz, far_by)
+    songs = sum(
+        "music" in rows[clip.id].flags and is_sung(heard[clip.digest]) for clip in clips if not clip.left_out_as
+    )
+    _flag_duplicates(dataset, clips, rows)
+    return [rows[clip.id] for clip in clips], Survey(audience.people if audience else [], unheard, songs)
 
-    excluded = _excluded(dataset)  # an excluded copy is not the better one that stays
+
+def _flag_duplicates(dataset: Dataset, clips: Sequence[Clip], rows: dict[str, FlagRecord]) -> None:
+    excluded = exclusions(dataset)  # an excluded copy is not the better one that stays
     ranked = sorted(_best_first(clips, rows), key=lambda clip: clip.id in excluded)
     with scratch_folder(dataset.root / "records") as scratch:
         seconds, store = sum(clip.duration for clip in clips), quality_set(dataset.root)
@@ -124,12 +128,11 @@ def _judge(dataset: Dataset, clips: Sequence[Clip]) -> list[FlagRecord]:
     for worse, better in repeats.items():
         rows[ranked[worse].id].flags.append("duplicate")
         rows[ranked[worse].id].duplicate_of = ranked[better].id
-    return [rows[clip.id] for clip in clips]
 
 
-def _distances(root: Path, clips: Sequence[Clip]) -> np.ndarray:
+def _distances(root: Path, clips: Sequence[Clip], is_sound: Sequence[bool]) -> np.ndarray:
     return voice_distances(
-        lambda index: quality_set(root).load(clips[index].digest, VOICE).astype(np.float64), len(clips)
+        lambda index: quality_set(root).load(clips[index].digest, VOICE).astype(np.float64), is_sound
     )
 
 

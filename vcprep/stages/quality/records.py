@@ -1,6 +1,6 @@
 """Where measurements and flags are kept, and what the manifest gets from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from vcprep.dataset.features import FeatureSet, Stored
@@ -16,6 +16,8 @@ class QualityRecord(Stored):
     snr_db: float
     bandwidth_hz: int
     pile_up: float
+    hum_db: float | None
+    decay_db: float | None
 
 
 @dataclass
@@ -29,9 +31,31 @@ class FlagRecord:
     duplicate_of: str | None = None
 
 
+@dataclass(frozen=True)
+class PersonHeard:
+    name: str
+    seconds: float  # of speech
+    clip: str  # the id of one in which to hear them, from `start` to `end`
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What judging found of the dataset as a whole."""
+
+    people: list[PersonHeard] = field(default_factory=list)
+    unheard: str | None = None  # why the pretrained models had no part in it
+    songs: int = 0  # clips of singing over music
+
+
+def survey_file(dataset: Dataset) -> Path:
+    return dataset.root / "records" / "survey.json"
+
+
 def quality_set(root: Path) -> FeatureSet[QualityRecord]:
     """Landmarks, with the figures in its journal. Voice frames and pictures lie beside them."""
-    return FeatureSet.made_by(root, "quality", version=1, kind=QualityRecord, companions=(VOICE, PICTURE))
+    return FeatureSet.made_by(root, "quality", version=2, kind=QualityRecord, companions=(VOICE, PICTURE))
 
 
 def flags_journal(dataset: Dataset) -> Journal[FlagRecord]:

@@ -4,7 +4,7 @@ Frames are sorted into a few kinds of sound. What is left of a clip once each fr
 throat and the microphone, and no longer the words.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,11 +15,15 @@ _KINDS = 12
 _CORE_SHARE = 0.7  # the clips nearest the middle define the speaker, so that intruders do not
 
 
-def voice_distances(load: Callable[[int], np.ndarray], clips: int) -> np.ndarray:
-    """(clips,): about 1 for a typical clip; NaN where there is too little voice, or too few clips, to tell."""
-    sample = [
-        frames for clip in range(0, clips, 1 + clips // _SURVEYED_CLIPS) if len(frames := load(clip)) >= _FEWEST_FRAMES
-    ]
+def voice_distances(load: Callable[[int], np.ndarray], is_sound: Sequence[bool]) -> np.ndarray:
+    """(clips,): about 1 for a typical clip; NaN where there is too little voice, or too few clips, to tell.
+
+    The clips that have no other fault define the speaker, if there are enough of them.
+    """
+    clips = len(is_sound)
+    chosen = np.flatnonzero(is_sound) if sum(is_sound) >= _FEWEST_CLIPS else np.arange(clips)
+    loaded = map(load, chosen[:: 1 + len(chosen) // _SURVEYED_CLIPS].tolist())
+    sample = [frames for frames in loaded if len(frames) >= _FEWEST_FRAMES]
     if len(sample) < _FEWEST_CLIPS:
         return np.full(clips, np.nan)
     means = np.array([frames.mean(0) for frames in sample])

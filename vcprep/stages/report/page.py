@@ -14,14 +14,16 @@ import jinja2
 from vcprep.audio import wav
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
-from vcprep.dataset.records import Clip
+from vcprep.dataset.records import EACH, Clip
 from vcprep.errors import VcprepError
 from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.ledger import Ledger
+from vcprep.stages.hearing.records import read_roster, uncleaned_path
 from vcprep.stages.manifest import MANIFEST
-from vcprep.stages.quality.flags import FLAGS
+from vcprep.stages.quality.flags import read_survey
 from vcprep.stages.quality.records import quality_set
+from vcprep.stages.quality.rules import FLAGS
 from vcprep.stages.report.verdict import Verdict, judge_dataset
 from vcprep.stages.slicing.summary import summarise
 
@@ -29,10 +31,11 @@ _MOST_CLIPS = 40_000  # on the page; the manifest has them all
 _COLUMNS = (
     *("id", "path", "digest", "speaker", "source", "start", "duration"),
     *("lufs", "pitch_median_hz", "snr_db", "bandwidth_hz", "flags", "kept"),
+    *("excluded_because", "heard_as", "cleaned", "uncleaned"),
 )
 _REEL = "report-reel.wav"
 _REEL_PIECES, _REEL_PIECE_MS = 15, 3700
-_LISTED_PROBLEMS = 200
+_LISTED_PROBLEMS, _LISTED_PEOPLE, _CLEANED_SAMPLES = 200, 30, 3
 
 
 def write_report(context: Context, dataset: Dataset) -> Verdict:
@@ -46,6 +49,7 @@ def write_report(context: Context, dataset: Dataset) -> Verdict:
             lengths[record.source] = max(
                 lengths.get(record.source, 0), record.duration, *(clip.end for clip in record.clips)
             )
+    people, paths = read_survey(dataset).people[:_LISTED_PEOPLE], {clip.id: clip.path for clip in dataset.clips()}
     training = _stored(dataset, "runs/builtin/summary.json")
     data = {
         "columns": _COLUMNS,
@@ -68,6 +72,9 @@ def write_report(context: Context, dataset: Dataset) -> Verdict:
         summary=summary,
         problems=summary.problems[:_LISTED_PROBLEMS],
         flags=FLAGS,
+        people=[(person, paths[person.clip]) for person in people if person.clip in paths],
+        target=read_roster(dataset.root).target if dataset.settings.voice not in (None, EACH) else None,
+        cleaned=_cleaned_samples(dataset),
         all_clips=len(dataset.clips()),
         shown_clips=len(clips),
         reel=_REEL if _write_reel(ledger, dataset, kept_clips(dataset)) else None,
@@ -80,6 +87,17 @@ def write_report(context: Context, dataset: Dataset) -> Verdict:
     )
     ledger.write_text(dataset.root / "report.html", page)
     return verdict
+
+
+def _uncleaned(dataset: Dataset, digest: str) -> str | None:
+    return path if (dataset.audio_root / (path := uncleaned_path(digest))).exists() else None
+
+
+def _cleaned_samples(dataset: Dataset) -> list[tuple[Clip, str]]:
+    """A few from all over, each with the path of its sound as it was."""
+    denoised = [clip for clip in kept_clips(dataset) if "denoised" in (clip.cleaned or ())]
+    spread = denoised[len(denoised) // (2 * _CLEANED_SAMPLES) :: max(1, len(denoised) // _CLEANED_SAMPLES)]
+    return [(clip, path) for clip in spread[:_CLEANED_SAMPLES] if (path := _uncleaned(dataset, clip.digest))]
 
 
 def _stored(dataset: Dataset, name: str) -> files.JsonObject:
@@ -105,6 +123,7 @@ def _shown_rows(dataset: Dataset, total: int) -> Iterator[list[Any]]:
         is_doubtful = bool(row["flags"]) or not row["kept"]
         doubtful += is_doubtful
         if index % every == 0 or (is_doubtful and 2 * doubtful <= _MOST_CLIPS):
+            row["uncleaned"] = _uncleaned(dataset, row["digest"]) if row["cleaned"] else None
             yield [round(value, 2) if isinstance(value := row.get(name), float) else value for name in _COLUMNS]
 
 

@@ -2,13 +2,19 @@
 
 import statistics
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypedDict
 
+from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
+from vcprep.dataset.records import MAIN
 from vcprep.runtime import wording
+from vcprep.runtime.shell import shown
 from vcprep.stages.manifest import MANIFEST
-from vcprep.stages.quality.flags import FLAGS
+from vcprep.stages.quality.flags import read_survey
+from vcprep.stages.quality.records import Survey
+from vcprep.stages.quality.rules import FLAGS, NEED_MODELS
+from vcprep.stages.slicing.origin import own_raw
 
 _AMOUNTS = (
     (600, "enough for a good voice"),
@@ -16,6 +22,8 @@ _AMOUNTS = (
     (25, "enough to try, but expect a rough voice"),
     (0, "too little; record more"),
 )
+_CLEANABLE = {"no-voice", "music", "noisy", "hum"}
+_UNCHECKED = f"Not checked: {', '.join(NEED_MODELS)}; and other-speaker only roughly. "
 _NARROW_HZ = 12000
 _LISTED_SPEAKERS = 10
 _LISTED_FIXES = 5
@@ -24,6 +32,7 @@ _LISTED_FIXES = 5
 class SpeakerVerdict(TypedDict):
     name: str
     seconds: float
+    sound_seconds: float  # in clips with no flag: the verdict counts only these
     verdict: str
 
 
@@ -41,29 +50,45 @@ class Verdict:
     flags: dict[str, int]  # among the kept clips
     fixes: list[Fix]
     notes: list[str]
+    commands: list[str] = field(default_factory=list)  # that would mend the dataset, in order
+    people: dict[str, float] = field(default_factory=dict)  # the seconds for which each is heard
+    unchecked: str | None = None
 
     def __str__(self) -> str:
-        lines = [
-            f"{row['name']}: {wording.span(row['seconds'])} kept, {row['verdict']}."
-            for row in self.speakers[:_LISTED_SPEAKERS]
-        ]
+        lines = [f"{row['name']}: {_amount(row)}, {row['verdict']}." for row in self.speakers[:_LISTED_SPEAKERS]]
         if len(self.speakers) > _LISTED_SPEAKERS:
             lines.append(f"And {len(self.speakers) - _LISTED_SPEAKERS:,} more speakers.")
         lines += [f"  {fix['problem']} {fix['remedy']}" for fix in self.fixes]
-        if self.flags:
-            lines.append("  To leave clips out: vcprep exclude --flag NAME, or train with --exclude-flagged.")
-        lines += [f"  {note}" for note in self.notes] if self.fixes or self.notes else ["  No doubtful clips."]
+        if len(self.people) > len(self.speakers):
+            heard = [f"{name} ({wording.span(seconds)})" for name, seconds in self.people.items()]
+            lines.append(
+                f"  People heard: {', '.join(heard[:_LISTED_SPEAKERS])}{', ...' * (len(heard) > _LISTED_SPEAKERS)}."
+            )
+        notes = [*self.notes, *filter(None, [self.unchecked])]
+        lines += [f"  {note}" for note in notes] if self.fixes or notes else ["  No doubtful clips."]
+        if self.commands:
+            lines += ["To mend it:", *(f"  {command}" for command in self.commands)]
         return "\n".join([*lines, f"See and hear it: {self.page}"])
+
+
+def _amount(row: SpeakerVerdict) -> str:
+    kept = f"{wording.span(row['seconds'])} kept"
+    return (
+        kept if row["sound_seconds"] == row["seconds"] else f"{kept}, {wording.span(row['sound_seconds'])} of it sound"
+    )
 
 
 def judge_dataset(dataset: Dataset) -> Verdict:
     seconds: dict[str, float] = defaultdict(float)
+    sound_s: dict[str, float] = defaultdict(float)
     flagged_s: dict[str, float] = defaultdict(float)
     counts: Counter[str] = Counter()
     bandwidths, clips = [], 0
     for row in MANIFEST.rows(dataset):
-        seconds[row["speaker"]] += row["duration"] * row["kept"]
+        if row["kept"] or "left_out_as" not in row:
+            seconds[row["speaker"]] += row["duration"] * row["kept"]
         if row["kept"]:
+            sound_s[row["speaker"]] += row["duration"] * (not row["flags"])
             clips += 1
             bandwidths += [row["bandwidth_hz"]] if "bandwidth_hz" in row else []
             for flag in row["flags"]:
@@ -88,6 +113,7 @@ def judge_dataset(dataset: Dataset) -> Verdict:
         notes.append(
             f"The recordings hold nothing above about {usual_hz / 1000:.0f} kHz, so the voice will not either."
         )
+    survey = read_survey(dataset)
     return Verdict(
         page=str(dataset.root / "report.html"),
         clips=clips,
@@ -95,11 +121,41 @@ def judge_dataset(dataset: Dataset) -> Verdict:
             {
                 "name": name,
                 "seconds": round(total, 1),
-                "verdict": next(words for least, words in _AMOUNTS if total >= least),
+                "sound_seconds": round(sound_s[name], 1),
+                "verdict": _words(total, sound_s[name]),
             }
             for name, total in sorted(seconds.items())
         ],
         flags=dict(counts),
         fixes=fixes[:_LISTED_FIXES],
         notes=notes,
+        commands=_mending(dataset, set(counts), len(seconds), survey),
+        people={person.name: person.seconds for person in survey.people},
+        unchecked=survey.unheard and _UNCHECKED + survey.unheard,
     )
+
+
+def _words(kept_s: float, sound_s: float) -> str:
+    if sound_s < _AMOUNTS[-2][0] <= kept_s:
+        return "too little until the rest is mended"
+    return next(words for least, words in _AMOUNTS if sound_s >= least)
+
+
+def _mending(dataset: Dataset, flags: set[str], speakers: int, survey: Survey) -> list[str]:
+    """Slicing again saves the good part of a clip, so it comes first. What it cannot mend can only be excluded."""
+    settings, options, left = dataset.settings, [], set(flags)
+    if "other-speaker" in flags and not settings.voice and speakers == 1:  # of several speakers, it would keep one
+        options += ["--voice", MAIN]
+        left -= {"other-speaker"}
+    if flags & _CLEANABLE and not settings.clean:
+        options.append("--clean")
+        left -= _CLEANABLE
+    if "music" in flags and 2 * survey.songs > len(kept_clips(dataset)) and not settings.separate:
+        options.append("--separate")
+        left -= {"music"}
+    commands: list[list[object]] = [["slice", own_raw(dataset) or "RAW", dataset.root, *options]] if options else []
+    if left:
+        commands.append(
+            ["exclude", dataset.root, *(word for flag in FLAGS if flag in left for word in ("--flag", flag))]
+        )
+    return [shown(["vcprep", *command]) for command in commands]

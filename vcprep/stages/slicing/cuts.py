@@ -14,7 +14,7 @@ from vcprep.audio import wav
 from vcprep.audio.loudness import GATE_BLOCK_S
 from vcprep.audio.normalize import fade_edges, level
 from vcprep.dataset import custody, decisions, names
-from vcprep.dataset.decisions import Timeline
+from vcprep.dataset.decisions import DecidedSpan, Timeline
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.inspection import Inspection, is_as_made, read_whole, vouch_for
 from vcprep.dataset.records import Clip, SourceRecord, Uncut
@@ -30,7 +30,7 @@ Stretch = tuple[float, float]
 def wanted_pieces(clip: Clip, timeline: Timeline) -> list[Stretch]:
     """The clip's stretches that are each wholly kept or wholly excluded. One too short to be a clip is left out."""
     excluded: list[Stretch] = []
-    for span in timeline.within(clip):
+    for span in _with_left_out(clip, timeline).within(clip):
         if not span.kept:
             start, end = max(span.start, clip.start), min(span.end, clip.end)
             if clip.start < start and end < clip.end:  # a cough is widened, so that it can be heard and taken back
@@ -42,6 +42,17 @@ def wanted_pieces(clip: Clip, timeline: Timeline) -> list[Stretch]:
     edges = sorted({clip.start, clip.end, *(round(edge, 6) for stretch in excluded for edge in stretch)})
     pieces = list(pairwise(edges))
     return [(start, end) for start, end in pieces if len(pieces) == 1 or end - start > _SHORTEST_S - 1e-3]
+
+
+def _with_left_out(clip: Clip, timeline: Timeline) -> Timeline:
+    """A clip that slicing left out is excluded, but for what the user has taken back."""
+    if not clip.left_out_as:
+        return timeline
+    (both := Timeline()).paint(DecidedSpan(clip.start, clip.end, False, clip.left_out_as))
+    for span in timeline.within(clip):
+        if span.takes_back:
+            both.paint(span)
+    return both
 
 
 def cuts_due(dataset: Dataset) -> list[tuple[SourceRecord, Clip, list[Stretch]]]:

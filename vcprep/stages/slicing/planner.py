@@ -22,12 +22,14 @@ class _Boundary(NamedTuple):
     cost: float
 
 
-def plan_clips(activity: Activity, frames: int, cap: int, shortest: int = 200) -> list[tuple[int, int]]:
+def plan_clips(
+    activity: Activity, frames: int, cap: int, shortest: int = 200, *, is_file: bool = True
+) -> list[tuple[int, int]]:
     """(first frame, frame after the last) of each clip: in order, never overlapping, none longer than `cap`."""
     runs = _speech_runs(activity.runs)
     if not runs or frames < MIN_CLIP_FRAMES:
         return []
-    if frames <= cap:  # a phrase that the user has cut already
+    if frames <= cap and is_file:  # a phrase that the user has cut already
         start, end = runs[0][0], runs[-1][1]
         start = 0 if start <= _UNTRIMMED_EDGE else start - _MOST_ROOM
         return [(start, frames if frames - end <= _UNTRIMMED_EDGE else end + _MOST_ROOM)]

@@ -1,7 +1,8 @@
 """One recording from file to clips, as rounds of tasks: a long one spreads over every worker."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,22 +11,18 @@ import numpy as np
 from vcprep.audio.levels import FULL, frame_samples
 from vcprep.audio.loudness import GATE_BLOCK_S, gain_to_reach
 from vcprep.audio.mixdown import even_weights
-from vcprep.audio.probe import AudioInfo, probe
-from vcprep.audio.reader import IN_MEMORY_SAMPLES, Scan, Steps, TooLongForMemoryError, run_here, scan
-from vcprep.dataset.records import SliceSettings, SourceRecord
-from vcprep.errors import UnusableAudioError
-from vcprep.runtime.parallel.executor import batches
-from vcprep.sources.source import Source, blame_file, content_of
+from vcprep.audio.probe import AudioInfo
+from vcprep.audio.reader import Scan, Steps, scan
+from vcprep.dataset.records import SliceSettings, SourceRecord, Turn
+from vcprep.runtime.parallel.executor import Watched, batches
+from vcprep.sources.source import Source, content_of
 from vcprep.stages.slicing.planner import plan_clips
-from vcprep.stages.slicing.render import Renderer, Span
+from vcprep.stages.slicing.render import CONTEXT_S, Renderer, Span
+from vcprep.stages.slicing.turns import HeardSource, plan_turns
 from vcprep.stages.slicing.vad import Activity, Vad, level_vad
 
 VERSION = 1  # raise it when the same recording and settings would give other clips
-_RENDERED_S = 90
-
-
-def warm_up() -> None:
-    """A task with no work: receiving it makes a worker import this module."""
+_RENDERED_S, _CLEANED_S = 90, 30  # for each task
 
 
 def stamp(source: Source, settings: SliceSettings) -> str:
@@ -45,64 +42,57 @@ def unusable(source: Source, settings: SliceSettings, reason: str) -> SourceReco
     return SourceRecord(source.key, source.name, "", "failed", reason, columns=source.columns)
 
 
-def slice_short(root: Path, settings: SliceSettings, sources: Sequence[Source]) -> list[SourceRecord | AudioInfo]:
-    """Slice the recordings that fit in memory. For a longer one, give its `AudioInfo`."""
-    results: list[SourceRecord | AudioInfo] = []
-    for source in sources:
-        try:
-            if source.problem:
-                raise UnusableAudioError(source.problem)
-            info = probe(Path(source.path))
-            if wanted_seconds(source, info) * info.sample_rate > IN_MEMORY_SAMPLES:
-                raise TooLongForMemoryError
-            results.append(run_here(slice_steps(Renderer(root, settings, source), info, None)))
-        except TooLongForMemoryError:
-            results.append(info)
-        except Exception as error:
-            results.append(unusable(source, settings, blame_file(error, source)))
-    return results
-
-
-def wanted_seconds(source: Source, info: AudioInfo) -> float:
-    return max(0.0, min(source.end_s or info.seconds, info.seconds) - source.start_s)
-
-
-def plan_steps(scanned: Scan, vad: Vad, max_seconds: float, shortest_s: float = 2.0) -> Steps:
-    """Yields the tasks that judge a scanned recording, and returns the `Span` of each clip."""
+def plan_steps(
+    scanned: Scan, vad: Vad, max_seconds: float, shortest_s: float = 2.0, turns: Sequence[Turn] | None = None
+) -> Steps:
+    """Yields the tasks that judge a scanned recording, and returns the `Span` of each clip. None crosses a turn."""
     rate = scanned.mono.info.sample_rate
     hop, frames = frame_samples(rate), scanned.track.shape[1]
     activity: Activity = yield from vad(scanned)
-    cap_samples = int(max_seconds * rate)
+    cap_samples, shortest = int(max_seconds * rate), round(shortest_s * rate / hop)
     # The samples after the last whole frame must fit too, or the last clip would end short of the file.
     cap = cap_samples // hop if scanned.frames <= cap_samples else min(cap_samples // hop, frames - 1)
-    spans = [
-        (start * hop, end * hop) for start, end in plan_clips(activity, frames, cap, round(shortest_s * rate / hop))
-    ]
-    if spans and spans[-1][1] == frames * hop and scanned.frames - spans[-1][0] <= cap_samples:
-        spans[-1] = spans[-1][0], scanned.frames
-    return [(scanned.first + start, scanned.first + end) for start, end in spans]
+    if turns is None:
+        planned: Iterable[tuple[int, int, Turn | None]] = (
+            (*each, None) for each in plan_clips(activity, frames, cap, shortest)
+        )
+    else:
+        planned = plan_turns(scanned, activity, turns, cap, shortest)
+    spans = [Span(scanned.first + start * hop, scanned.first + end * hop, turn) for start, end, turn in planned]
+    last = scanned.first + scanned.frames
+    if spans and spans[-1].end == scanned.first + frames * hop and last - spans[-1].start <= cap_samples:
+        spans[-1] = spans[-1]._replace(end=last)
+    return spans
 
 
-def slice_steps(renderer: Renderer, info: AudioInfo, scratch: Path | None) -> Steps:
+def slice_steps(root: Path, settings: SliceSettings, source: Source, info: AudioInfo, scratch: Path | None) -> Steps:
     """Yields the tasks that slice a recording, and returns its `SourceRecord`."""
-    source, settings, rate = renderer.source, renderer.settings, info.sample_rate
+    rate, turns = info.sample_rate, source.turns if isinstance(source, HeardSource) else None
     scanned: Scan = yield from scan(info, scratch, source.start_s, source.end_s)
-    spans: list[Span] = yield from plan_steps(scanned, level_vad, settings.max_seconds)
+    scanned.shortfall = scanned.shortfall or source.shortfall
+    spans: list[Span] = yield from plan_steps(scanned, level_vad, settings.max_seconds, turns=turns)
+    bare = source
+    if isinstance(source, HeardSource):  # sound that is nobody's is filed with the first person, and makes no speaker
+        bare = replace(source, turns=[], speaker=(turns and turns[0].speaker) or source.speaker)
+    renderer = Renderer(root, settings, bare, (scanned.first, scanned.first + scanned.frames))
+    reach, task_s = (CONTEXT_S * rate, _CLEANED_S) if settings.clean else (0, _RENDERED_S)
     groups = [
-        (scanned.mono.only(group[0][0], group[-1][1]), group)
-        for group in batches(spans, lambda span: (span[1] - span[0]) / rate, _RENDERED_S)
+        (scanned.mono.only(group[0].start - reach, group[-1].end + reach), group)
+        for group in batches(spans, lambda span: (span.end - span.start) / rate, task_s)
     ]
     gain = 1.0 if settings.normalize == "off" else None
     if settings.normalize == "recording" and groups:
-        powers = yield [partial(renderer.measure, *group) for group in groups]
+        # The level is that of the voice that is kept.
+        wanted = [(mono, own) for mono, group in groups if (own := [s for s in group if not renderer.left_out_as(s)])]
+        powers = yield [partial(renderer.measure, *group) for group in wanted or groups]
         gain = gain_to_reach(np.concatenate(powers), settings.lufs)
-    written = yield [partial(renderer.write, *group, gain) for group in groups]
+    written = yield Watched(partial(renderer.write, *group, gain) for group in groups)
 
     record = SourceRecord(
         source.key, source.name, stamp(source, settings), "ok", columns=source.columns, version=VERSION
     )
-    record.content = content_of(source.path)
-    if not record.stretch:
+    record.content, record.turns = content_of(source.path), turns
+    if not record.stretch and not source.vocals:
         record.sound = hashlib.blake2b(scanned.track.data, digest_size=10).hexdigest()
     record.duration = round(scanned.frames / rate, 6)
     record.clips = [clip for clips in written for clip in clips]

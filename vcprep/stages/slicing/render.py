@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +13,17 @@ from vcprep.audio.normalize import fade_edges, level
 from vcprep.audio.reader import Mono
 from vcprep.dataset import names
 from vcprep.dataset.custody import write_clip
-from vcprep.dataset.records import Clip, SliceSettings
+from vcprep.dataset.records import Clip, LeftOut, SliceSettings, Turn
 from vcprep.sources.source import Source
 
-Span = tuple[int, int]  # frames of the source
+_NO_TURN = Turn(0, 0)
+CONTEXT_S = 1  # cleaning hears this much on either side of a clip
+
+
+class Span(NamedTuple):
+    start: int  # in frames of the source
+    end: int
+    turn: Turn | None = None
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,12 @@ class Renderer:
     root: Path
     settings: SliceSettings
     source: Source
+    limits: tuple[int, int]  # the frames that can be read
+
+    def left_out_as(self, span: Span) -> LeftOut | None:
+        if not span.turn:
+            return "no-voice" if self.settings.listens else None
+        return None if span.turn.is_wanted else "other-speaker"
 
     def write(self, mono: Mono, spans: Sequence[Span], gain: float | None) -> list[Clip]:
         """`gain` is the one for the whole recording, or None to bring each clip to the target."""
@@ -30,7 +44,7 @@ class Renderer:
 
     def measure(self, mono: Mono, spans: Sequence[Span]) -> np.ndarray:
         """The clips' loudness blocks, from which a whole recording's gain follows."""
-        shaped = (self._shape(mono.read(*span), mono.info.sample_rate) for span in spans)
+        shaped = (self._shape(mono.read(span.start, span.end), mono.info.sample_rate) for span in spans)
         return np.concatenate([block_powers(samples, self.settings.sample_rate) for samples in shaped])
 
     def _shape(self, samples: np.ndarray, source_hz: int) -> np.ndarray:
@@ -41,17 +55,19 @@ class Renderer:
 
     def _write_one(self, mono: Mono, span: Span, gain: float | None) -> Clip:
         source_hz, rate = mono.info.sample_rate, self.settings.sample_rate
-        samples = mono.read(*span)
-        clipped_share = _clipped_share(samples)
-        samples = self._shape(samples, source_hz)
+        heard = mono.read(span.start, span.end)
+        clipped_share, turn = _clipped_share(heard), span.turn or _NO_TURN
+        denoised = self._cleaned(mono, span) if self.settings.clean and not self.left_out_as(span) else None
+        samples = self._shape(heard if denoised is None else denoised, source_hz)
         done = level(samples, rate, target_lufs=self.settings.lufs) if gain is None else level(samples, rate, gain=gain)
-        start_s, end_s = span[0] / source_hz, span[1] / source_hz
+        start_s, end_s = span.start / source_hz, span.end / source_hz
         identifier = names.clip_id(self.source.key, self.source.name, start_s)
-        path = names.clip_path(identifier, self.source.speaker, self.source.key, start_s)
-        return Clip(
+        speaker = turn.speaker or self.source.speaker
+        path = names.clip_path(identifier, speaker, self.source.key, start_s)
+        clip = Clip(
             id=identifier,
             path=path,
-            speaker=self.source.speaker,
+            speaker=speaker,
             source=self.source.name,
             start=round(start_s, 6),
             end=round(end_s, 6),
@@ -63,7 +79,25 @@ class Renderer:
             clipped_share=round(clipped_share, 5),
             digest=write_clip(self.root, path, done.samples, rate),
             bytes=wav.HEADER_BYTES + done.samples.nbytes,
+            heard_as=turn.heard_as,
+            voice_in_doubt=turn.in_doubt or None,
+            left_out_as=self.left_out_as(span),
         )
+        if self.source.vocals:
+            clip.cleaned = ["separated"]
+        if denoised is not None:
+            from vcprep.stages.slicing.cleaning import keep_uncleaned
+
+            clip.cleaned = [*(clip.cleaned or ()), "denoised"]
+            keep_uncleaned(self.root, clip, heard, source_hz)
+        return clip
+
+    def _cleaned(self, mono: Mono, span: Span) -> np.ndarray | None:
+        from vcprep.stages.slicing.cleaning import clean
+
+        reach = CONTEXT_S * mono.info.sample_rate
+        first, stop = max(self.limits[0], span.start - reach), min(self.limits[1], span.end + reach // 10)
+        return clean(mono.read(first, stop), slice(span.start - first, span.end - first), mono.info.sample_rate)
 
 
 def _clipped_share(samples: np.ndarray) -> float:

@@ -1,44 +1,33 @@
 """`slice`: bring the dataset's clips in line with RAW, doing only what is missing or stale."""
 
-import shutil
-from collections import deque
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from vcprep.audio.probe import AudioInfo
-from vcprep.audio.reader import Steps
-from vcprep.dataset import custody, decisions, names
+from vcprep.dataset import custody, decisions
 from vcprep.dataset.features import all_feature_sets
 from vcprep.dataset.folder import Dataset, is_dataset
 from vcprep.dataset.inspection import Inspection, inspect_clips, vouch_for
-from vcprep.dataset.records import Clip, Origin, SliceSettings, SourceRecord
+from vcprep.dataset.records import Clip, Origin, SliceSettings, SourceRecord, Turn
 from vcprep.errors import VcprepError
 from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.ledger import set_aside
-from vcprep.runtime.parallel.executor import Job, Task, WorkerDiedError, batches
 from vcprep.sources.listing import Listing, list_sources
-from vcprep.sources.source import Source, blame_file
+from vcprep.sources.source import Source
 from vcprep.stages.slicing import origin
 from vcprep.stages.slicing.cuts import apply_cuts
 from vcprep.stages.slicing.missing import settle_missing
 from vcprep.stages.slicing.recording import (
     is_current,
-    slice_short,
     slice_steps,
     unusable,
-    wanted_seconds,
-    warm_up,
 )
-from vcprep.stages.slicing.render import Renderer
+from vcprep.stages.slicing.rounds import Unusable, Work, work_through
 from vcprep.stages.slicing.space import require_space
 
-WORKER_BYTES = 150 * 2**20
-_BATCH_BYTES = 12 * 2**20
-_BYTES_PER_FILE = 2**18  # what opening a file costs, in bytes of audio
 _UNFINISHED = "unfinished: slicing was interrupted; run it again"
 
 
@@ -49,6 +38,7 @@ class SliceOptions:
     strict: bool = False
     rebuild_missing: bool = False
     replace: bool = False
+    example: Path | None = None  # of the wanted voice. A path that only the dataset names is never read.
 
 
 def slice_dataset(
@@ -83,11 +73,21 @@ def slice_dataset(
     }
     is_behind = bool(removed or relabelled or damaged or not dataset.origin.finished)
 
+    turns: dict[str, list[Turn]] = {}
+    if settings.listens and (stale or is_behind or options.example or settings != dataset.settings):
+        from vcprep.stages.slicing.casting import cast
+
+        turns = cast(context, dataset, listed, settings, options.example)
+        stale |= {
+            key for key in turns if key not in stale and known[key].turns != turns[key] and not listed[key].problem
+        }
+
     aside = [set_aside(path, dataset.root) for path in custody.remove_leftovers(dataset, found.strays)]
     released: list[Clip] = []
     if stale or is_behind:
-        todo, before = [source for key, source in listed.items() if key in stale], dataset.origin
+        todo: Sequence[Source] = [source for key, source in listed.items() if key in stale]
         require_space(dataset.root, todo, settings, known)
+        todo, before = _directed(context, dataset, todo, turns, settings), dataset.origin
         decided, new = _decided_on(dataset, stale), listed.keys() - known.keys()
         files.write_json(dataset.origin_file, Origin(str(raw.resolve()), finished=False))
         dataset.store_settings(settings)
@@ -122,9 +122,11 @@ def remake_damaged(context: Context, dataset: Dataset, raw: Path, found: Inspect
     ]
     if todo:
         _to_rebuild(context, dataset, found, set(), rebuild_missing=False)
+        turns = {source.key: own for source in todo if (own := dataset.sources[source.key].turns) is not None}
+        ready = _directed(context, dataset, todo, turns, dataset.settings)
         before, aside = dataset.origin, list[Path]()
         files.write_json(dataset.origin_file, replace(before, finished=False))
-        released = _slice_again(context, dataset, raw, todo, found, aside)
+        released = _slice_again(context, dataset, raw, ready, found, aside)
         dataset.rewrite_records()
         _finish(context, dataset, found, released, aside)
         files.write_json(dataset.origin_file, before)
@@ -165,7 +167,7 @@ def _to_rebuild(
     if rebuild_missing:
         decided = decisions.verdicts(dataset)
         undone = [clip for clip in found.gone if clip.id in decided and decided[clip.id].why == decisions.DELETED]
-        decisions.decide(dataset, undone, kept=True, why="rebuilt")
+        decisions.decide(dataset, undone, kept=True, why=decisions.REBUILT)
     else:
         try:
             settle_missing(context, dataset, Inspection(gone=found.gone))
@@ -213,6 +215,10 @@ def _finish(context: Context, dataset: Dataset, found: Inspection, released: lis
         custody.report_waiting(context, dataset, released, custody.restore_edits(dataset))
         for feature_set in all_feature_sets(dataset.root):
             feature_set.prune(dataset.clips())
+        if (dataset.root / "heard").exists():
+            from vcprep.stages.slicing.directing import remove_unused
+
+            remove_unused(dataset)
     custody.report_set_aside(context, dataset, aside)
 
 
@@ -236,66 +242,28 @@ def _record(dataset: Dataset, records: Sequence[SourceRecord]) -> None:
     dataset.sources.update((record.key, record) for record in records)
 
 
-def _weight(source: Source) -> int:
-    stretch_bytes = (source.end_s - source.start_s) * 96000 if source.end_s else source.bytes
-    return int(min(source.bytes, stretch_bytes)) + _BYTES_PER_FILE
-
-
 def _slice_sources(context: Context, dataset: Dataset, raw: Path, todo: Sequence[Source]) -> None:
-    settings, scratch = dataset.settings, dataset.root / "records" / "scratch"
-    shutil.rmtree(scratch, ignore_errors=True)
-    next_up: deque[Job] = deque()
+    settings = dataset.settings
 
-    def short(sources: list[Source]) -> Job:
-        try:
-            (results,) = yield [partial(slice_short, dataset.root, settings, sources)]
-        except WorkerDiedError:
-            if len(sources) > 1:  # find out which file it was
-                next_up.extend(short([source]) for source in sources)
-                return
-            results = [unusable(sources[0], settings, "unreadable: it crashes the decoder; export it again as WAV")]
-        _record(dataset, [result for result in results if isinstance(result, SourceRecord)])
-        for source, result in zip(sources, results, strict=True):
-            if isinstance(result, AudioInfo):
-                next_up.append(long(source, result))
-            else:
-                meter.advance(_weight(source))
+    def record(results: list[tuple[Source, SourceRecord | Unusable]]) -> None:
+        _record(
+            dataset, [unusable(source, settings, r.reason) if isinstance(r, Unusable) else r for source, r in results]
+        )
 
-    def long(source: Source, info: AudioInfo) -> Job:
-        folder = scratch / names.fingerprint(source.key)
-        try:
-            spool_bytes = 0 if info.kind == "pcm" else 4 * info.sample_rate * wanted_seconds(source, info)
-            files.require_space(dataset.root, spool_bytes * info.length_is_exact, f"Decoding {source.name}")
-            steps = slice_steps(Renderer(dataset.root, settings, source), info, folder)
-            record = yield from _counted(steps, lambda share: meter.advance(share * _weight(source)))
-        except Exception as error:
-            if type(error) is VcprepError:
-                raise
-            record = unusable(source, settings, blame_file(error, source))
-        shutil.rmtree(folder, ignore_errors=True)
-        _record(dataset, [record])
-
-    try:
-        with (
-            context.pool(worker_bytes=WORKER_BYTES, shared=[raw.resolve(), dataset.origin_file]) as pool,
-            context.progress("Slicing", total := sum(map(_weight, todo))) as meter,
-        ):
-            pool.executor.submit(warm_up)  # while one worker looks at the first file, another can load its libraries
-            limit = min(_BATCH_BYTES, total / (4 * pool.executor.jobs))
-            pool.run_jobs(map(short, batches(todo, _weight, limit)), next_up)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    steps = partial(slice_steps, dataset.root, settings)
+    work = (
+        Work("Cleaning", steps, 400 * 2**20, 3 * 2**20, 0.03)
+        if settings.clean
+        else Work("Slicing", steps, 150 * 2**20, 12 * 2**20, 0.45)
+    )
+    work_through(context, dataset.root, work, todo, record, [raw.resolve(), dataset.origin_file])
 
 
-def _counted(steps: Steps, advance: Callable[[float], object]) -> Steps:
-    """Pass a recording's rounds on, moving the meter after each by half of what is left."""
-    left = 1.0
-    try:
-        tasks: Sequence[Task] = next(steps)
-        while True:
-            results = yield tasks
-            advance(left := left / 2)
-            tasks = steps.send(results)
-    except StopIteration as end:
-        advance(left)
-        return end.value
+def _directed(
+    context: Context, dataset: Dataset, todo: Sequence[Source], turns: Mapping[str, list[Turn]], settings: SliceSettings
+) -> Sequence[Source]:
+    if not (settings.listens or settings.separate):
+        return todo
+    from vcprep.stages.slicing.directing import directed
+
+    return directed(context, dataset, todo, turns, settings)

@@ -1,11 +1,13 @@
 """Where the audio went."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import TypedDict
 
-from vcprep.dataset.decisions import kept_clips
+from vcprep.dataset.decisions import exclusions
 from vcprep.dataset.folder import Dataset
+from vcprep.dataset.records import EACH
 from vcprep.runtime import wording
 
 _LISTED = 10
@@ -32,6 +34,11 @@ class SliceResult:
     speakers: dict[str, float]  # seconds kept
     problems: list[Problem]  # each file that is not "ok"
     passed_over: int  # files that are not audio
+    others: dict[str, float] = field(default_factory=dict)  # the seconds of each person whom --voice left out
+    seconds_no_voice: float = 0.0
+    seconds_in_doubt: float = 0.0  # kept, though it may be someone else
+    denoised: int = 0
+    found_by_voice: bool = False  # the speakers, and not by their folders
 
     def __str__(self) -> str:
         lines = [
@@ -44,9 +51,16 @@ class SliceResult:
             (self.seconds_silence, "of pauses and noise left out"),
             (self.seconds_left_out, "in files that gave no clips"),
             (self.seconds_excluded, "excluded by you"),
+            (self.seconds_no_voice, "with no voice left out"),
+            (sum(self.others.values()), f"of other people left out: {_listed(self.others)}"),
+            (self.seconds_in_doubt, "kept and flagged other-speaker, though it may be someone else"),
         ):
             if seconds >= 0.05:
                 lines.append(f"  {wording.span(seconds)} {what}")
+        if self.denoised:
+            lines.append(f"  {wording.count(self.denoised, 'clip')} cleaned of noise, music or hum")
+        if self.others or self.seconds_no_voice or self.denoised:
+            lines.append("  Hear all of this with `vcprep report`; `vcprep include` takes clips back.")
         if self.peak_limited:
             lines.append(
                 f"  {wording.count(self.peak_limited, 'clip')} held under the loudness target by the -1 dBTP ceiling"
@@ -57,16 +71,28 @@ class SliceResult:
         if len(self.problems) > _LISTED:
             lines.append(f"  and {len(self.problems) - _LISTED} more, listed in sources.jsonl")
         if len(self.speakers) > 1:
-            shown = [f"{name} ({wording.span(seconds)})" for name, seconds in list(self.speakers.items())[:_LISTED]]
-            lines.append(
-                f"{len(self.speakers)} speakers: {', '.join(shown)}{', ...' * (len(self.speakers) > _LISTED)}. "
-                "If they are all one person, add --speaker NAME."
+            hint = (
+                "To keep one, give --voice NAME."
+                if self.found_by_voice
+                else "If they are all one person, add --speaker NAME."
             )
+            lines.append(f"{len(self.speakers)} speakers: {_listed(self.speakers)}. {hint}")
         return "\n".join(lines)
 
 
+def _listed(seconds: Mapping[str, float]) -> str:
+    shown = [f"{name} ({wording.span(own)})" for name, own in list(seconds.items())[:_LISTED]]
+    return ", ".join(shown) + ", ..." * (len(seconds) > _LISTED)
+
+
 def summarise(dataset: Dataset, sliced_now: int = 0, passed_over: int = 0) -> SliceResult:
-    records, clips, kept = dataset.sorted_sources(), dataset.clips(), kept_clips(dataset)
+    records, clips, out = dataset.sorted_sources(), dataset.clips(), exclusions(dataset)
+    kept = [clip for clip in clips if clip.id not in out]
+    others: dict[str, float] = defaultdict(float)
+    for clip in clips:
+        if out.get(clip.id) == clip.left_out_as == "other-speaker":
+            others[clip.heard_as or "unknown, or several at once"] += clip.duration
+    no_voice_s = sum(clip.duration for clip in clips if out.get(clip.id) == clip.left_out_as == "no-voice")
     speakers: dict[str, float] = defaultdict(float)
     for clip in kept:
         speakers[clip.speaker] += clip.duration
@@ -82,11 +108,16 @@ def summarise(dataset: Dataset, sliced_now: int = 0, passed_over: int = 0) -> Sl
         seconds_kept=round(in_kept, 2),
         seconds_silence=round(max(0.0, seconds_in - left_out - in_clips), 2),
         seconds_left_out=round(left_out, 2),
-        seconds_excluded=round(in_clips - in_kept, 2),
+        seconds_excluded=round(max(0.0, in_clips - in_kept - no_voice_s - sum(others.values())), 2),
         peak_limited=sum(clip.peak_limited for clip in kept),
         speakers={name: round(seconds, 2) for name, seconds in sorted(speakers.items())},
         problems=[
             {"source": r.source, "status": r.status, "reason": r.reason or ""} for r in records if r.status != "ok"
         ],
         passed_over=passed_over,
+        others={name: round(others[name], 2) for name in sorted(others, key=lambda name: -others[name])},
+        seconds_no_voice=round(no_voice_s, 2),
+        seconds_in_doubt=round(sum(clip.duration for clip in kept if clip.voice_in_doubt), 2),
+        denoised=sum("denoised" in (clip.cleaned or ()) for clip in kept),
+        found_by_voice=dataset.settings.voice == EACH,
     )

@@ -11,6 +11,7 @@ import numpy as np
 
 from vcprep.audio.levels import FULL, HIGH, TONAL
 from vcprep.audio.reader import Scan, Steps
+from vcprep.audio.windows import edges, sliding_max, sliding_mean, sliding_min
 
 _JUDGED_FRAMES = 30_000  # per task
 _CONTEXT_FRAMES = 1500  # no figure here looks further than this to either side
@@ -46,71 +47,68 @@ def find_activity(track: np.ndarray, first: int = 0, stop: int | None = None, of
         return Activity(np.zeros((0, 3)), np.zeros((0, 2)))
     full, high = (np.exp(track[row] * np.float32(np.log(10) / 1000)) for row in (FULL, HIGH))
     full_floor, high_floor = _floor(full), _floor(high)
-    level = _db(_mean(full, 5))
-    tonal = _mean(track[TONAL].astype(np.float32), 151) > 30
+    level = _db(sliding_mean(full, 5))
+    tonal = sliding_mean(track[TONAL].astype(np.float32), 151) > 30
 
-    full_snr, high_snr = level - _db(full_floor), _db(_mean(high, 5) / high_floor)
+    full_snr, high_snr = level - _db(full_floor), _db(sliding_mean(high, 5) / high_floor)
     # Held notes and backing music never fall to a floor, so the floor rises to meet them. They are still sound.
-    sustained = tonal & (level > _HISS_BELOW_DB) & (level > _max(level, _FLOOR_FRAMES) - 15)
-    swing = _max(level, 101) - _min(level, 101)
-    steady_hiss = _max((swing < 5) & ~tonal & (level < _HISS_BELOW_DB), 121)
+    sustained = tonal & (level > _HISS_BELOW_DB) & (level > sliding_max(level, _FLOOR_FRAMES) - 15)
+    swing = sliding_max(level, 101) - sliding_min(level, 101)
+    steady_hiss = sliding_max((swing < 5) & ~tonal & (level < _HISS_BELOW_DB), 121)
     possible = ((np.maximum(full_snr, high_snr) > 3.5) & ~steady_hiss) | sustained
-    possible &= (level > _max(level, 81) - 40) & (level > _AUDIBLE_DB)  # not the last of an echo
+    possible &= (level > sliding_max(level, 81) - 40) & (level > _AUDIBLE_DB)  # not the last of an echo
     # A click is gone from the minimum over 90 ms, where a syllable is not.
-    held = _min(level, 9)
-    noise_reach = _max(_min(_max(level, 41), _FLOOR_FRAMES), _FLOOR_FRAMES)  # steady noise stays near its floor
-    certain = (_min(full_snr, 9) > 11) | (_min(high_snr, 9) > 6) | (held > noise_reach + 2.5)
+    held = sliding_min(level, 9)
+    # Steady noise stays near its floor.
+    noise_reach = sliding_max(sliding_min(sliding_max(level, 41), _FLOOR_FRAMES), _FLOOR_FRAMES)
+    certain = (sliding_min(full_snr, 9) > 11) | (sliding_min(high_snr, 9) > 6) | (held > noise_reach + 2.5)
     # Far below the speech and barely above the floor, it is the room: chairs, paper, a far door.
-    certain &= (held > _max(held, 2 * _FLOOR_FRAMES + 1) - 30) | (held > _db(full_floor) + 15)
+    certain &= (held > sliding_max(held, 2 * _FLOOR_FRAMES + 1) - 30) | (held > _db(full_floor) + 15)
     certain |= sustained
     active = _runs_holding(possible, certain)
 
-    edges = _edges(active[first:stop]) + first
-    peaks = np.maximum.reduceat(np.append(level, 0), edges.reshape(-1))[::2] if len(edges) else np.zeros(0)
+    bounds = edges(active[first:stop]) + first
+    peaks = np.maximum.reduceat(np.append(level, 0), bounds.reshape(-1))[::2] if len(bounds) else np.zeros(0)
     cost = _cut_cost(full, high, full_floor, high_floor)[first:stop]
     cells = np.pad(cost, (0, -len(cost) % DIP_CELL_FRAMES), constant_values=np.inf).reshape(-1, DIP_CELL_FRAMES)
     best = cells.argmin(1) + np.arange(len(cells)) * DIP_CELL_FRAMES
-    return Activity(np.column_stack([edges + offset, peaks]), np.column_stack([best + first + offset, cost[best]]))
+    return Activity(np.column_stack([bounds + offset, peaks]), np.column_stack([best + first + offset, cost[best]]))
 
 
 def _cut_cost(full: np.ndarray, high: np.ndarray, full_floor: np.ndarray, high_floor: np.ndarray) -> np.ndarray:
     """About 1 in the middle of a clear pause, and 100 in a vowel."""
     voice, hiss = _above_floor_db(full, full_floor, 0.25), _above_floor_db(high, high_floor, 0.15)
     # The silence before a p, t or k is as deep as a pause, but over within about 110 ms.
-    brief, long = _max(voice, 11), _max(voice, 21)
-    cost = 60 * _step(brief + 27) + 8 * _step(long + 27) + 6 * _step(_max(hiss, 11) + 22)
+    brief, long = sliding_max(voice, 11), sliding_max(voice, 21)
+    cost = 60 * _step(brief + 27) + 8 * _step(long + 27) + 6 * _step(sliding_max(hiss, 11) + 22)
     cost += 0.06 * (np.maximum(brief, -50) + 50) + 0.1 * (np.maximum(voice, -50) + 50) + 1
     # With no pause, take a change of note: the highs of a tone grow with its pitch.
-    brightness = np.pad(_db(_mean(high, 9) / _mean(full, 9)), 5, mode="edge")
+    brightness = np.pad(_db(sliding_mean(high, 9) / sliding_mean(full, 9)), 5, mode="edge")
     change = np.abs(brightness[10:] - brightness[:-10])
     return cost - 6 * _step(brief + 20) * change / (change + 1)
 
 
 def _above_floor_db(power: np.ndarray, floor: np.ndarray, unsure_share: float) -> np.ndarray:
     """What is left without the noise, against the speech on the quieter side, so a soft phrase is not a pause."""
-    smooth = _mean(power, 3)
+    smooth = sliding_mean(power, 3)
     clean = _db(np.maximum(smooth - 1.6 * floor, unsure_share * floor))
-    around = np.pad(_max(clean, 201), 100, mode="edge")
+    around = np.pad(sliding_max(clean, 201), 100, mode="edge")
     left, right = around[:-200], around[200:]
     return clean - np.maximum(np.minimum(left, right), np.maximum(left, right) - 28)
 
 
 def _floor(power: np.ndarray) -> np.ndarray:
     """The quietest 150 ms nearby. Taking the maximum of the minima keeps a sudden change of noise in its place."""
-    return _max(_min(_mean(power, 15), _FLOOR_FRAMES), _FLOOR_FRAMES)
+    return sliding_max(sliding_min(sliding_mean(power, 15), _FLOOR_FRAMES), _FLOOR_FRAMES)
 
 
 def _runs_holding(possible: np.ndarray, certain: np.ndarray) -> np.ndarray:
     """The possible frames that are linked, over breaks of up to 100 ms, to a certain one."""
-    linked = _max(possible, 11)
+    linked = sliding_max(possible, 11)
     label = np.cumsum(linked & ~np.append(False, linked[:-1]))
     confirmed = np.zeros(label[-1] + 1, bool)
     confirmed[label[certain & possible]] = True
     return possible & confirmed[label]
-
-
-def _edges(mask: np.ndarray) -> np.ndarray:
-    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 
 def _db(power: np.ndarray) -> np.ndarray:
@@ -119,27 +117,3 @@ def _db(power: np.ndarray) -> np.ndarray:
 
 def _step(db: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(db / 6)
-
-
-def _mean(values: np.ndarray, width: int) -> np.ndarray:
-    return _sliding(np.add, values, width) / width
-
-
-def _max(values: np.ndarray, width: int) -> np.ndarray:
-    return _sliding(np.maximum, values, width)
-
-
-def _min(values: np.ndarray, width: int) -> np.ndarray:
-    return _sliding(np.minimum, values, width)
-
-
-def _sliding(combine: np.ufunc, values: np.ndarray, width: int) -> np.ndarray:
-    """`combine` over a centred window of odd width, in log(width) passes. Unlike a running sum, it keeps precision."""
-    length, half = len(values), width // 2
-    doubled = np.concatenate([np.full(half, values[0]), values, np.full(half, values[-1])])
-    result, covered, size = doubled[:length], 1, 1
-    while 2 * size <= width:
-        doubled, size = combine(doubled[:-size], doubled[size:]), 2 * size
-        if width & size:
-            result, covered = combine(result, doubled[covered : covered + length]), covered + size
-    return result

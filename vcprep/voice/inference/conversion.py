@@ -45,6 +45,11 @@ class Survey:
     track_hz: np.ndarray
     gain: float  # brings it to the reference loudness
 
+    @property
+    def output_gain(self) -> float:
+        """From the reference loudness back to the recording's, as far as that is safe."""
+        return min(1 / self.gain, _LOUDEST_GAIN)
+
 
 def _read(scanned: Scan, start_s: float, end_s: float) -> np.ndarray:
     """A stretch at 16 kHz, without DC offset."""
@@ -84,7 +89,7 @@ class Converter:
     def convert(self, scanned: Scan, surveyed: Survey, pitch_map: melody.PitchMap) -> Iterator[np.ndarray]:
         """Blocks of float32 at 44.1 kHz, together exactly as long as the recording."""
         left = round(scanned.frames * RATE_HZ / scanned.mono.info.sample_rate)
-        synthesiser, gain = Synthesiser(RATE_HZ), np.float32(min(1 / surveyed.gain, _LOUDEST_GAIN))
+        synthesiser, gain = Synthesiser(RATE_HZ), np.float32(surveyed.output_gain)
         for frames, last in self._frames(scanned, surveyed, pitch_map):
             audio = synthesiser.render(frames, last=last)[:left] * gain
             left -= len(audio)

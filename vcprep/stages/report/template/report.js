@@ -19,7 +19,8 @@ function make(tag, attributes = {}, ...children) {
 
 const url = (path) => path.split("/").map(encodeURIComponent).join("/");
 const clock = (s) => `${Math.floor(s / 60)}:${String(Math.floor(s % 60)).padStart(2, "0")}`;
-const standing = (clip) => (!clip.kept ? "excluded" : clip.flags.length ? "flagged" : "kept");
+const LEFT_OUT = { "other-speaker": "others", "no-voice": "voiceless" };
+const standing = (clip) => (!clip.kept ? (LEFT_OUT[clip.excluded_because] ?? "excluded") : clip.flags.length ? "flagged" : "kept");
 
 // Only one page of rows is ever in the document, so 20,000 clips open as fast as 20.
 function paginate(nav, items, size, draw) {
@@ -69,18 +70,28 @@ $("player").onended = $("player").onerror = () => {
 const figure = (key, digits, unit, scale = 1) => (clip) => (clip[key] == null ? "–" : `${(clip[key] / scale).toFixed(digits)}\u00a0${unit}`);
 const name = (text, title = text) => make("bdi", { class: "name", title }, text);
 const pills = (clip) => [...clip.flags, ...(clip.kept ? [] : ["excluded"])].map((flag) => make("span", { class: "pill" }, flag));
+
+function cleaning(clip) {
+  if (!clip.uncleaned) return clip.cleaned.join(", ");
+  const before = { id: `before ${clip.id}`, path: clip.uncleaned };
+  const onclick = () => play(playing?.id === before.id ? playing : before);
+  return make("span", { class: "pair" }, make("button", { class: "play", "data-id": before.id, "aria-label": `Play ${clip.id} before cleaning`, onclick }), "before");
+}
+
 const COLUMNS = [
   ["Recording", "source", (clip) => name(clip.source, clip.id)],
   ["At", "start", (clip) => clock(clip.start)],
   ...(new Set(clips.map((clip) => clip.speaker)).size > 1 ? [["Speaker", "speaker", (clip) => name(clip.speaker)]] : []),
+  ...(clips.some((clip) => clip.heard_as) ? [["Person", "heard_as", (clip) => name(clip.heard_as ?? "–")]] : []),
   ["Length", "duration", figure("duration", 1, "s")],
   ["Loudness", "lufs", figure("lufs", 1, "LUFS")],
   ["Pitch", "pitch_median_hz", figure("pitch_median_hz", 0, "Hz")],
   ["Over noise", "snr_db", figure("snr_db", 0, "dB")],
   ["Highs", "bandwidth_hz", figure("bandwidth_hz", 1, "kHz", 1000)],
+  ...(clips.some((clip) => clip.cleaned.length) ? [["Cleaned", "cleaned", cleaning]] : []),
   ["Flags", "flags", (clip) => make("span", {}, ...pills(clip))],
 ];
-const FILTERS = { all: () => true, flagged: (clip) => clip.flags.length, clean: (clip) => !clip.flags.length, excluded: (clip) => !clip.kept };
+const FILTERS = { all: () => true, flagged: (clip) => clip.flags.length, clean: (clip) => !clip.flags.length, excluded: (clip) => !clip.kept, cleaned: (clip) => clip.cleaned.length };
 const body = $("table").tBodies[0];
 let order = { key: "flags", sign: -1 };
 let shown = [];
@@ -100,7 +111,7 @@ function showClips() {
   const words = $("search").value.toLowerCase();
   const passes = FILTERS[$("filter").value] ?? ((clip) => clip.flags.includes($("filter").value));
   const value = (clip) => (order.key === "flags" ? clip.flags.join() : (clip[order.key] ?? -Infinity));
-  shown = clips.filter((clip) => passes(clip) && (!words || `${clip.source}\n${clip.speaker}\n${clip.id}`.toLowerCase().includes(words)));
+  shown = clips.filter((clip) => passes(clip) && (!words || `${clip.source}\n${clip.speaker}\n${clip.heard_as ?? ""}\n${clip.id}`.toLowerCase().includes(words)));
   shown.sort((a, b) => order.sign * (value(a) < value(b) ? -1 : value(a) > value(b) ? 1 : 0));
   for (const head of $("table").querySelectorAll("th[data-key]")) {
     head.setAttribute("aria-sort", head.dataset.key !== order.key ? "none" : order.sign > 0 ? "ascending" : "descending");
@@ -142,7 +153,7 @@ body.onkeydown = (event) => {
   const cell = event.target.closest("td");
   const column = cell.cellIndex;
   const next = body.rows[cell.parentNode.sectionRowIndex + by] ?? (turnClips(by) && body.rows[by > 0 ? 0 : body.rows.length - 1]);
-  if (next) next.cells[column].firstChild.focus();
+  if (next) (next.cells[column].querySelector("input, button") ?? next.querySelector(".play")).focus();
 };
 $("search").oninput = $("filter").onchange = showClips;
 $("tick-all").onclick = () => setTicks(shown, true);

@@ -1,0 +1,91 @@
+"""Mains hum: lines at multiples of 50 or 60 Hz that hold their phase, as no voice does.
+
+Hum is measured where the voice is absent from each line, and subtracted. A notch would also take the voice's harmonics.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vcprep.audio.wav import resample
+
+AUDIBLE_DB = -36  # against the whole sound
+_RATE_HZ = 4000
+_WINDOW, _HOP = 800, 200  # bins of 5 Hz, so that every line has its own
+_HANN = np.hanning(_WINDOW + 1)[:-1].astype(np.float32)
+_HIGHEST_HZ = 1700
+_DRIFTS_HZ = np.linspace(-0.5, 0.5, 101)
+_FEWEST_FRAMES = 12
+_SMOOTHING = np.hanning(61)  # three seconds, over which the mains are steady
+
+
+class Hum(NamedTuple):
+    level_db: float  # against the whole sound
+    samples: np.ndarray  # at 4 kHz
+
+
+def find_hum(mono: np.ndarray, sample_rate: int) -> Hum | None:
+    """(samples,) float32. None where there is none to hear."""
+    low = resample(mono, sample_rate, _RATE_HZ)
+    if len(low) < _WINDOW + _FEWEST_FRAMES * _HOP:
+        return None
+    spectra = np.fft.rfft(np.lib.stride_tricks.sliding_window_view(low, _WINDOW)[::_HOP] * _HANN) / _HANN.sum()
+    times_s, power = np.arange(len(low)) / _RATE_HZ, np.abs(spectra) ** 2 + 1e-20
+    starts_s = times_s[::_HOP][: len(spectra)]
+    strongest, lines = max(
+        (_lines(spectra, power, starts_s, mains_hz) for mains_hz in (50, 60)), key=lambda found: found[0]
+    )
+    whole = float(mono.var()) + 1e-20
+    # With next to nothing else, it is a steady tone that somebody meant.
+    if not 10 ** (AUDIBLE_DB / 10) < strongest / whole < 0.97:
+        return None
+    centres_s, samples = starts_s + _WINDOW / 2 / _RATE_HZ, np.zeros(len(low), np.float32)
+    for hz, amplitudes in lines:
+        samples += 2 * (np.interp(times_s, centres_s, amplitudes) * np.exp(2j * np.pi * hz * times_s)).real
+    return Hum(round(float(10 * np.log10(strongest / whole)), 1), samples)
+
+
+def remove_hum(mono: np.ndarray, sample_rate: int) -> bool:
+    """In place. Returns whether there was any."""
+    if hum := find_hum(mono, sample_rate):
+        samples = resample(np.pad(hum.samples, (0, 2)), _RATE_HZ, sample_rate)
+        mono -= samples[: len(mono)]
+    return hum is not None
+
+
+def _lines(
+    spectra: np.ndarray, power: np.ndarray, starts_s: np.ndarray, mains_hz: int
+) -> tuple[float, list[tuple[float, np.ndarray]]]:
+    """Their power together; and for each, its frequency and its complex amplitude in every frame."""
+    numbers = np.arange(1, _HIGHEST_HZ // mains_hz + 1)
+    bins = numbers * mains_hz * _WINDOW // _RATE_HZ
+    beside = np.mean([power[:, bins + step] for step in (-4, -3, 3, 4)], axis=0)
+    own_floor, noise = np.percentile(power[:, bins], 30, axis=0), np.percentile(beside, 30, axis=0)
+    if not len(stand_out := np.flatnonzero(own_floor > 6 * noise)) or numbers[stand_out[0]] > 6:
+        return 0.0, []
+    numbers, bins, own_floor, noise = numbers[stand_out], bins[stand_out], own_floor[stand_out], noise[stand_out]
+    weights = (np.maximum(power[:, bins] - 1.5 * own_floor, 0) + beside[:, stand_out] + noise) ** -1.0
+    weights /= weights.sum(0)
+
+    def at_rest(hz: np.ndarray, lines: slice = slice(None)) -> np.ndarray:
+        """(drifts, frames, lines), turned back by the phase that a line at this frequency would have gained."""
+        turns = hz[:, None, None] * starts_s[:, None] + (hz[:, None, None] - mains_hz) * _WINDOW / 2 / _RATE_HZ
+        return spectra[:, bins[lines]] * np.exp(-2j * np.pi * turns * numbers[lines])
+
+    first = slice(4)
+    steadiness = np.abs((at_rest(mains_hz + _DRIFTS_HZ, first) * weights[:, first]).sum(1)) ** 2 / own_floor[first]
+    hz = mains_hz + _DRIFTS_HZ[steadiness.sum(1).argmax()]
+    if steadiness.max() < 0.6:
+        return 0.0, []
+    total, lines = 0.0, []
+    for number, line, weight, floor in zip(numbers, at_rest(np.array([hz]))[0].T, weights.T, own_floor, strict=True):
+        # Where the voice never leaves a line, the mean of the whole takes over.
+        amplitudes = (_smooth(weight * line) + 0.02 * weight @ line) / (_smooth(weight) + 0.02)
+        if (strength := float(np.median(np.abs(amplitudes) ** 2))) > 0.4 * floor:
+            total += 2 * strength
+            lines.append((float(hz * number), amplitudes))
+    return total, lines
+
+
+def _smooth(values: np.ndarray) -> np.ndarray:
+    return np.convolve(values, _SMOOTHING)[len(_SMOOTHING) // 2 :][: len(values)]

@@ -1,0 +1,57 @@
+"""Short-time spectra, and what they say of the noise and the room behind a voice."""
+
+from functools import cache
+
+import numpy as np
+
+RATE_HZ = 16000
+FFT, HOP = 512, 128  # 8 ms, fine enough that landmarks survive a cut at another place
+
+
+def power_spectra(audio: np.ndarray, size: int, hop: int) -> np.ndarray:
+    """(frames, bins), scaled so that white noise has its own variance in every bin."""
+    window = np.blackman(size).astype(np.float32)
+    frames = np.lib.stride_tricks.sliding_window_view(np.pad(audio, size // 2), size)[::hop]
+    return np.abs(np.fft.rfft(frames * (window / np.linalg.norm(window)))) ** 2 + np.float32(1e-14)
+
+
+@cache
+def mel_filters(sample_rate: int, size: int, count: int, low_hz: float, high_hz: float) -> np.ndarray:
+    """(bins, count) triangles. librosa's would cost each worker seconds of imports."""
+    corners = 700 * np.expm1(np.linspace(np.log1p(low_hz / 700), np.log1p(high_hz / 700), count + 2))
+    bins_hz = np.fft.rfftfreq(size, 1 / sample_rate)
+    return np.stack([np.interp(bins_hz, corners[i : i + 3], [0, 1, 0]) for i in range(count)], 1).astype(np.float32)
+
+
+def snr_db(bands: np.ndarray) -> float:
+    """Each band falls to the noise now and then, even where the voice as a whole never pauses."""
+    frames = len(bands) // 6 * 6
+    smooth = bands[:frames].reshape(-1, 6, bands.shape[1]).mean(1)
+    sounding = smooth[smooth.sum(1) > 1e-8 * smooth.sum(1).max()]  # digital silence says nothing of the noise
+    noise = 2 * np.percentile(sounding, 6, axis=0).sum()
+    level = sounding.sum(1)
+    speech = level[level > level.mean() / 10].mean()
+    return round(float(10 * np.log10(max(speech / noise - 1, 0.1))), 1)
+
+
+def speech_bands(power: np.ndarray) -> np.ndarray:
+    """(frames, 257) at 16 kHz -> (frames, 40), from 100 Hz to 7 kHz."""
+    return power @ mel_filters(RATE_HZ, FFT, 40, 100, 7000)
+
+
+def harmonic_snr_db(mono: np.ndarray) -> float:
+    """For singing at 16 kHz. A held note never falls to the noise, but between its harmonics the noise shows."""
+    power = power_spectra(mono, 1024, 256)[:, 6:446]
+    power = power[: len(power) // 2 * 2].reshape(-1, 2, power.shape[1]).mean(1)
+    bands = power.reshape(len(power), 22, 20).transpose(1, 0, 2).reshape(22, -1)
+    noise = 20 * np.percentile(bands, 10, axis=1).sum() / 0.2  # of noise alone, that percentile is a fifth of the mean
+    return round(float(10 * np.log10(power.sum(1).mean() / noise)), 1)
+
+
+def decay_db(bands: np.ndarray) -> float | None:
+    """How far the quickest endings fall in 40 ms. A room lets none be quick. None where noise hides them."""
+    level = 10 * np.log10(bands[:, 4:36].reshape(len(bands), 8, 4).sum(2))
+    floor, peak = np.percentile(level, [3, 95], axis=0)
+    before, after = level[:-5], level[5:]
+    falls = (before - after)[(before > peak - 15) & (before > floor + 25)]
+    return round(float(np.percentile(falls, 90)), 1) if len(falls) > 100 else None

@@ -1,0 +1,32 @@
+"""Moving windows over a track of frames. Each is centred, and of odd width."""
+
+import numpy as np
+
+
+def edges(mask: np.ndarray) -> np.ndarray:
+    """(n, 2): where each run of True begins, and the frame after its last."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+
+
+def sliding_mean(values: np.ndarray, width: int) -> np.ndarray:
+    return _sliding(np.add, values, width) / width
+
+
+def sliding_max(values: np.ndarray, width: int) -> np.ndarray:
+    return _sliding(np.maximum, values, width)
+
+
+def sliding_min(values: np.ndarray, width: int) -> np.ndarray:
+    return _sliding(np.minimum, values, width)
+
+
+def _sliding(combine: np.ufunc, values: np.ndarray, width: int) -> np.ndarray:
+    """In log(width) passes. Unlike a running sum, it keeps precision."""
+    length, half = len(values), width // 2
+    doubled = np.concatenate([np.full(half, values[0]), values, np.full(half, values[-1])])
+    result, covered, size = doubled[:length], 1, 1
+    while 2 * size <= width:
+        doubled, size = combine(doubled[:-size], doubled[size:]), 2 * size
+        if width & size:
+            result, covered = combine(result, doubled[covered : covered + length]), covered + size
+    return result

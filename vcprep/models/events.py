@@ -1,0 +1,28 @@
+"""Speech, singing and music, every 10 ms: FireRedVAD's audio event model."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from vcprep.models import store
+
+SPEECH, SINGING, MUSIC = range(3)
+MUSIC_LIKELY = 0.28  # as the mean over some seconds
+
+
+def detect_events(bank: np.ndarray) -> np.ndarray:
+    """The filter bank (frames, 80) -> probabilities (frames, 3). They do not exclude each other."""
+    session, mean, deviation = _load()
+    return session.run(None, {"feat": ((bank - mean) / deviation)[None]})[0][0]
+
+
+@cache
+def _load() -> tuple[Any, np.ndarray, np.ndarray]:
+    # A Kaldi matrix of doubles: the sums with their count last, and then the sums of squares.
+    sums, squares = np.frombuffer(store.path_of(store.EVENT_STATISTICS).read_bytes()[-2 * 81 * 8 :], "<f8").reshape(
+        2, 81
+    )
+    mean = sums[:80] / sums[80]
+    deviation = np.sqrt(squares[:80] / sums[80] - mean**2)
+    return store.onnx_session(store.path_of(store.EVENTS)), mean.astype(np.float32), deviation.astype(np.float32)

@@ -1,0 +1,73 @@
+"""From one clip's measurements to its flags."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from vcprep.dataset.records import Clip
+from vcprep.models.events import MUSIC_LIKELY
+from vcprep.stages.features.records import PitchRecord
+from vcprep.stages.hearing.records import HeardClip
+from vcprep.stages.quality.records import QualityRecord
+
+# name: (what it means, what to do about it), worst first
+FLAGS = {
+    "other-speaker": ("may hold someone else", "Listen, and leave out any that do."),
+    "no-voice": ("hold loud sound with no voice in it", "Leave those stretches out."),
+    "music": ("have music in them", "Clean them, or exclude them."),
+    "clipped": ("were recorded too loud, and distort", "Exclude them, or record again with less gain."),
+    "noisy": ("have much background noise", "Clean them, or exclude them."),
+    "hum": ("have the hum of the mains", "Clean them."),
+    "reverb": ("ring with the room", "Exclude them, or record again nearer the microphone."),
+    "narrowband": ("are duller than the rest, like a phone call", "Exclude them, or find a better copy."),
+    "duplicate": ("repeat a take that is there in a better copy", "Exclude them; the better copy stays."),
+    "unvoiced": ("hold next to no voice: noise, breath or whisper", "Listen, and exclude any that are not speech."),
+}
+NEED_MODELS = ("music", "no-voice", "reverb")
+_CLIPPED_SHARE = 0.0004
+_ALWAYS_NOISY_DB, _NEVER_NOISY_DB, _NOISIER_BY_DB = 15, 21, 8
+_ENOUGH_BANDWIDTH_HZ = 13000
+_OTHER_SPEAKER_DISTANCE = 2.0
+_DRY_DECAY_DB = 11.5
+
+
+def usual(values: Sequence[float]) -> float:
+    """What a speaker's best fifth reaches. The worst recordings may be the most, and must not set the standard."""
+    return float(np.percentile(values, 80))
+
+
+def is_sung(heard: HeardClip) -> bool:
+    return heard.sung_share > 0.35
+
+
+def raised_flags(
+    clip: Clip, figures: QualityRecord, pitch: PitchRecord, heard: HeardClip | None, usual_snr_db: float
+) -> set[str]:
+    """Those that need no comparison of voices, bandwidths or takes."""
+    held_note = pitch.voiced_share > 0.95  # it dwells near its crests
+    # A short clip may hold no pause at all, and gets the benefit of the doubt.
+    least_db = min(usual_snr_db - _NOISIER_BY_DB, _NEVER_NOISY_DB) - 4 * (clip.duration < 2.5)
+    raised = {
+        "clipped": clip.clipped_share > _CLIPPED_SHARE or (figures.pile_up > 1.6 and not held_note),
+        "noisy": figures.snr_db < max(least_db, _ALWAYS_NOISY_DB),
+        "hum": figures.hum_db is not None,
+        "unvoiced": pitch.voiced_share < 0.08,
+    }
+    if heard:
+        is_slow = figures.decay_db is not None and figures.decay_db < _DRY_DECAY_DB
+        # Notes fade slowly too, and a ringing room sounds a little like music.
+        rings = is_slow and heard.music < 0.5 and not is_sung(heard) and pitch.voiced_share < 0.8
+        raised["no-voice"] = heard.voice_s < 0.1 or heard.voiceless_s > 1
+        raised["reverb"] = rings and not raised["no-voice"]
+        raised["music"] = heard.music > MUSIC_LIKELY and not raised["reverb"]
+    return {name for name, is_raised in raised.items() if is_raised}
+
+
+def is_narrow(figures: QualityRecord, usual_hz: float) -> bool:
+    return figures.bandwidth_hz < 0.7 * min(usual_hz, _ENOUGH_BANDWIDTH_HZ)
+
+
+def is_far(distance: float, figures: QualityRecord, flags: set[str]) -> bool:
+    """Without the speaker model. Noise makes any voice seem further off, and without its highs none can be told."""
+    is_dull = "narrowband" in flags and figures.bandwidth_hz < 6500
+    return distance > _OTHER_SPEAKER_DISTANCE * (1.3 if "noisy" in flags else 1) and not is_dull

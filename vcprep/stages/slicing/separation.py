@@ -1,0 +1,134 @@
+"""`--separate`: each recording's voice as a file of its own, which later steps read in its place."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import soundfile
+
+from vcprep.audio.probe import AudioInfo
+from vcprep.audio.reader import Mono, Scan, Steps, scan
+from vcprep.audio.wav import resample
+from vcprep.dataset.folder import MARKER, Dataset
+from vcprep.dataset.journal import read_record
+from vcprep.errors import VcprepError
+from vcprep.models import separator
+from vcprep.models.separator import RATE_HZ
+from vcprep.runtime import files
+from vcprep.runtime.context import Context
+from vcprep.runtime.parallel.executor import Task, Watched
+from vcprep.runtime.parallel.workers import Workers
+from vcprep.sources.source import Source, content_of
+from vcprep.stages.hearing.records import vocals_path
+from vcprep.stages.slicing.rounds import Unusable, Work, work_through
+
+S = TypeVar("S", bound=Source)
+_VERSION = 1
+_PIECE_S, _OVERLAP_S = 28, 2
+_WORKER_BYTES = 2 * 2**30
+
+
+@dataclass(frozen=True)
+class _Note:
+    checksum: int | None = None
+    shortfall: str | None = None
+
+
+def vocals_digest(content: str, modified_ns: int) -> str:
+    return hashlib.blake2b(repr((content, modified_ns, _VERSION)).encode(), digest_size=10).hexdigest()
+
+
+def with_vocals(context: Context, dataset: Dataset, sources: Sequence[S]) -> list[S]:
+    """Copies that have `vocals`, or else a `problem`. The rows of a table share their recording's."""
+    paths, problems = dict[str, Path](), dict[str, str]()
+    for source in {source.path: source for source in sources if not source.problem}.values():
+        try:
+            paths[source.path] = dataset.root / vocals_path(vocals_digest(content_of(source.path), source.modified_ns))
+        except OSError as error:
+            problems[source.path] = f"unreadable: {error.strerror}"
+    notes = {path: _note(path) for path in paths.values()}
+    whole = {paths[s.path]: replace(s, start_s=0.0, end_s=None) for s in sources if s.path in paths and not s.problem}
+    if todo := [source for path, source in whole.items() if not notes[path]]:
+        problems |= _separate(context, dataset, todo, paths)
+        notes = {path: note or _note(path) for path, note in notes.items()}
+    return [
+        replace(source, vocals=str(path), shortfall=note.shortfall)
+        if (path := paths.get(source.path)) and (note := notes[path])
+        else replace(
+            source, problem=source.problem or problems.get(source.path, "unreadable: it could not be separated")
+        )
+        for source in sources
+    ]
+
+
+def _note(path: Path) -> _Note | None:
+    """If the file is there as it was written."""
+    with suppress(VcprepError, OSError):
+        if (note := read_record(path.with_suffix(".json"), _Note)).checksum == files.checksum(path):
+            return note
+    return None
+
+
+def _separate(context: Context, dataset: Dataset, todo: Sequence[Source], paths: dict[str, Path]) -> dict[str, str]:
+    """Returns the reason for each path that failed."""
+    weights, device, problems = separator.find_weights(context), context.device(), dict[str, str]()
+    if device and device.gpu:
+        context = replace(context, workers=Workers(1))
+
+    def record(results: list[tuple[Source, object]]) -> None:
+        problems.update((source.path, result.reason) for source, result in results if isinstance(result, Unusable))
+
+    steps = partial(_separating_steps, weights, device.name if device else "cpu", paths)
+    work_through(
+        context, dataset.root, Work("Separating", steps, _WORKER_BYTES, 0, 0.01), todo, record, [dataset.root / MARKER]
+    )
+    return problems
+
+
+def _separating_steps(
+    weights: Path, device: str, paths: dict[str, Path], source: Source, info: AudioInfo, scratch: Path | None
+) -> Steps:
+    assert scratch
+    scanned: Scan = yield from scan(info, scratch)
+    files.require_space(scratch, 8 * RATE_HZ * scanned.frames / info.sample_rate, f"Separating {source.name}")
+    pieces = yield Watched(piece_tasks(scanned, scratch, weights, device))
+    write_vocals(path := paths[source.path], pieces)
+    files.write_json(path.with_suffix(".json"), _Note(files.checksum(path), scanned.shortfall))
+
+
+def piece_tasks(scanned: Scan, scratch: Path, weights: Path, device: str) -> Iterator[Task]:
+    """Each separates half a minute into a scratch file, and returns its path."""
+    rate = scanned.mono.info.sample_rate
+    for first in range(0, max(min(1, scanned.frames), scanned.frames - _OVERLAP_S * rate), _PIECE_S * rate):
+        stop = min(scanned.frames, first + (_PIECE_S + _OVERLAP_S) * rate)
+        yield partial(
+            _separate_piece, scanned.mono.only(first, stop), first, stop, weights, device, scratch / f"{first}.vocals"
+        )
+
+
+def _separate_piece(mono: Mono, first: int, stop: int, weights: Path, device: str, path: Path) -> Path:
+    mix = resample(mono.read(first, stop), mono.info.sample_rate, RATE_HZ)
+    files.write_bytes(path, separator.vocals(mix, weights, device).tobytes() if len(mix) else b"")
+    return path
+
+
+def write_vocals(path: Path, pieces: Sequence[Path]) -> None:
+    """As floats, since a separated voice can be louder than its mix, and in RF64, which has no limit of length."""
+    with files.atomic_write(path) as file:
+        try:
+            with soundfile.SoundFile(file.fileno(), "w", RATE_HZ, 1, "FLOAT", format="RF64", closefd=False) as out:
+                overhang = np.zeros(0, np.float32)
+                for piece in pieces:
+                    samples, rising = np.fromfile(piece, np.float32), np.linspace(0, 1, len(overhang), dtype=np.float32)
+                    samples[: len(overhang)] = rising * samples[: len(overhang)] + (1 - rising) * overhang
+                    samples, overhang = np.split(samples, [_PIECE_S * RATE_HZ])
+                    out.write(samples)
+                    piece.unlink()
+                out.write(overhang)
+        except soundfile.SoundFileError:
+            raise VcprepError(f"{path} could not be written. Check that its disk has room.") from None

@@ -94,9 +94,8 @@ def faults(audio, voices, scratch):
     vcprep.report(out, **QUIET)
     for kind in ("clean", "hum", *rooms, "sung"):
         rows = [row for row in manifest(out) if Path(row["source"]).name.startswith(kind)]
-        print(
-            f"{kind}: {len(rows)} clips, flagged {dict(Counter(f for row in rows for f in row['flags'] if f != 'duplicate'))}"
-        )
+        flags = Counter(flag for row in rows for flag in row["flags"] if flag != "duplicate")
+        print(f"{kind}: {len(rows)} clips, flagged {dict(flags)}")
 
 
 def meetings(audio, scratch):

@@ -1,4 +1,5 @@
 import functools
+import json
 import os
 import shutil
 
@@ -6,10 +7,26 @@ import pytest
 from signals import save, set_config, talk
 
 import vcprep
+from vcprep.models import store
+from vcprep.models.separator import WEIGHTS
 from vcprep.runtime import files
 
 # Tests run side by side, and a torch thread that spins while it waits would starve the one that it waits for.
 os.environ["OMP_WAIT_POLICY"] = "passive"
+# No test reaches for the makers' hosts, and only those that ask for `models` have them.
+os.environ["VCPREP_OFFLINE"] = "1"
+if "VCPREP_MODELS" in os.environ:
+    os.environ["VCPREP_TEST_MODELS"] = os.environ.pop("VCPREP_MODELS")
+
+
+@pytest.fixture(scope="module")
+def models():
+    folder = os.environ.get("VCPREP_TEST_MODELS", "")
+    if not all(os.path.isfile(os.path.join(folder, each.name)) for each in (*store.FOR_HEARING, store.DENOISER)):
+        pytest.skip("needs the pretrained models, in the folder that VCPREP_MODELS names")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VCPREP_MODELS", os.path.abspath(folder))
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -82,3 +99,19 @@ def _prepared(_sliced, tiny_whisper, tmp_path_factory):
 @pytest.fixture
 def ready(_prepared, tmp_path):
     return shutil.copytree(_prepared, tmp_path / "ready")
+
+
+@pytest.fixture
+def demucs(tmp_path, monkeypatch):
+    """A small Demucs with random weights. Writes them as their makers' export does, and can change their header."""
+    pytest.importorskip("demucs")
+    import torch
+    from demucs.htdemucs import HTDemucs
+    from safetensors.torch import save_file
+
+    torch.manual_seed(0)
+    options = {"sources": ["drums", "bass", "other", "vocals"], "channels": 8, "t_layers": 0, "segment": 4}
+    state = HTDemucs(**options).state_dict()
+    header = {"klass": "demucs.htdemucs.HTDemucs", "args": "[]", "kwargs": json.dumps(options)}
+    monkeypatch.setenv("VCPREP_MODELS", str(tmp_path))
+    return lambda **changes: save_file(state, tmp_path / WEIGHTS, header | changes)

@@ -8,15 +8,18 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import soundfile
+import soxr
 import torch
 from dispatch import emulate_graphs
 from machines import CPU_BUILD, GTX_1080, T4, machine
-from signals import RATE, VCPREP, contents, encode, phrase, save, set_config, talk, tone
+from scenes import band, says
+from signals import RATE, VCPREP, contents, encode, phrase, said, save, set_config, talk, tone
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import vcprep
@@ -302,3 +305,20 @@ def test_a_folder_is_converted_past_a_bad_file_and_nothing_is_overwritten(traine
     assert (sorted(contents(tmp_path / "done", "*")), len(result.problems)) == (["a (2).wav", "a.wav"], 1)
     with pytest.raises(VcprepError, match="overwrite"):
         vcprep.convert(trained, tmp_path / "in/a.wav", tmp_path / "in/a.wav", speaker="bob")
+
+
+def test_convert_warns_of_music_and_with_separate_keeps_the_band(trained, models, demucs, tmp_path):
+    song, speech = (
+        save(tmp_path / "song.wav", says("host", 0, 4) + band(4)),
+        save(tmp_path / "a.wav", says("host", 0, 4)),
+    )
+    convert = partial(said, vcprep.convert, trained, output=tmp_path / "out.wav", speaker="ann")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VCPREP_MODELS", os.environ["VCPREP_TEST_MODELS"])
+        assert "music" not in convert(speech)
+        assert "Add --separate" in convert(song)
+    demucs()
+    assert "for research only" in convert(song, separate=True)
+    heard = soxr.resample(*soundfile.read(tmp_path / "out.wav"), RATE)
+    assert len(heard) == 4 * RATE
+    assert np.corrcoef(heard, band(4))[0, 1] > 0.3

@@ -16,6 +16,7 @@ _HANN = np.hanning(_WINDOW + 1)[:-1].astype(np.float32)
 _HIGHEST_HZ = 1700
 _DRIFTS_HZ = np.linspace(-0.5, 0.5, 101)
 _FEWEST_FRAMES = 12
+_SURE = 25
 _SMOOTHING = np.hanning(61)  # three seconds, over which the mains are steady
 
 
@@ -36,8 +37,9 @@ def find_hum(mono: np.ndarray, sample_rate: int) -> Hum | None:
         (_lines(spectra, power, starts_s, mains_hz) for mains_hz in (50, 60)), key=lambda found: found[0]
     )
     whole = float(mono.var()) + 1e-20
-    # With next to nothing else, it is a steady tone that somebody meant.
-    if not 10 ** (AUDIBLE_DB / 10) < strongest / whole < 0.97:
+    quietest, loudest = np.percentile(power.sum(1), [2, 98])
+    # With nothing that comes and goes above it, it is a held note.
+    if strongest / whole < 10 ** (AUDIBLE_DB / 10) or loudest < 1.5 * quietest:
         return None
     centres_s, samples = starts_s + _WINDOW / 2 / _RATE_HZ, np.zeros(len(low), np.float32)
     for hz, amplitudes in lines:
@@ -61,28 +63,27 @@ def _lines(
     bins = numbers * mains_hz * _WINDOW // _RATE_HZ
     beside = np.mean([power[:, bins + step] for step in (-4, -3, 3, 4)], axis=0)
     own_floor, noise = np.percentile(power[:, bins], 30, axis=0), np.percentile(beside, 30, axis=0)
-    if not len(stand_out := np.flatnonzero(own_floor > 6 * noise)) or numbers[stand_out[0]] > 6:
+    if not len(chief := np.flatnonzero(own_floor > 6 * noise)[:4]) or numbers[chief[0]] > 6:
         return 0.0, []
-    numbers, bins, own_floor, noise = numbers[stand_out], bins[stand_out], own_floor[stand_out], noise[stand_out]
-    weights = (np.maximum(power[:, bins] - 1.5 * own_floor, 0) + beside[:, stand_out] + noise) ** -1.0
+    weights = 1 / (np.maximum(power[:, bins] - 1.5 * own_floor, 0) + beside + noise)
     weights /= weights.sum(0)
 
-    def at_rest(hz: np.ndarray, lines: slice = slice(None)) -> np.ndarray:
+    def at_rest(hz: np.ndarray, lines: np.ndarray) -> np.ndarray:
         """(drifts, frames, lines), turned back by the phase that a line at this frequency would have gained."""
         turns = hz[:, None, None] * starts_s[:, None] + (hz[:, None, None] - mains_hz) * _WINDOW / 2 / _RATE_HZ
         return spectra[:, bins[lines]] * np.exp(-2j * np.pi * turns * numbers[lines])
 
-    first = slice(4)
-    steadiness = np.abs((at_rest(mains_hz + _DRIFTS_HZ, first) * weights[:, first]).sum(1)) ** 2 / own_floor[first]
+    steadiness = np.abs((at_rest(mains_hz + _DRIFTS_HZ, chief) * weights[:, chief]).sum(1)) ** 2 / own_floor[chief]
     hz = mains_hz + _DRIFTS_HZ[steadiness.sum(1).argmax()]
     if steadiness.max() < 0.6:
         return 0.0, []
     total, lines = 0.0, []
-    for number, line, weight, floor in zip(numbers, at_rest(np.array([hz]))[0].T, weights.T, own_floor, strict=True):
-        # Where the voice never leaves a line, the mean of the whole takes over.
-        amplitudes = (_smooth(weight * line) + 0.02 * weight @ line) / (_smooth(weight) + 0.02)
-        if (strength := float(np.median(np.abs(amplitudes) ** 2))) > 0.4 * floor:
-            total += 2 * strength
+    for number, line, weight in zip(numbers, at_rest(np.array([hz]), numbers - 1)[0].T, weights.T, strict=True):
+        mean = weight @ line
+        if abs(mean) ** 2 > _SURE * weight**2 @ np.abs(line - mean) ** 2:  # far beyond the error of that mean
+            # Where the voice never leaves a line, the mean of the whole takes over.
+            amplitudes = (_smooth(weight * line) + 0.05 * mean) / (_smooth(weight) + 0.05)
+            total += 2 * float(np.median(np.abs(amplitudes) ** 2))
             lines.append((float(hz * number), amplitudes))
     return total, lines
 

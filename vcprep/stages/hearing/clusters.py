@@ -19,7 +19,7 @@ _FEWEST = 3
 # Between these, the widest gap in the recordings' own likenesses divides one person from two.
 _NEVER_ONE, _ALWAYS_ONE = 0.45, 0.85
 _PRIOR_PAIRS = 3
-_ECHO_FIT = 0.6
+_ECHO = 0.6
 
 
 @dataclass(frozen=True)
@@ -123,16 +123,16 @@ def _cluster(sample: np.ndarray) -> list[Voice]:
     group = np.arange(len(points))
     for merge in merges:
         # A few odd stretches must lie further off than many, to count as someone else.
-        if merge.likeness > threshold - 0.3 / merge.smaller:
+        if merge.likeness > threshold - 0.55 * (1 - usual) / merge.smaller:
             group[group == group[merge.other]] = group[merge.into]
     numbers, counts = np.unique(group, return_counts=True)
     voices: list[Voice] = []
     for number, count in sorted(zip(numbers, counts, strict=True), key=lambda pair: -pair[1]):
-        own = sample[group == number]
+        voice = Voice.of(own := sample[group == number], usual)
         # Copies of one phrase agree as no person's phrases do, and so seem unlike the very person who said it.
-        is_echo = count <= 4 * _FEWEST and fit(own, voices).mean(0).max(initial=0) > _ECHO_FIT
+        is_echo = count <= 4 * _FEWEST and min(voice.agreement, fit(own, voices).mean(0).max(initial=0)) > _ECHO
         if count >= _FEWEST and not is_echo:
-            voices.append(Voice.of(own, usual))
+            voices.append(voice)
     return voices
 
 

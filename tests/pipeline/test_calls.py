@@ -37,7 +37,7 @@ def test_every_command_takes_a_listener_and_can_be_cancelled(name, tmp_path, mon
 @pytest.mark.parametrize(
     ("function", "kinds", "own"),
     [
-        (vcprep.slice, (SliceSettings, SliceOptions, Workers), {"raw", "out"}),
+        (vcprep.slice, (SliceSettings, SliceOptions, Workers), {"raw", "out", "device"}),
         (vcprep.tune, (TrainOptions, TuneOptions), {"dataset", "trainer", "machine"}),
         (vcprep.train, (TrainOptions, TuneOptions, Workers), {"dataset", "trainer"}),
         (vcprep.export, (TrainOptions, TuneOptions, Workers), {"dataset", "dest", "to", "machine"}),

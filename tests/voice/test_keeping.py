@@ -65,8 +65,10 @@ def test_a_checkpoint_converts_and_mp3_is_written(out, tmp_path):
     vcprep.convert(shutil.copy(checkpoint, tmp_path), source, tmp_path / "o.mp3", speaker="bob", transpose=-12)
     assert soundfile.info(tmp_path / "o.mp3").format == "MP3"
     audio, rate = soundfile.read(tmp_path / "o.mp3")
-    f0_hz = vcprep.track_pitch(audio, rate)[1]
-    assert (len(audio) / rate, np.median(f0_hz[f0_hz > 0])) == pytest.approx((2, 110), rel=0.03)
+    assert len(audio) / rate == pytest.approx(2, rel=0.03)
+    # The tracker cannot follow the buzz of a model two steps old, but its odd harmonics show the octave.
+    per_hz = np.abs(np.fft.rfft(audio[rate // 2 :][:rate] * np.hanning(rate)))
+    assert all(per_hz[hz - 3 : hz + 4].max() > 5 * np.median(per_hz[hz + 30 : hz + 80]) for hz in (110, 330, 550))
 
 
 def test_tidy_frees_what_it_says_and_training_reaches_the_same_weights(out, tmp_path):

@@ -7,8 +7,9 @@ TOOLS ?= ../shared/tools
 SCRATCH ?= build/benchmarks
 WHEELS ?= build/wheels
 GPU_PYTHON ?= 3.12
+FUZZ_SECONDS ?= 120
 
-.PHONY: install demo test lint test-heavy test-sovits test-windows test-slurm gpu gpu-wheels benchmarks
+.PHONY: install demo test lint test-heavy test-sovits test-windows test-slurm fuzz gpu gpu-wheels benchmarks
 
 install: $(VENV)/.installed
 
@@ -56,6 +57,14 @@ test-windows: $(VENV)/.dev
 test-slurm: $(VENV)/.dev
 	bash tests/platforms/slurm.sh $(VENV)
 
+# What it finds is left in build/fuzz, and belongs in tests/fuzz/test_parsers.py.
+fuzz: $(VENV)/.dev
+	$(BIN)/pip install -q atheris
+	for parser in read_headers read_table; do \
+		$(BIN)/python tests/fuzz/fuzz.py $$parser build/fuzz/$$parser -max_total_time=$(FUZZ_SECONDS) -timeout=5 \
+			-artifact_prefix=build/fuzz/ || exit 1; \
+	done
+
 # A Python that has torch is used as it is; otherwise, the development environment.
 HAS_TORCH = $(PYTHON) -c "import importlib.util, sys; sys.exit(not importlib.util.find_spec('torch'))"
 
@@ -78,6 +87,7 @@ benchmarks: $(VENV)/.dev
 	$(BIN)/python benchmarks/cuts.py $(AUDIO)/speech $(TOOLS) $(SCRATCH)
 	$(BIN)/python benchmarks/words.py $(AUDIO)/long $(SCRATCH)
 	$(BIN)/python benchmarks/slicing.py $(AUDIO)/speech/lj $(SCRATCH)
+	$(BIN)/python benchmarks/rows.py $(AUDIO)/speech/lj $(SCRATCH)
 	$(BIN)/python benchmarks/pitch.py $(AUDIO) $(SCRATCH)
 	$(BIN)/python benchmarks/flags.py $(AUDIO)/speech $(SCRATCH)
 	$(BIN)/python benchmarks/wild.py $(AUDIO) $(TOOLS) $(SCRATCH)

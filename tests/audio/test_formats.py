@@ -165,8 +165,8 @@ def test_parts_decode_to_the_same_samples_as_the_whole(tmp_path, monkeypatch, op
     monkeypatch.setattr(decode, "_MP3_PART_BYTES", 40_000)
     monkeypatch.setattr(decode, "_PART_S", 3)
     info = probe(save(tmp_path / "long", np.column_stack([AUDIO, HISS]), RATE, **options))
-    whole = np.concatenate(list(decode.Decoder(info)))
-    joined = np.concatenate([block for part in decode.split(info) for block in decode.Decoder(info, part)])
+    whole = np.concatenate([block.samples for block in decode.Decoder(info)])
+    joined = np.concatenate([block.samples for part in decode.split(info) for block in decode.Decoder(info, part)])
     assert len(decode.split(info)) > 3
     assert 0 <= len(joined) - len(whole) < 1152  # only the whole file knows how much padding ends it
     assert np.abs(joined[: len(whole)] - whole).max() < 1e-6

@@ -1,4 +1,4 @@
-"""Tables as RAW, statistics in place, and a cluster."""
+"""Statistics in place, and a cluster."""
 
 import csv
 import os
@@ -10,106 +10,13 @@ import time
 
 import numpy as np
 import pytest
-from signals import contents, manifest, phrase, rows, save, talk, tone
+from signals import contents, phrase, save, talk, tone
 
 import vcprep
 from vcprep import VcprepError
 from vcprep.runtime.context import Context
 from vcprep.runtime.parallel import cluster
 from vcprep.runtime.parallel.workers import Workers
-from vcprep.sources.table import read_table
-
-CLEAN = "path,speaker,start,end,text\nsub/a.wav,Zoë,1.5,4,hello there\nb.wav,Bob,,,bye\n"
-
-
-def summary(path):
-    return [(s.name, s.speaker, s.start_s, s.end_s, list(s.columns.values())) for s in read_table(Context(), path)]
-
-
-@pytest.mark.parametrize(
-    "data",
-    [
-        CLEAN.encode(),
-        CLEAN.encode("utf-8-sig"),
-        CLEAN.encode("cp1252"),
-        CLEAN.replace(",", "\t").encode("utf-16"),
-        CLEAN.replace("\n", "\r\n").encode(),
-        CLEAN.replace(",", ";").replace("1.5", "1,5").encode(),
-        CLEAN.replace(",", ", ").replace("path", "File Path").replace("speaker", "SPEAKER").encode(),
-        ("My corpus, second try\n\n" + CLEAN.replace("\n", "\n,,,,\n")).encode(),
-        CLEAN.replace("1.5", "\uff11\uff0e\uff15").encode(),
-        CLEAN.replace("sub/", ".\\sub\\").replace("1.5", "0:01.5").encode(),
-        '{"path": "sub/a.wav", "speaker": "Zoë", "start": 1.5, "end": 4, "text": "hello there"}\n\n'
-        '{"path": "b.wav", "speaker": "Bob", "end": null, "text": "bye"}'.encode(),
-    ],
-)
-def test_tables_as_people_save_them_read_alike(tmp_path, data):
-    (table := tmp_path / "corpus.csv").write_bytes(data)
-    assert summary(table) == [("sub/a.wav", "Zoë", 1.5, 4, ["hello there"]), ("b.wav", "Bob", 0, None, ["bye"])]
-
-
-@pytest.mark.parametrize(
-    ("encoding", "speaker", "text"),
-    [
-        ("shift_jis", "山田太郎", "こんにちは、今日はいい天気ですね。"),
-        ("gbk", "小明", "你好。今天天气很好。"),
-        ("cp1251", "Мария", "Доброе утро, как дела?"),
-        ("cp1252", "Renée", "Ça va très bien"),
-    ],
-)
-def test_a_table_in_a_windows_code_page_is_read_and_the_guess_is_named(tmp_path, encoding, speaker, text):
-    (table := tmp_path / "a.csv").write_text(f"path;speaker;text, in full\na.wav;{speaker};{text}\n", encoding)
-    events = []
-    (source,) = read_table(Context(on_event=events.append), table)
-    assert (source.speaker, source.columns) == (speaker, {"text, in full": text})
-    assert f'"{speaker}"' in events[0].text
-
-
-def test_a_bare_quote_in_a_tab_separated_transcript_swallows_no_rows(tmp_path):
-    (table := tmp_path / "a.tsv").write_text('path\ttext\na.wav\t"Stop\nb.wav\the said"\n', "utf-8")
-    assert [columns for *_, columns in summary(table)] == [['"Stop'], ['he said"']]
-
-
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ("name,text\na,b", 'no column called "path"'),
-        ("path,start\na.wav,1,5", "Line 2"),
-        ('path,text\na,"b\nc,d', "stray quote"),
-        ("path,Path\n", "two columns"),
-    ],
-)
-def test_an_ambiguous_table_names_the_cause(tmp_path, text, words):
-    (table := tmp_path / "a.csv").write_text(text, "utf-8")
-    with pytest.raises(VcprepError, match=words):
-        read_table(Context(), table)
-
-
-def test_columns_carry_through_and_a_piece_never_claims_the_transcript(tmp_path):
-    save(tmp_path / "long.wav", talk(30)[0])
-    lines = [
-        "path,start,end,text,mood,id",
-        "long.wav,,,all of it,calm,1",
-        "long.wav,0.2,6,a part,glad,2",
-        "lost.wav,,,x,y,3",
-        "long.wav,9,2,x,y,4",
-    ]
-    (table := tmp_path / "corpus.csv").write_text("\n".join(lines), "utf-8")
-    vcprep.slice(table, out := tmp_path / "out")
-    *pieces, part = manifest(out)
-    assert (part["text"], part["mood"], part["source_id"], part["start"], part["end"]) == (
-        "a part",
-        "glad",
-        "2",
-        0.2,
-        6,
-    )
-    assert len(pieces) > 2
-    assert all("text" not in row and row["source_text"] == "all of it" and not row["whole_source"] for row in pieces)
-    assert sorted(row["status"] for row in rows(out / "sources.jsonl")) == ["failed", "failed", "ok", "ok"]
-    table.write_text("\n".join(lines).replace("glad", "sad"), "utf-8")
-    vcprep.slice(table, out)
-    assert manifest(out)[-1]["mood"] == "sad"
 
 
 def test_stats_measures_in_place_and_keeps_text_as_text(tmp_path):

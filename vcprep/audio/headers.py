@@ -4,13 +4,16 @@ import re
 import struct
 from typing import BinaryIO, Literal
 
+from vcprep.audio.container import Window
+
+File = BinaryIO | Window
 # Sizes that programs write when they cannot seek back: ffmpeg, and sox or arecord (about 2 GiB).
 _UNKNOWN_SIZE = 0xFFFFFFFF
 _PIPED_SIZES = range(0x7FFF0000, 0x80000001)
 _LONGEST_OGG_PAGE = 65307
 
 
-def wav_data_size(file: BinaryIO, file_bytes: int) -> Literal["right", "too small", "too large"]:
+def wav_data_size(file: File, file_bytes: int) -> Literal["right", "too small", "too large"]:
     """How the declared size of a WAV file's samples compares with what the file holds."""
     file.seek(0)
     head = file.read(36)
@@ -46,7 +49,7 @@ def _starts_chunk(data: bytes, layout: str, room_bytes: int) -> bool:
     return False
 
 
-def ogg_is_cut_short(file: BinaryIO, file_bytes: int) -> bool:
+def ogg_is_cut_short(file: File, file_bytes: int) -> bool:
     """Ogg declares no length, but its last page is whole and marked as the last."""
     file.seek(max(0, file_bytes - _LONGEST_OGG_PAGE))
     tail = file.read()
@@ -57,7 +60,15 @@ def ogg_is_cut_short(file: BinaryIO, file_bytes: int) -> bool:
     return not page[5] & 4 or len(page) < 27 + page[26] + sum(lacing)
 
 
-def mp3_declares_length(file: BinaryIO, first_frame_byte: int) -> bool:
-    """Without one of these frames, an MP3's stated length is a guess from its first bit rate."""
+def mp3_declares_length(file: File, first_frame_byte: int, file_bytes: int) -> bool:
+    """Without such a frame, or with more joined on, an MP3's stated length is a guess from its first bit rate."""
     file.seek(max(0, first_frame_byte - 1500))
-    return re.search(rb"Xing|Info|VBRI", file.read(1600)) is not None
+    found = re.search(rb"(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f]....(....)|VBRI......(....)", file.read(1600), re.DOTALL)
+    return bool(found and file_bytes - first_frame_byte < 1.06 * int.from_bytes(found[1] or found[2]))
+
+
+def id3_bytes(head: bytes) -> int:
+    """The size of the tag that these bytes begin, or 0."""
+    if not re.match(rb"ID3[\x02-\x04]..[\0-\x7f]{4}", head, re.DOTALL):
+        return 0
+    return 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:10])))

@@ -17,6 +17,7 @@ _HIGHEST_HZ = 1700
 _DRIFTS_HZ = np.linspace(-0.5, 0.5, 101)
 _FEWEST_FRAMES = 12
 _SURE = 25
+_STEADY_S = 12
 _SMOOTHING = np.hanning(61)  # three seconds, over which the mains are steady
 
 
@@ -25,11 +26,16 @@ class Hum(NamedTuple):
     samples: np.ndarray  # at 4 kHz
 
 
+def is_too_short(mono: np.ndarray, sample_rate: int) -> bool:
+    """To tell whether it has hum."""
+    return len(mono) / sample_rate < (_WINDOW + _FEWEST_FRAMES * _HOP + 1) / _RATE_HZ
+
+
 def find_hum(mono: np.ndarray, sample_rate: int) -> Hum | None:
     """(samples,) float32. None where there is none to hear."""
-    low = resample(mono, sample_rate, _RATE_HZ)
-    if len(low) < _WINDOW + _FEWEST_FRAMES * _HOP:
+    if is_too_short(mono, sample_rate):
         return None
+    low = resample(mono, sample_rate, _RATE_HZ)
     spectra = np.fft.rfft(np.lib.stride_tricks.sliding_window_view(low, _WINDOW)[::_HOP] * _HANN) / _HANN.sum()
     times_s, power = np.arange(len(low)) / _RATE_HZ, np.abs(spectra) ** 2 + 1e-20
     starts_s = times_s[::_HOP][: len(spectra)]
@@ -39,7 +45,7 @@ def find_hum(mono: np.ndarray, sample_rate: int) -> Hum | None:
     whole = float(mono.var()) + 1e-20
     quietest, loudest = np.percentile(power.sum(1), [2, 98])
     # With nothing that comes and goes above it, it is a held note.
-    if strongest / whole < 10 ** (AUDIBLE_DB / 10) or loudest < 1.5 * quietest:
+    if strongest / whole < 10 ** (AUDIBLE_DB / 10) or loudest < 1.5 * max(quietest, strongest):
         return None
     centres_s, samples = starts_s + _WINDOW / 2 / _RATE_HZ, np.zeros(len(low), np.float32)
     for hz, amplitudes in lines:
@@ -53,6 +59,13 @@ def remove_hum(mono: np.ndarray, sample_rate: int) -> bool:
         samples = resample(np.pad(hum.samples, (0, 2)), _RATE_HZ, sample_rate)
         mono -= samples[: len(mono)]
     return hum is not None
+
+
+def without_hum(mono: np.ndarray, sample_rate: int) -> np.ndarray:
+    """Of any length: the mains drift, so a long sound is taken piece by piece. With no hum, `mono` itself."""
+    cleaned = mono.copy()
+    pieces = np.array_split(cleaned, max(1, round(len(mono) / sample_rate / _STEADY_S)))
+    return cleaned if sum(remove_hum(piece, sample_rate) for piece in pieces) else mono
 
 
 def _lines(

@@ -1,66 +1,42 @@
 """Decide from a file's content, never its name, how to decode it."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO
 
 import soundfile
 
 from vcprep.audio import headers
+from vcprep.audio.container import Link, Window, format_of, is_decodable, open_container, stream_of
+from vcprep.audio.info import UNKNOWN_FORMAT, AudioInfo, check_limits
+from vcprep.audio.links import link_starts
+from vcprep.audio.timeline import TIMED_CONTAINERS
 from vcprep.errors import UnusableAudioError
 
-SAMPLE_RATES_HZ = range(4000, 768_001)
-MAX_CHANNELS = 64
-MAX_HOURS = 100
-
-# Only containers that hold their own sound. Playlists, concat lists and the like would open other files.
-_CONTAINERS = (
-    "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dsf,dts,eac3,flac,flv,loas,matroska,mov,mp3,mpc,mpc8,mpeg,mpegts,"
-    "nistsphere,ogg,rm,tak,truehd,tta,voc,w64,wav,wv"
-)
 _EXACT_LENGTH_CONTAINERS = {"aiff", "ape", "asf", "flac", "matroska", "mov", "tta", "wv"}
 _SNDFILE_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"caff", b"NIST", b".snd", b"fLaC")
 _PLAIN_SUBTYPES = ("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW")
 _SHORTFALL_IN_LOG = re.compile(r"(?:SSND|data|riff|Data Size) +: (\d+) \(should be (\d+)\)")
 
 
-@dataclass(frozen=True)
-class AudioInfo:
-    path: Path
-    # pcm: any frame can be read at no cost. flac and mp3: can be decoded in independent parts. stream: from the start.
-    kind: Literal["pcm", "flac", "mp3", "stream"]
-    sample_rate: int
-    channels: int
-    seconds: float  # as the header has it: may be a guess, or 0
-    length_is_exact: bool
-    cut_short: bool = False
-    ignore_length: bool = False
-    first_frame_byte: int = 0
-
-
-def probe(path: Path) -> AudioInfo:
+def probe(path: Path, track: int | None = None) -> AudioInfo:
+    """`track` counts from 1, as users do. Without it, the one with the voice is chosen."""
     try:
         file_bytes = path.stat().st_size
         if file_bytes == 0:
             raise UnusableAudioError("empty: the file has no bytes; copy or record it again")
         with open(path, "rb") as file:
-            data_size = headers.wav_data_size(file, file_bytes)
-            info = _probe_sndfile(path, file) if data_size != "too small" else None
-            info = info or probe_stream(path, ignore_length=data_size == "too small")
+            spans = list(pairwise([*link_starts(file, file_bytes), file_bytes]))
+            sizes = [headers.wav_data_size(Window(file, *span), span[1] - span[0]) for span in spans]
+            links = tuple(Link(*span, size == "too small") for span, size in zip(spans, sizes, strict=True))
+            info = _probe_sndfile(path, file) if len(links) == 1 and not links[0].ignore_length else None
+            info = info or _probe_links(path, file, links, track)
     except OSError as error:
         raise UnusableAudioError(f"unreadable: {error.strerror}") from None
     check_limits(info.sample_rate, info.channels, info.seconds if info.length_is_exact else 0)
-    return replace(info, cut_short=True) if data_size == "too large" else info
-
-
-def check_limits(sample_rate: int, channels: int, seconds: float) -> None:
-    if sample_rate not in SAMPLE_RATES_HZ:
-        raise UnusableAudioError(f"a sample rate of {sample_rate} Hz is outside 4 to 768 kHz; export it at 48 kHz")
-    if not 1 <= channels <= MAX_CHANNELS:
-        raise UnusableAudioError(f"{channels} channels is beyond the limit of {MAX_CHANNELS}; export it as mono")
-    if seconds > MAX_HOURS * 3600:
-        raise UnusableAudioError(f"longer than the limit of {MAX_HOURS} hours; split it into several files")
+    return replace(info, links=links, cut_short=info.cut_short or "too large" in sizes)
 
 
 def open_sndfile(file: BinaryIO) -> soundfile.SoundFile:
@@ -90,81 +66,72 @@ def _probe_sndfile(path: Path, file: BinaryIO) -> AudioInfo | None:
         return None
 
 
-class _Nameless:
-    """A file from some byte onward, without its name, so that FFmpeg judges the content alone."""
-
-    def __init__(self, file: BinaryIO, first_byte: int) -> None:
-        self._file, self._first_byte = file, first_byte
-        file.seek(first_byte)
-
-    def read(self, size: int = -1) -> bytes:
-        return self._file.read(size)
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
+def _probe_links(path: Path, file: BinaryIO, links: tuple[Link, ...], track: int | None) -> AudioInfo:
+    """The first that can be read stands for all. The decoder tells of any that cannot."""
+    found, errors = list[AudioInfo](), []
+    for link in links:
         try:
-            return self._file.seek(offset + (self._first_byte if whence == 0 else 0), whence) - self._first_byte
-        except (OSError, ValueError):  # damaged headers ask for impossible positions
-            return -1
-
-    def tell(self) -> int:
-        return self._file.tell() - self._first_byte
-
-
-def open_container(file: BinaryIO, *, ignore_length: bool = False, mp3_from_byte: int = 0) -> Any:
-    import av  # 0.1 s that a folder of WAV files need not pay
-
-    options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
-    if ignore_length:
-        options["ignore_length"] = "1"
-    source: Any = _Nameless(file, mp3_from_byte)
-    # Before version 19, which has no such argument, PyAV refuses a file whose tags are not UTF-8.
-    lenient: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
-    return av.open(source, "r", "mp3" if mp3_from_byte else None, container_options=options, **lenient)
+            found.append(_probe_link(path, file, link, track, found[0].track if found else None))
+        except UnusableAudioError as error:
+            errors.append(error)
+    if not found:
+        raise errors[0]
+    if len(links) == 1:
+        return found[0]
+    return replace(
+        found[0],
+        kind="stream",
+        sample_rate=max(each.sample_rate for each in found),
+        seconds=sum(each.seconds for each in found),
+        length_is_exact=all(each.length_is_exact for each in found),
+        # A chain that was saved from a live stream need not mark the end of each link.
+        cut_short=found[-1].cut_short,
+    )
 
 
-def probe_stream(path: Path, *, ignore_length: bool = False) -> AudioInfo:
-    """How FFmpeg's libraries see the file. They also get past damage that stops libsndfile."""
+def _probe_link(path: Path, file: BinaryIO, link: Link, asked: int | None, chosen: int | None) -> AudioInfo:
+    """How FFmpeg's libraries see it. They also get past damage that stops libsndfile."""
     import av
 
-    file_bytes = path.stat().st_size
-    with open(path, "rb") as file:
-        try:
-            with open_container(file, ignore_length=ignore_length) as container:
-                stream = container.streams.audio[0] if container.streams.audio else None
-                if stream is None or stream.codec_context is None:
-                    raise UnusableAudioError("unreadable: it has no sound track that can be decoded")
-                name = container.format.name.split(",")[0]
-                rate, channels = stream.codec_context.sample_rate, stream.codec_context.channels
-                if not rate or not channels:
-                    raise UnusableAudioError("unreadable: no sound could be found in it")
-                seconds, exact = _declared_seconds(container, stream)
-                first_byte = (next(container.demux(stream)).pos or 0) if name == "mp3" else 0
-        except (av.FFmpegError, EOFError, StopIteration):
-            raise UnusableAudioError(
-                "unreadable: not a known audio format, or its header is damaged; export it again as WAV or FLAC"
-            ) from None
-        declared = headers.mp3_declares_length(file, first_byte) if name == "mp3" else name in _EXACT_LENGTH_CONTAINERS
-        return AudioInfo(
-            path,
-            "mp3" if name == "mp3" else "stream",
-            rate,
-            channels,
-            seconds,
-            length_is_exact=exact and declared,
-            cut_short=name == "ogg" and headers.ogg_is_cut_short(file, file_bytes),
-            ignore_length=ignore_length,
-            first_frame_byte=first_byte,
-        )
+    note = None
+    try:
+        with open_container(path, link) as container:
+            if not any(map(is_decodable, streams := container.streams.audio)):
+                raise UnusableAudioError("unreadable: it has no sound track that can be decoded")
+            if chosen is None and len(streams) > 1:
+                from vcprep.audio.tracks import choose_track
+
+                chosen, note = choose_track(container, asked)
+            elif chosen is None and (asked or 1) > 1:
+                note = f"its only track is used, as it has no track {asked}"
+            stream, name = stream_of(container, chosen or 0), format_of(container)
+            rate, channels = stream.codec_context.sample_rate, stream.codec_context.channels
+            seconds, exact = _declared_seconds(container, stream)
+            first_byte = (next(container.demux(stream)).pos or 0) if name == "mp3" else 0
+    except (av.FFmpegError, EOFError, StopIteration):
+        raise UnusableAudioError(UNKNOWN_FORMAT) from None
+    own, size = Window(file, link.start, link.stop), link.stop - link.start
+    declared = headers.mp3_declares_length(own, first_byte, size) if name == "mp3" else name in _EXACT_LENGTH_CONTAINERS
+    return AudioInfo(
+        path,
+        "mp3" if name == "mp3" else "stream",
+        rate,
+        channels,
+        seconds,
+        length_is_exact=exact and declared,
+        cut_short=name == "ogg" and headers.ogg_is_cut_short(own, size),
+        first_frame_byte=first_byte,
+        track=chosen or 0,
+        track_note=note,
+    )
 
 
 def _declared_seconds(container: Any, stream: Any) -> tuple[float, bool]:
-    """The length, and whether it is the sound track's own and not that of a picture beside it."""
+    """Where a player shows the sound to end, and whether that is the track's own end and not a picture's."""
+    origin_s = (container.start_time or 0) / 1e6
     if clock := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
-        late_s = float((stream.start_time or 0) * stream.time_base)
-        return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3]) - late_s, True
+        return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3]) - origin_s, True
     if stream.duration and stream.duration > 0:
-        return float(stream.duration * stream.time_base), True
+        late_s = max(0.0, float((stream.start_time or 0) * stream.time_base) - origin_s)
+        return float(stream.duration * stream.time_base) + late_s * (format_of(container) in TIMED_CONTAINERS), True
     return max(container.duration or 0, 0) / 1e6, len(container.streams) == 1

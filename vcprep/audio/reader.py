@@ -1,7 +1,7 @@
 """The one way to read a recording: decode it once, mix it to mono and measure its levels; then read any stretch."""
 
-from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,13 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vcprep.audio import decode
+from vcprep.audio.blocks import Block, Form
+from vcprep.audio.ffmpeg import OtherRateError
+from vcprep.audio.info import AudioInfo, Faults
 from vcprep.audio.levels import LevelMeter, frame_samples
 from vcprep.audio.mixdown import ChannelSurvey, Weights, even_weights, mix
-from vcprep.audio.probe import AudioInfo, probe_stream
 from vcprep.errors import UnusableAudioError
 from vcprep.runtime.parallel.executor import Task, watcher
 
 Steps = Generator[Sequence[Task], list[Any], Any]
+Mixing = Mapping[Form, Weights]  # of the forms whose channels do not all count alike
 
 
 class Decoded(NamedTuple):
@@ -32,7 +35,7 @@ class Mono:
     """Any stretch of a scanned recording, as one channel. PCM is read again; the rest was kept from the scan."""
 
     info: AudioInfo
-    weights: Weights
+    weights: Mixing
     decoded: tuple[Decoded, ...]
 
     def only(self, start: int, stop: int) -> "Mono":
@@ -51,7 +54,8 @@ class Mono:
 
     def _blocks(self, start: int, stop: int) -> Iterator[np.ndarray]:
         if not self.decoded:
-            yield from (mix(block, self.weights) for block in decode.Decoder(self.info, decode.Part(start, stop)))
+            for block in decode.Decoder(self.info, decode.Part(start, stop)):
+                yield _mixed(block, self.info, self.weights)
         for first, frames, samples in self.only(start, stop).decoded:
             low, high = max(start - first, 0), min(stop - first, frames)
             if isinstance(samples, Path):
@@ -67,6 +71,7 @@ class Scan:
     frames: int
     track: np.ndarray  # (3, frames / hop), from `LevelMeter`
     shortfall: str | None
+    notes: list[str]  # on how it was read
 
 
 class TooLongForMemoryError(Exception):
@@ -76,43 +81,43 @@ class TooLongForMemoryError(Exception):
 class _PartScan(NamedTuple):
     frames: int
     track: Path | np.ndarray  # in a file where there are many parts: the parent would hold ten hours' twice over
-    survey: ChannelSurvey
+    surveys: dict[Form, ChannelSurvey]
     kept: Path | np.ndarray | None
-    skipped_s: float
-    stopped_early: bool
+    faults: Faults
 
 
 IN_MEMORY_SAMPLES = 6 * 2**20
 
 
 def scan(info: AudioInfo, scratch: Path | None, start_s: float = 0, end_s: float | None = None) -> Steps:
-    """Yields the tasks that scan a recording, or a stretch of it, and returns its `Scan`."""
-    first, stop = round(start_s * info.sample_rate), None if end_s is None else round(end_s * info.sample_rate)
-    weights = even_weights(info.channels)
-    surveyed = False
+    """Yields the tasks that scan a recording, or a stretch of it, and returns its `Scan`.
+
+    Its rate is that of `Scan.mono.info`, which is higher than this `info`'s if the file's rises on the way.
+    """
+    weights: Mixing = {}
     while True:
+        first, stop = round(start_s * info.sample_rate), None if end_s is None else round(end_s * info.sample_rate)
         parts, window = _parts(info, first, stop)
         if scratch is None and len(parts) > 1:
             raise TooLongForMemoryError
         spools = [scratch and scratch / f"{index}.f32" for index in range(len(parts))]
-        done: list[_PartScan] = yield [
-            partial(_scan_part, info, part, window, weights, spool) for part, spool in zip(parts, spools, strict=True)
-        ]
-        broken = any(part.stopped_early for part in done)
-        if broken and (info.kind == "flac" or (info.kind == "mp3" and len(parts) > 1)):
-            # In one go, FFmpeg gets past the damage and finds whatever follows it.
-            info = replace(probe_stream(info.path), kind="stream")
+        try:
+            done: list[_PartScan] = yield [
+                partial(_scan_part, info, part, window, weights, spool)
+                for part, spool in zip(parts, spools, strict=True)
+            ]
+        except OtherRateError as error:
+            info = replace(info, kind="stream", sample_rate=error.sample_rate)
             continue
-        survey = ChannelSurvey(info.channels)
-        for part in done:
-            survey.merge(part.survey)
-        if surveyed or survey.weights() == weights:
+        faults = sum((part.faults for part in done), Faults())
+        if decode.must_be_read_in_one_go(info, faults, len(parts)):
+            info = replace(info, kind="stream")
+        elif weights or not (weights := _uneven_weights(done)):  # uneven ones are rare enough for a second pass
             break
-        weights, surveyed = survey.weights(), True  # rare enough to be worth a second pass
 
     frames = sum(part.frames for part in done)
     cut_by_caller = stop is not None and first + frames >= stop
-    shortfall = decode.shortfall(info, first + frames, sum(part.skipped_s for part in done), broken)
+    shortfall = faults.damage if cut_by_caller else info.shortfall(first + frames, faults)
     hop = frame_samples(info.sample_rate)
     track, decoded, position = np.empty((3, frames // hop), np.int16), [], 0
     for part in done:
@@ -124,7 +129,22 @@ def scan(info: AudioInfo, scratch: Path | None, start_s: float = 0, end_s: float
         count = levels.shape[1]
         track[:, low : low + count] = levels
         track[:, low + count : position // hop] = track[:, low + count - 1, None] if low + count else 0
-    return Scan(Mono(info, weights, tuple(decoded)), first, frames, track, None if cut_by_caller else shortfall)
+    notes = [*filter(None, [info.track_note]), *faults.notes()]
+    return Scan(Mono(info, weights, tuple(decoded)), first, frames, track, shortfall, notes)
+
+
+def _uneven_weights(parts: Sequence[_PartScan]) -> Mixing:
+    surveys: dict[Form, ChannelSurvey] = {}
+    for form, survey in (each for part in parts for each in part.surveys.items()):
+        surveys.setdefault(form, ChannelSurvey(form.channels)).merge(survey)
+    return {form: own for form, survey in surveys.items() if (own := survey.weights()) != even_weights(form.channels)}
+
+
+def _mixed(block: Block, info: AudioInfo, weights: Mixing) -> np.ndarray:
+    channels = block.form.channels
+    if info.channel is not None and info.channel < channels:
+        return mix(block.samples, tuple(float(number == info.channel) for number in range(channels)))
+    return mix(block.samples, weights.get(block.form) or even_weights(channels))
 
 
 def _parts(info: AudioInfo, first: int, stop: int | None) -> tuple[list[decode.Part], decode.Part]:
@@ -133,20 +153,24 @@ def _parts(info: AudioInfo, first: int, stop: int | None) -> tuple[list[decode.P
         return decode.split(info), decode.WHOLE
     if info.kind in ("pcm", "flac"):
         return [decode.Part(min(first, round(info.seconds * info.sample_rate)), stop)], decode.WHOLE
+    if info.kind == "spool":
+        return [decode.Part(first, stop)], decode.WHOLE
     return [decode.WHOLE], decode.Part(first, stop)
 
 
 def _scan_part(
-    info: AudioInfo, part: decode.Part, window: decode.Part, weights: Weights, spool: Path | None
+    info: AudioInfo, part: decode.Part, window: decode.Part, weights: Mixing, spool: Path | None
 ) -> _PartScan:
-    decoder, meter, survey = decode.Decoder(info, part), LevelMeter(info.sample_rate), ChannelSurvey(info.channels)
-    frames = 0
+    decoder, meter, surveys = decode.Decoder(info, part), LevelMeter(info.sample_rate), dict[Form, ChannelSurvey]()
+    frames, seconds_by_cause = 0, defaultdict[str | None, float](float)
 
     def blocks() -> Iterator[np.ndarray]:
         nonlocal frames
         for block in _within(decoder, window):
-            survey.add(block)
-            meter.add(mono := mix(block, weights))
+            seconds_by_cause[block.cause] += len(block.samples) / info.sample_rate
+            if block.form.channels > 1 and not block.cause and info.channel is None:
+                surveys.setdefault(block.form, ChannelSurvey(block.form.channels)).add(block.samples)
+            meter.add(mono := _mixed(block, info, weights))
             frames += len(mono)
             if spool is None and frames > IN_MEMORY_SAMPLES:
                 raise TooLongForMemoryError
@@ -159,21 +183,22 @@ def _scan_part(
         track = meter.finish()
     else:
         spool.parent.mkdir(parents=True, exist_ok=True)
-        if info.kind == "pcm":
+        if info.is_direct:
             deque(blocks(), maxlen=0)
         else:
             with open(kept := spool, "wb") as file:
                 file.writelines(mono.data for mono in blocks())
         (track := spool.with_suffix(".levels")).write_bytes(meter.finish().tobytes())
-    return _PartScan(frames, track, survey, kept, decoder.skipped_s, decoder.stopped_early)
+    silences = Faults(damaged_s=seconds_by_cause["damage"], gaps_s=seconds_by_cause["gap"])
+    return _PartScan(frames, track, surveys, kept, decoder.faults + silences)
 
 
-def _within(decoder: decode.Decoder, window: decode.Part) -> Iterator[np.ndarray]:
+def _within(decoder: decode.Decoder, window: decode.Part) -> Iterator[Block]:
     for block in decoder:
-        before = decoder.frames - len(block)
-        block = block[max(0, window.start - before) : None if window.stop is None else max(0, window.stop - before)]
-        if len(block):
-            yield block
+        before = decoder.frames - len(block.samples)
+        stop = None if window.stop is None else max(0, window.stop - before)
+        if len(samples := block.samples[max(0, window.start - before) : stop]):
+            yield block._replace(samples=samples)
         if window.stop is not None and decoder.frames >= window.stop:
             return
 
@@ -183,7 +208,12 @@ def run_here(steps: Steps) -> Any:
     try:
         tasks = next(steps)
         while True:
-            tasks = steps.send([watcher(tasks)(task()) for task in tasks])
+            try:
+                results = [watcher(tasks)(task()) for task in tasks]
+            except Exception as error:
+                tasks = steps.throw(error)
+            else:
+                tasks = steps.send(results)
     except StopIteration as end:
         return end.value
 

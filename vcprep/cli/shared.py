@@ -42,6 +42,9 @@ device = click.option("--device", metavar="NAME", help="cpu, cuda, cuda:1, mps o
 encoder = click.option("--encoder", metavar="NAME", help="Content encoder: a Hugging Face name or a folder.")
 pitch = click.option("--pitch", type=click.Choice(["swiftf0", "pyin"]), help="Pitch tracker.  [default: swiftf0]")
 machine = click.option("--machine", metavar="FILE", help="The record of another machine, in place of this one.")
+track = click.option(
+    "--track", metavar="N", help="Of a file with several, from 1.  [default: auto, the one with the voice]"
+)
 slicing = together(
     click.option("--max-seconds", type=float, help="The longest clip.  [default: 10]"),
     click.option("--sample-rate", type=int, help="Of the clips, in Hz.  [default: 44100]"),
@@ -59,6 +62,7 @@ slicing = together(
     ),
     click.option("--clean/--no-clean", default=None, help="Leave out what has no voice; remove hum and noise."),
     click.option("--separate/--no-separate", default=None, help="Take the voice out of songs. Slow."),
+    track,
     click.option("--strict", is_flag=True, help="Fail if any file cannot be used in full."),
     click.option("--rebuild-missing", is_flag=True, help="Make deleted clips again."),
     click.option("--replace", is_flag=True, help="Accept a RAW that lacks the dataset's earlier recordings."),

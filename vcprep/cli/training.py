@@ -83,6 +83,7 @@ def train(**options: Any) -> None:
 @click.option("--speaker", metavar="NAME", help="Which of the model's voices.")
 @click.option("--transpose", type=float, metavar="SEMITONES", help="In place of automatic pitch matching.")
 @click.option("--separate", is_flag=True, help="For a song: convert only its voice, and mix the band back in.")
+@shared.track
 @shared.encoder
 @shared.device
 @shared.as_json

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from vcprep.dataset import locks
 from vcprep.dataset.journal import Journal, parse, read_record
-from vcprep.dataset.records import MODEL_SETTINGS, Choices, Clip, Origin, SliceSettings, SourceRecord
+from vcprep.dataset.records import OPTIONAL_SETTINGS, Choices, Clip, Origin, SliceSettings, SourceRecord
 from vcprep.errors import UsageError, VcprepError
 from vcprep.runtime import files, temporary
 from vcprep.runtime.ledger import Ledger
@@ -147,5 +147,5 @@ class Dataset:
 
 
 def _write_marker(root: Path, settings: SliceSettings) -> None:
-    stored = {name: value for name, value in asdict(settings).items() if value or name not in MODEL_SETTINGS}
+    stored = {name: value for name, value in asdict(settings).items() if value or name not in OPTIONAL_SETTINGS}
     files.write_json(root / MARKER, {"vcprep_format": FORMAT, "settings": stored})

@@ -1,5 +1,6 @@
 """The merged views, `manifest.jsonl` and `sources.jsonl`: the clips, joined with whatever each stage knows of them."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -13,6 +14,11 @@ from vcprep.runtime.context import Context
 
 _BOOKKEEPING = ("bytes", "checksum")
 _OWN_COLUMNS = ("kept", "excluded_because", "whole_source", "file_name", "audio")  # the last two are the exports'
+_VARIANT = "(?:raw|normali[sz]ed|norm|original|orig|clean|cleaned|pred|source|target|english|en|tn)?"
+_TRANSCRIPT = re.compile(
+    f"{_VARIANT}(?:text|transcript|transcription|sentence|lyric|caption|phoneme|phone(?=s)|word(?=s)|translation"
+    f"|subtitle|prompt)s?{_VARIANT}"
+)
 
 
 @dataclass(frozen=True)
@@ -81,18 +87,20 @@ class Manifest:
 
 def _table_columns(record: SourceRecord, taken: set[str]) -> files.JsonObject:
     """A transcript describes its whole recording. On a mere piece, its name says so."""
+    columns = record.columns or {}
+    if spelt := next((name for name in columns if name.strip().lower() == "text"), None):
+        columns = columns | {"text": columns.get("text", columns[spelt])}
     return {
-        f"source_{name}" if name in taken or (_is_transcript(name) and not record.whole) else name: value
-        for name, value in (record.columns or {}).items()
+        f"source_{name}" if name in taken or (not record.whole and _is_transcript(name)) else name: value
+        for name, value in columns.items()
     }
 
 
 def _is_transcript(column: str) -> bool:
-    words = ("text", "transcri", "sentence", "lyric", "caption", "phon", "words", "translation", "subtitle", "prompt")
-    return any(word in column.lower() for word in words)
+    return bool(_TRANSCRIPT.fullmatch(re.sub(r"[\W_]", "", column.lower())))
 
 
 def _source_row(record: SourceRecord) -> files.JsonObject:
     row: files.JsonObject = {name: getattr(record, name) for name in ("source", "status", "reason", "duration")}
     row |= {"clips": len(record.clips), "kept_seconds": round(sum(clip.duration for clip in record.clips), 3)}
-    return row | ({"note": record.note} if record.note else {})
+    return row | {name: value for name in ("track", "note") if (value := getattr(record, name))}

@@ -10,11 +10,21 @@ from vcprep.runtime import files
 
 NORMALIZE_MODES = ("clip", "recording", "off")
 MODEL_SETTINGS = ("voice", "clean", "separate")
+OPTIONAL_SETTINGS = (*MODEL_SETTINGS, "track")  # stored only when they are on
 MAIN, EACH, ALL = "main", "each", "all"
 LeftOut = Literal["other-speaker", "no-voice"]
 DIGEST = re.compile("[0-9a-f]{20}")
 _CLIP_PATH = re.compile(r"clips/[^/\\:.\0]+/[0-9a-f]{2}/([^/\\:.\0]+)\.wav")
 _STAMP = re.compile(r"\d+/-?\d+/[^/]+/\d+/[^/]+/")
+
+
+def track_number(given: int | str | None) -> int | None:
+    """None is for vcprep to choose."""
+    if given is None or (word := str(given).strip().lower()) == "auto":
+        return None
+    if not re.fullmatch("0*[1-9][0-9]{0,3}", word):
+        raise UsageError(f"--track takes a number from 1, or auto, not {given!r}.")
+    return int(word)
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,7 @@ class SliceSettings:
     voice: str | None = None  # MAIN, EACH, a person's name, or the absolute path of an example
     clean: bool = False
     separate: bool = False
+    track: int | None = None  # from 1. It is in each source's stamp, and so not in the recipe.
 
     def __post_init__(self) -> None:
         for flag, value, low, high in (
@@ -36,6 +47,7 @@ class SliceSettings:
         ):
             if not low <= value <= high:
                 raise UsageError(f"{flag} must be from {low} to {high}, not {value}.")
+        object.__setattr__(self, "track", track_number(self.track))
         if self.normalize not in NORMALIZE_MODES:
             raise UsageError(f"--normalize must be one of {', '.join(NORMALIZE_MODES)}, not {self.normalize!r}.")
         for name in ("max_seconds", "lufs"):  # -23 and -23.0 must be stored as the same bytes
@@ -126,6 +138,7 @@ class SourceRecord:
     sound: str | None = None  # and of its levels, which new tags or a lossless copy leave as they were
     uncut: list[Uncut] | None = None
     turns: list[Turn] | None = None  # that its cuts follow
+    track: int | None = None  # the one that was used, from 1, where there was a choice
 
     def __post_init__(self) -> None:
         if (self.stamp or self.clips) and not _STAMP.match(self.stamp):
@@ -140,6 +153,11 @@ class SourceRecord:
     @property
     def recipe(self) -> str:
         return "/".join(self.stamp.split("/")[2:5])
+
+    @property
+    def choices(self) -> str:
+        """As its `Source` had them."""
+        return "".join(re.findall(r"\t(?:track|channel|longest) [^\t]+", self.stamp))
 
     @property
     def stretch(self) -> str | None:

@@ -6,15 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from vcprep.audio.hum import is_too_short, without_hum
 from vcprep.audio.loudness import float_samples
 from vcprep.audio.mixdown import ChannelSurvey, mix
 from vcprep.audio.wav import resample
+from vcprep.audio.windows import sliding_mean
 from vcprep.errors import UsageError
 
 TRACKERS = ("swiftf0", "pyin")
 RATE_HZ = 16000
 HOP = 256
 FRAME_S = HOP / RATE_HZ
+_MAINS_HZ = np.array([50, 60, 100, 120])
+_WHISTLE_HZ = 1000
 
 
 def track_pitch(audio: np.ndarray, sample_rate: int) -> tuple[np.ndarray, np.ndarray]:
@@ -34,6 +38,26 @@ def checked_tracker(name: str) -> str:
 
 def track(mono: np.ndarray, tracker: str = "swiftf0") -> np.ndarray:
     """(samples,) at 16 kHz -> (frames,) float32 in Hz. Frame k is centred on sample 256 k."""
+    clear = without_hum(mono, RATE_HZ)  # or that would be tracked, in the pauses and under the voice
+    f0_hz = _track(clear, tracker)
+    if clear is not mono or is_too_short(mono, RATE_HZ):
+        f0_hz[_is_mains(f0_hz, clear, mono - clear)] = 0
+    return f0_hz
+
+
+def may_have_hum(mono: np.ndarray) -> bool:
+    return is_too_short(mono, RATE_HZ) or without_hum(mono, RATE_HZ) is not mono
+
+
+def _is_mains(f0_hz: np.ndarray, clear: np.ndarray, hum: np.ndarray) -> np.ndarray:
+    """The tracker follows even the faint buzz that is left: pauses, with the pitch of the mains or of a whistle."""
+    frames = np.pad(clear, (HOP // 2, HOP))[: len(f0_hz) * HOP].reshape(-1, HOP)
+    power = sliding_mean(np.square(frames).mean(1), 3)
+    is_pause = power < min(power.max() / 30, hum.var() / 2 if hum.any() else np.inf)
+    return is_pause & ((np.abs(f0_hz[:, None] / _MAINS_HZ - 1).min(1) < 0.03) | (f0_hz > _WHISTLE_HZ))
+
+
+def _track(mono: np.ndarray, tracker: str) -> np.ndarray:
     # SwiftF0 goes deaf on quiet input, so every input meets it at one level. A percentile ignores a click.
     loud = float(np.percentile(np.abs(mono[:: 1 + len(mono) // 20000]), 99.9)) if len(mono) else 0.0
     if loud < 1e-6:

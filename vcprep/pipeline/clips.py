@@ -12,7 +12,7 @@ from vcprep.pipeline import StrPath
 from vcprep.pipeline.session import begin, slicing
 from vcprep.runtime.events import Listener
 from vcprep.runtime.options import gather, given_for
-from vcprep.sources.listing import list_sources
+from vcprep.sources.listing import list_sources, merged_folders
 from vcprep.stages.slicing.stage import SliceOptions, slice_dataset
 from vcprep.stages.slicing.summary import SliceResult, summarise
 
@@ -29,6 +29,7 @@ def slice(
     voice: StrPath | None = None,
     clean: bool | None = None,
     separate: bool | None = None,
+    track: int | str | None = None,
     strict: bool = False,
     rebuild_missing: bool = False,
     replace: bool = False,
@@ -41,6 +42,7 @@ def slice(
     """Cut the recordings in `raw` into clips in the dataset `out`. A setting left as None stays as it was.
 
     `voice` is "main", "each", "all", the name of a person who was found, or an example: a recording or a folder.
+    `track` counts from 1; "auto" lets vcprep choose again.
     """
     arguments = dict(locals())
     context, options, given = begin(arguments), gather(SliceOptions, arguments), given_for(SliceSettings, arguments)
@@ -68,7 +70,9 @@ def slice(
             if name not in given and value != usual[name]:
                 context.say(f"Keeping this dataset's --{name.replace('_', '-')}{'' if value is True else f' {value}'}.")
         sliced = slice_dataset(context, dataset, raw, listing, settings, options)
-        result = summarise(dataset, sliced, len(listing.passed_over))
+        by_folders = raw.is_dir() and not (settings.speaker or settings.voice)
+        merged = merged_folders(raw, listing.sources) if by_folders else None
+        result = summarise(dataset, sliced, len(listing.passed_over), [*listing.notes(), *filter(None, [merged])])
         if dataset.clips() and all(clip.left_out_as for clip in dataset.clips()) and not result.clips:
             raise VcprepError(
                 f"No voice could be heard in {raw}. To keep it all, add --voice all --no-clean.\n{result}"

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, TypedDict
 import numpy as np
 
 from vcprep.audio import wav
-from vcprep.audio.probe import probe
 from vcprep.audio.reader import scan_here
 from vcprep.dataset.folder import Dataset, is_dataset
+from vcprep.dataset.records import track_number
 from vcprep.errors import UnusableAudioError, UsageError, VcprepError
 from vcprep.models import separator
 from vcprep.models.hub import DEFAULT_ENCODER, find_encoder
@@ -27,7 +27,8 @@ from vcprep.runtime.events import Listener
 from vcprep.runtime.machine.limits import usable_cores
 from vcprep.runtime.shell import shown
 from vcprep.runtime.temporary import scratch_folder
-from vcprep.sources.source import Source
+from vcprep.sources.opening import probe_source
+from vcprep.sources.source import Source, blame_file
 from vcprep.voice.model.analysis import RATE_HZ
 from vcprep.voice.model.archive import MODEL_FILE
 from vcprep.voice.model.description import describe
@@ -76,6 +77,7 @@ def convert(
     speaker: str | None = None,
     transpose: float | None = None,
     separate: bool = False,
+    track: int | str | None = None,
     encoder: StrPath | None = None,
     device: str | None = None,
     on_event: Listener | None = None,
@@ -88,7 +90,7 @@ def convert(
     context = begin(locals())
     if transpose is not None and not (math.isfinite(transpose) and abs(transpose) <= 48):
         raise UsageError(f"--transpose is in semitones, from -48 to 48, and cannot be {transpose}.")
-    path = _model_file(Path(model))
+    path, wanted_track = _model_file(Path(model)), track_number(track)
     about = describe(path)
     number = _speaker_number(about.speakers, speaker)
     targets, writing = plan_outputs(context, Path(source), Path(output))
@@ -115,10 +117,11 @@ def convert(
     with context.progress("Converting", len(targets)) as meter:
         job = _Job(context, converter, writing, transpose, weights, chosen.name, hears_music, meter)
         for recording, target in targets:
+            recording.track = wanted_track
             try:
                 _convert_file(job, recording, target, result)
             except UnusableAudioError as error:
-                result.problems.append({"source": recording.name, "reason": str(error)})
+                result.problems.append({"source": recording.name, "reason": blame_file(error, recording)})
             except OSError as error:
                 if error.errno in files.DISK_FULL or len(targets) == 1:
                     raise
@@ -180,10 +183,10 @@ class _Job:
 def _convert_file(job: _Job, recording: Source, target: Path, result: ConvertResult) -> None:
     from vcprep.voice.inference.conversion import survey
 
-    if recording.problem:
-        raise UnusableAudioError(recording.problem)
     with scratch_folder() as scratch:
-        scanned = scan_here(probe(Path(recording.path)), scratch)
+        scanned = scan_here(probe_source(recording), scratch)
+        for note in scanned.notes:
+            job.context.say(f"{recording.name}: {note}.")
         if (seconds := scanned.frames / scanned.mono.info.sample_rate) < 0.05:
             raise UnusableAudioError(f"too short: {seconds:.2f} s")
         voice = scanned

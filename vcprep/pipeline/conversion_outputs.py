@@ -15,7 +15,7 @@ from vcprep.runtime import files, temporary
 from vcprep.runtime.context import Context
 from vcprep.runtime.ledger import Ledger
 from vcprep.runtime.names import with_ending
-from vcprep.sources.listing import list_sources
+from vcprep.sources.listing import is_table, list_sources
 from vcprep.sources.source import Source
 
 Writing = Callable[[Path], AbstractContextManager[IO[bytes]]]
@@ -25,9 +25,11 @@ _LONGEST_WAV_S = 12 * 3600
 
 def plan_outputs(context: Context, source: Path, output: Path) -> tuple[list[tuple[Source, Path]], Writing]:
     """Each recording with its output, and how to open that. Only a file that the user has named is simply replaced."""
-    if source.is_file() and source.suffix.lower() in (".csv", ".tsv", ".jsonl"):
-        raise UsageError(f"{source} is a table. Give a recording, or a folder of them.")
-    recordings = list_sources(context, source, is_dataset).sources
+    if is_table(source):
+        raise UsageError(f"{source} is a table, or other text. Give a recording, or a folder of them.")
+    recordings = (listing := list_sources(context, source, is_dataset)).sources
+    for note in listing.notes():
+        context.say(note)
     if source.is_dir():
         if output.resolve().is_relative_to(source.resolve()) or output.is_file():
             raise VcprepError(

@@ -69,4 +69,7 @@ def stats(
 ) -> StatsResult:
     """Write a table of duration, loudness and pitch for each file of a corpus, copying no audio."""
     context = begin(locals())
-    return measure_corpus(context, Path(raw), list_sources(context, Path(raw), is_dataset).sources, Path(output), pitch)
+    listing = list_sources(context, Path(raw), is_dataset)
+    for note in listing.notes():
+        context.say(note)
+    return measure_corpus(context, Path(raw), listing.sources, Path(output), pitch)

@@ -21,7 +21,7 @@ from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
 from vcprep.runtime.shell import shown
-from vcprep.stages.features.records import content_set, pitch_set
+from vcprep.stages.features.records import content_set, latest_pitch_set
 from vcprep.stages.quality.flags import flags_are_current
 from vcprep.stages.quality.records import flags_journal
 from vcprep.stages.slicing.origin import own_raw
@@ -126,7 +126,7 @@ def _features(dataset: Dataset, kept: Sequence[Clip], read_until: float) -> Step
     stores = [content_set(dataset, choices.encoder_key)] if choices.encoder_key else []
     stores = stores or [store for store in all_feature_sets(dataset.root) if store.folder.name.startswith("content-")]
     content = sounds - min((len(store.missing(kept, read_until)) for store in stores), default=sounds)
-    pitch = sounds - len(pitch_set(dataset).missing(kept, read_until))
+    pitch = sounds - len(latest_pitch_set(dataset).missing(kept, read_until))
     detail = f"pitch for {pitch:,} and content for {content:,} of {wording.count(sounds, 'clip')}"
     return Step("features", "done" if pitch == content == sounds > 0 else "stale" if content else "to do", detail)
 

@@ -108,7 +108,8 @@ def reading(context: Context, given: StrPath | None) -> Iterator[Dataset]:
         return
     with scratch_folder() as scratch:
         original = Dataset(root)
-        dataset = working_copy(original, scratch, [pitch_set(original), quality_set(original.root), clip_set(original)])
+        kept = (pitch_set(original), pitch_set(original, 1), quality_set(original.root), clip_set(original))
+        dataset = working_copy(original, scratch, kept)
         settle(context, dataset, alone=False)
         require_clips(dataset)
         yield dataset

@@ -20,7 +20,7 @@ from vcprep.pipeline import StrPath
 from vcprep.pipeline.session import begin
 from vcprep.runtime import files, temporary, wording
 from vcprep.runtime.events import Listener
-from vcprep.stages.features.records import pitch_set
+from vcprep.stages.features.records import latest_pitch_set
 from vcprep.stages.hearing.records import clip_set, own_sounds
 from vcprep.stages.quality.records import quality_set
 from vcprep.stages.slicing.origin import own_raw
@@ -110,7 +110,7 @@ def spare_files(dataset: Dataset, *, checks_exports: bool) -> dict[Path, str]:
 def _spare_features(dataset: Dataset) -> Iterator[tuple[Path, str]]:
     """Pitch and measurements stay: they are small, and the manifest and the report show them."""
     in_use, choices = (
-        (pitch_set(dataset).folder, quality_set(dataset.root).folder, clip_set(dataset).folder),
+        (latest_pitch_set(dataset).folder, quality_set(dataset.root).folder, clip_set(dataset).folder),
         dataset.choices,
     )
     # Without its encoder, or without its clip, an array could not be made again.

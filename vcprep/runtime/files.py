@@ -130,6 +130,13 @@ def decode(data: bytes) -> tuple[str, str]:
     return data.decode(encoding, "replace"), encoding
 
 
+def unfenced(path: Path, text: str) -> str:
+    """Without the ``` lines that come with what is copied from a chat or a README. Lines keep their numbers."""
+    if not text or text.isspace():
+        raise VcprepError(f"{path} is empty. Write or copy it again.")
+    return re.sub(r"(?m)^```\w* *(?=\r|$)", "", text) if text[:100].lstrip().startswith("```") else text
+
+
 def read_bytes(path: Path) -> bytes:
     try:
         return path.read_bytes()
@@ -147,8 +154,9 @@ def read_json(path: Path) -> JsonObject:
                 raise VcprepError(f'{path} gives "{key}" twice, with different values. Remove one.')
         return found
 
+    text = unfenced(path, read_text(path))
     try:
-        value = json.loads(read_text(path), object_pairs_hook=without_repeats)
+        value = json.loads(text, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         raise VcprepError(
             f"{path} is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}. "

@@ -1,7 +1,13 @@
 """Numbers and names as people read them."""
 
 import math
+import re
 import unicodedata
+
+# Thousands are certain where they are parted by spaces, or by the mark that the decimals do not use.
+_THOUSANDS = re.compile(
+    r"(\d{1,3}(?:[ '\u2019]\d{3})+)([.,]\d+)?|(\d{1,3}(?:,\d{3})+)(\.\d+)|(\d{1,3}(?:\.\d{3})+)(,\d+)"
+)
 
 
 def printable(text: str) -> str:
@@ -35,10 +41,13 @@ def parse_time(cell: str) -> float | None:
     if not cell:
         return None
     plain = unicodedata.normalize("NFKC", cell).removesuffix("s")  # East Asian keyboards type digits full-width
+    if grouped := _THOUSANDS.fullmatch(plain):
+        whole, decimals = [*filter(None, grouped.groups()), ""][:2]
+        plain = re.sub(r"\D", "", whole) + decimals
     try:
         parts = [float(part) for part in plain.replace(",", ".").split(":")]
     except ValueError:
         parts = []
     if not 1 <= len(parts) <= 3 or not all(0 <= part < math.inf for part in parts):
-        raise ValueError(f"{cell!r} is not a time; write seconds, such as 1234.5, with no thousands separator")
+        raise ValueError(f"{cell!r} is not a time; write seconds, such as 1234.5")
     return sum(part * 60**power for power, part in enumerate(reversed(parts)))

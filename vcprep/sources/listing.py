@@ -1,24 +1,22 @@
 """Find the recordings in RAW, and whose voice each holds."""
 
 import os
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from vcprep.errors import VcprepError
 from vcprep.runtime.context import Context
-from vcprep.sources.source import DEFAULT_SPEAKER, Source, describe
+from vcprep.runtime.shell import shown
+from vcprep.sources.kinds import AUDIO, TEXT, UNKNOWN, Kind, can_be_decoded, kind_of
+from vcprep.sources.source import DEFAULT_SPEAKER, MEDIA_SUFFIXES, Source, describe
 from vcprep.sources.table import read_table
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
-_MEDIA_SUFFIXES = {
-    ".3g2", ".3ga", ".3gp", ".aac", ".ac3", ".adts", ".afc", ".aif", ".aifc", ".aiff", ".alac", ".amr", ".ape",
-    ".asf", ".au", ".avi", ".bwf", ".caf", ".dsf", ".dts", ".eac3", ".flac", ".flv", ".m2ts", ".m4a", ".m4b", ".m4p",
-    ".m4r", ".m4v", ".mka", ".mkv", ".mov", ".mp2", ".mp3", ".mp4", ".mpc", ".mpeg", ".mpg", ".mpga", ".mts", ".oga",
-    ".ogg", ".ogv", ".opus", ".ra", ".rf64", ".rm", ".snd", ".sph", ".spx", ".tak", ".tta", ".voc", ".w64", ".wav",
-    ".wave", ".weba", ".webm", ".wma", ".wmv", ".wv",
-}  # fmt: skip
-_MEDIA_MAGIC = (b"fLaC", b"OggS", b"ID3", b"RF64", b"caff", b"NIST_1A", b".snd", b"#!AMR", b"\x1aE\xdf\xa3", b"0&\xb2u")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
+_WRAPPERS = re.compile(r"(?i)(?:data|audio|raw|wav|speaker|voice|train|test|dev|valid|\d+k).*")
 _SYSTEM_FOLDERS = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir"}
 _HIDDEN_ON_WINDOWS = 0x2
 
@@ -28,6 +26,20 @@ class Listing:
     sources: list[Source]
     passed_over: list[str]
     unreadable_folders: list[str]
+    others: dict[Kind, list[str]] = field(default_factory=dict)  # the files that were passed over, by what they are
+
+    def notes(self) -> list[str]:
+        """On what was passed over."""
+        notes = [_named(kind, names) for kind, names in self.others.items() if kind.hides_audio]
+        if known := [(k, names) for k, names in self.others.items() if not k.hides_audio and k not in (TEXT, UNKNOWN)]:
+            notes.append(f"Not used: {', '.join(f'{names[0]} ({kind.name})' for kind, names in known)}.")
+        if tables := [n for n in self.others.get(TEXT, ()) if "/" not in n and n.lower().endswith(_TABLE_SUFFIXES)]:
+            notes.append(f"{tables[0]} is not read. If it lists the recordings, give it in place of the folder.")
+        return notes
+
+
+def _named(kind: Kind, names: Sequence[str]) -> str:
+    return f"{names[0]}{f' (like {len(names) - 1:,} more)' if names[1:] else ''} is {kind}."
 
 
 def list_sources(context: Context, raw: Path, is_dataset: Callable[[Path], bool]) -> Listing:
@@ -41,14 +53,39 @@ def list_sources(context: Context, raw: Path, is_dataset: Callable[[Path], bool]
         for source in listing.sources:
             if "/" not in source.name and DEFAULT_SPEAKER in in_folders:
                 source.speaker = f"{DEFAULT_SPEAKER} (loose files)"
-    elif raw.suffix.lower() in (*TABLE_SUFFIXES, ".txt", ".xlsx", ".xls") and not _looks_like_audio(raw):
+    elif is_table(raw):
         listing.sources = read_table(context, raw)
-    else:
+    elif (kind := kind_of(raw)) in (AUDIO, UNKNOWN):
         listing.sources = [describe(raw.name, os.path.abspath(raw), DEFAULT_SPEAKER)]
+    else:
+        raise VcprepError(_named(kind, [str(raw)]))
     if not listing.sources:
         others = f", only other files such as {listing.passed_over[0]}" if listing.passed_over else ""
-        raise VcprepError(f"{raw} holds no recordings{others}. Put audio or video files in it, or name another folder.")
+        lines = [f"{raw} holds no recordings{others}. Put audio or video files in it, or name another folder."]
+        raise VcprepError("\n".join([*lines, *listing.notes()]))
     return listing
+
+
+def is_table(path: Path) -> bool:
+    kind, suffix = kind_of(path), path.suffix.lower()
+    return (kind is TEXT and suffix not in MEDIA_SUFFIXES) or (kind is UNKNOWN and suffix in _TABLE_SUFFIXES)
+
+
+def merged_folders(raw: Path, sources: Sequence[Source]) -> str | None:
+    """A word on subfolders that became one speaker, unless they are plainly the sessions of several people."""
+    below: dict[str, set[str]] = defaultdict(set)
+    for folder in {source.name.rpartition("/")[0] for source in sources if "/" in source.name}:
+        below[folder.partition("/")[0]].add(folder)
+    for top, folders in sorted(below.items()):
+        wrapper = posixpath.commonpath(folders)
+        names = sorted({folder[len(wrapper) + 1 :].partition("/")[0] for folder in folders} - {""})
+        are_sessions = len(below) > 1 and not _WRAPPERS.fullmatch(top) and all(re.search(r"\d", n) for n in names)
+        if len(names) > 1 and not are_sessions:
+            return (
+                f"The subfolders of {wrapper} ({', '.join(names[:4])}{', ...' * (len(names) > 4)}) were merged into "
+                f"the one speaker {top}. If they are different people, give {shown([raw / wrapper])} as RAW."
+            )
+    return None
 
 
 def _walk(raw: Path, listing: Listing, is_dataset: Callable[[Path], bool]) -> Iterator[Source]:
@@ -75,10 +112,14 @@ def _walk(raw: Path, listing: Listing, is_dataset: Callable[[Path], bool]) -> It
                 continue
             if os.path.isdir(entry):
                 (links if entry.is_symlink() else folders).append((entry.path, f"{name}/"))
-            elif os.path.splitext(name)[1].lower() in _MEDIA_SUFFIXES or _looks_like_audio(Path(entry)):
+                continue
+            # A file that is named like a recording is tried, and gets a reason if it is none.
+            kind = AUDIO if os.path.splitext(name)[1].lower() in MEDIA_SUFFIXES else kind_of(entry.path)
+            if kind is AUDIO or (kind is UNKNOWN and can_be_decoded(entry.path)):
                 yield describe(name, entry.path, name.split("/")[0] if prefix else DEFAULT_SPEAKER)
             else:
                 listing.passed_over.append(name)
+                listing.others.setdefault(kind, []).append(name)
 
 
 def _is_hidden(entry: os.DirEntry[str]) -> bool:
@@ -87,17 +128,3 @@ def _is_hidden(entry: os.DirEntry[str]) -> bool:
     return os.name == "nt" and bool(
         getattr(entry.stat(follow_symlinks=False), "st_file_attributes", 0) & _HIDDEN_ON_WINDOWS
     )
-
-
-def _looks_like_audio(path: Path) -> bool:
-    """For a file whose extension is wrong or missing."""
-    try:
-        if not path.is_file():
-            return False
-        with open(path, "rb") as file:
-            head = file.read(12)
-    except OSError:
-        return False
-    mpeg_frame = len(head) == 12 and head[0] == 0xFF and head[1] >= 0xE2 and head[1] < 0xFE  # FF FE starts UTF-16 text
-    movie = head[4:8] == b"ftyp" and head[8:12] not in (b"heic", b"heix", b"mif1", b"avif")  # those are photographs
-    return head.startswith(_MEDIA_MAGIC) or head[8:12] in (b"WAVE", b"AIFF", b"AIFC", b"AVI ") or mpeg_frame or movie

@@ -5,10 +5,20 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from vcprep.audio.info import UNKNOWN_FORMAT
 from vcprep.errors import ModelError, UnusableAudioError
 from vcprep.runtime import files
+from vcprep.sources.kinds import AUDIO, UNKNOWN, kind_of
 
 DEFAULT_SPEAKER = "voice"
+UNCLEAR_CHANNEL = -1
+MEDIA_SUFFIXES = {
+    ".3g2", ".3ga", ".3gp", ".aac", ".ac3", ".adts", ".afc", ".aif", ".aifc", ".aiff", ".alac", ".amr", ".ape",
+    ".asf", ".au", ".avi", ".bwf", ".caf", ".dsf", ".dts", ".eac3", ".flac", ".flv", ".m2ts", ".m4a", ".m4b", ".m4p",
+    ".m4r", ".m4v", ".mka", ".mkv", ".mov", ".mp2", ".mp3", ".mp4", ".mpc", ".mpeg", ".mpg", ".mpga", ".mts", ".oga",
+    ".ogg", ".ogv", ".opus", ".ra", ".rf64", ".rm", ".snd", ".sph", ".spx", ".tak", ".tta", ".voc", ".w64", ".wav",
+    ".wave", ".weba", ".vob", ".webm", ".wma", ".wmv", ".wv",
+}  # fmt: skip
 _MOST_SAMPLES, _SAMPLE_BYTES = 128, 256
 
 
@@ -28,6 +38,16 @@ class Source:
     problem: str | None = None  # known before any decoding, such as a missing file
     vocals: str | None = None  # the file that --separate made of it, to be read in its place
     shortfall: str | None = None  # what could not be read in making that
+    notes: tuple[str, ...] = ()  # and how it was read
+    track: int | None = None  # as --track has it
+    channel: int | None = None  # a table's, from 0
+    longest_s: float | None = None  # a table's duration, where it gives no start: often just the file's, rounded
+
+    @property
+    def choices(self) -> str:
+        """What decides its sound, besides its file and its key."""
+        given = {"track": self.track, "channel": self.channel, "longest": self.longest_s}
+        return "".join(f"\t{name} {value}" for name, value in given.items() if value is not None)
 
 
 def content_of(path: str) -> str:
@@ -60,4 +80,6 @@ def blame_file(error: Exception, source: Source) -> str:
         raise error
     if isinstance(error, UnicodeEncodeError):
         return f"its name or its speaker's cannot be written in this system's {error.encoding}; set PYTHONUTF8=1"
+    if str(error) == UNKNOWN_FORMAT and (kind := kind_of(source.path)) not in (AUDIO, UNKNOWN):
+        return f"unreadable: it is {kind}"
     return str(error) if isinstance(error, UnusableAudioError) else f"unreadable: {type(error).__name__}: {error}"

@@ -6,6 +6,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import astuple, dataclass
 from functools import partial
 from pathlib import Path
@@ -13,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from vcprep.audio import spool
+from vcprep.audio.info import AudioInfo
 from vcprep.audio.loudness import block_powers, gated_loudness
-from vcprep.audio.probe import probe
-from vcprep.audio.reader import scan_here
+from vcprep.audio.reader import run_here, scan_here
 from vcprep.audio.wav import resample
 from vcprep.dataset.journal import Journal
 from vcprep.errors import UnusableAudioError, UsageError, VcprepError
@@ -26,6 +28,7 @@ from vcprep.runtime.ledger import Ledger
 from vcprep.runtime.names import with_ending
 from vcprep.runtime.parallel.executor import batches
 from vcprep.runtime.temporary import scratch_folder
+from vcprep.sources.opening import by_file, doubt_units, fitted, probe_source, stretches
 from vcprep.sources.source import Source, blame_file
 from vcprep.stages.features.fill import LIGHT_WORKER_BYTES
 
@@ -33,7 +36,7 @@ _COLUMNS = (
     *("source", "speaker", "start", "end", "status", "reason", "duration", "lufs"),
     *("pitch_mean_hz", "pitch_median_hz", "pitch_spread_semitones", "voiced_share"),
 )
-_VERSION = 1
+_VERSION = 2
 _PIECE_S = 120
 
 
@@ -75,7 +78,12 @@ def measure_corpus(context: Context, raw: Path, sources: Sequence[Source], table
         context.pool(worker_bytes=LIGHT_WORKER_BYTES, shared=[raw.resolve()]) as pool,
         context.progress("Measuring", len(todo)) as meter,
     ):
-        groups = batches(todo, lambda source: source.bytes + 2**17, min(2**22, 2**14 * len(todo) / pool.executor.jobs))
+        (alone, together), jobs = by_file(todo), pool.executor.jobs
+        # Each share of a file's rows decodes it once, so there are no more of them than workers to take them.
+        shares = [[row] for row in alone] + [
+            share for rows in together for share in _shares(rows, jobs // len(together))
+        ]
+        groups = batches(shares, lambda rows: rows[0].bytes + 2**17 * len(rows), min(2**22, 2**14 * len(todo) / jobs))
         pool.run_tasks((partial(_measure_all, group, tracker) for group in groups), record)
 
     def rows() -> Iterator[files.JsonObject]:
@@ -101,26 +109,40 @@ def _is_own_table(table: Path) -> bool:
 
 
 def _key(source: Source, tracker: str) -> str:
-    return f"{source.key}/{source.bytes}/{source.modified_ns}/{tracker}-{_VERSION}"
+    return f"{source.key}/{source.bytes}/{source.modified_ns}{source.choices}/{tracker}-{_VERSION}"
 
 
-def _measure_all(sources: Sequence[Source], tracker: str) -> list[_Measured]:
-    rows = []
-    for source in sources:
+def _shares(rows: list[Source], number: int) -> Iterator[list[Source]]:
+    return batches(sorted(rows, key=lambda row: row.start_s), lambda row: 1, math.ceil(len(rows) / max(1, number)))
+
+
+def _measure_all(shares: Sequence[Sequence[Source]], tracker: str) -> list[_Measured]:
+    return [measured for rows in shares for measured in _measure_file(rows, tracker)]
+
+
+def _measure_file(rows: Sequence[Source], tracker: str) -> Iterator[_Measured]:
+    def failed(row: Source, error: Exception) -> _Measured:
+        return _Measured(_key(row, tracker), ["failed", blame_file(error, row), *[None] * 6])
+
+    with ExitStack() as stack:
         try:
-            values = _measure(source, tracker)
+            doubt_units(rows, info := probe_source(rows[0]))
+            if spool.needs_spool(info) and len(wanted := stretches(rows)) > 1:
+                info = run_here(spool.spool(info, wanted, stack.enter_context(scratch_folder())))
         except Exception as error:
-            values = ["failed", blame_file(error, source), *[None] * 6]
-        rows.append(_Measured(_key(source, tracker), values))
-    return rows
+            yield from [failed(row, error) for row in rows]
+            return
+        for row in rows:
+            try:
+                yield _Measured(_key(row, tracker), _measure(*fitted(row, info), tracker))
+            except Exception as error:
+                yield failed(row, error)
 
 
-def _measure(source: Source, tracker: str) -> list[Any]:
-    if source.problem:
-        raise UnusableAudioError(source.problem)
-    info = probe(Path(source.path))
+def _measure(source: Source, info: AudioInfo, tracker: str) -> list[Any]:
     with scratch_folder() as scratch:
         scanned = scan_here(info, scratch, source.start_s, source.end_s)
+        info = scanned.mono.info
         if not scanned.frames:
             raise UnusableAudioError("empty: it holds no samples there")
         powers, tracks = [], []
@@ -131,7 +153,7 @@ def _measure(source: Source, tracker: str) -> list[Any]:
             tracks.append(pitch.track(resample(mono, info.sample_rate, pitch.RATE_HZ), tracker))
     lufs = gated_loudness(np.concatenate(powers))
     return [
-        *("partial" if scanned.shortfall else "ok", scanned.shortfall),
+        *("partial" if scanned.shortfall else "ok", scanned.shortfall or "; ".join(scanned.notes) or None),
         *(round(scanned.frames / info.sample_rate, 3), round(lufs, 2) if math.isfinite(lufs) else None),
         *astuple(pitch.statistics(np.concatenate(tracks))),
     ]

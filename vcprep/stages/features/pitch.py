@@ -5,6 +5,8 @@ from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from vcprep.audio.wav import read_clip
 from vcprep.dataset.features import FeatureSet
 from vcprep.dataset.folder import Dataset
@@ -19,8 +21,30 @@ def ensure_pitch(context: Context, dataset: Dataset, clips: Sequence[Clip], trac
     """Returns the number of clips that needed work, as do the other `ensure_` functions."""
     tracker = pitch.checked_tracker(tracker or dataset.choices.pitch)
     dataset.store_choices(replace(dataset.choices, pitch=tracker))
-    make = partial(_track, tracker, dataset.audio_root, store := pitch_set(dataset))
-    return fill(context, dataset, store, clips, make, label="Pitch", bytes_per_second=1000)
+    store, older = pitch_set(dataset), pitch_set(dataset, 1)
+    changed = _carry_over(context, dataset, clips, older) if older.folder.exists() else 0
+    make = partial(_track, tracker, dataset.audio_root, store)
+    return changed + fill(context, dataset, store, clips, make, label="Pitch", bytes_per_second=1000)
+
+
+def _carry_over(context: Context, dataset: Dataset, clips: Sequence[Clip], older: FeatureSet[PitchRecord]) -> int:
+    """Tracks of version 1 are copied, but for those of clips with hum. Returns how many differ."""
+    store = pitch_set(dataset)
+    if not (todo := store.missing(clips)):
+        return 0
+    lacking = {clip.digest for clip in older.missing(todo)}
+    todo = [clip for clip in todo if clip.digest not in lacking]
+    make = partial(_copy_or_track, dataset.choices.pitch, dataset.audio_root, store, older)
+    fill(context, dataset, store, todo, make, label="Checking pitch for hum", bytes_per_second=1000)
+    return sum(not np.array_equal(older.load(clip.digest), store.load(clip.digest)) for clip in todo)
+
+
+def _copy_or_track(
+    tracker: str, root: Path, store: FeatureSet[PitchRecord], older: FeatureSet[PitchRecord], clip: Clip
+) -> PitchRecord:
+    mono = read_clip(root / clip.path, pitch.RATE_HZ)
+    f0_hz = pitch.track(mono, tracker) if pitch.may_have_hum(mono) else older.load(clip.digest)
+    return store.save(clip.digest, f0_hz, **asdict(pitch.statistics(f0_hz)))
 
 
 def _track(tracker: str, root: Path, store: FeatureSet[PitchRecord], clip: Clip) -> PitchRecord:

@@ -15,12 +15,18 @@ class PitchRecord(Stored):
     voiced_share: float
 
 
-def pitch_set(dataset: Dataset) -> FeatureSet[PitchRecord]:
-    return FeatureSet.made_by(dataset.root, "pitch", dataset.choices.pitch, version=1, kind=PitchRecord)
+def pitch_set(dataset: Dataset, version: int = 2) -> FeatureSet[PitchRecord]:
+    """Version 1 took mains hum for a voice, and is otherwise the same."""
+    return FeatureSet.made_by(dataset.root, "pitch", dataset.choices.pitch, version=version, kind=PitchRecord)
+
+
+def latest_pitch_set(dataset: Dataset) -> FeatureSet[PitchRecord]:
+    """For showing what is known, until `ensure_pitch` has carried an older one over."""
+    return pitch_set(dataset) if pitch_set(dataset).folder.exists() else pitch_set(dataset, 1)
 
 
 def content_set(dataset: Dataset, encoder_key: str) -> FeatureSet[Stored]:
     return FeatureSet.made_by(dataset.root, "content", encoder_key, version=1, kind=Stored)
 
 
-PITCH_COLUMNS = Columns(PitchRecord, lambda dataset: pitch_set(dataset).journal)
+PITCH_COLUMNS = Columns(PitchRecord, lambda dataset: latest_pitch_set(dataset).journal)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vcprep.audio.probe import AudioInfo
+from vcprep.audio.info import AudioInfo
 from vcprep.audio.reader import Mono, Scan, Steps, scan
 from vcprep.audio.wav import resample
 from vcprep.dataset.folder import MARKER, Dataset
@@ -66,7 +66,7 @@ def _digest(dataset: Dataset, source: Source, separate: bool) -> str | None:
         except OSError as error:
             source.problem = f"unreadable: {error.strerror}"
             return None
-    about = content, modified_ns, source.start_s, source.end_s, separate
+    about = content, modified_ns, source.start_s, source.end_s, source.choices, separate
     return hashlib.blake2b(repr(about).encode(), digest_size=10).hexdigest()
 
 
@@ -94,7 +94,7 @@ def _hear(context: Context, dataset: Dataset, todo: Sequence[Source], digests: M
 def hearing_steps(card: str | None, source: Source, info: AudioInfo, scratch: Path | None) -> Steps:
     """Returns the recording's stretches. With a `card`, the workers only feed it, and this process drives it."""
     scanned: Scan = yield from scan(info, scratch, source.start_s, source.end_s)
-    rate, end = info.sample_rate, scanned.first + scanned.frames
+    rate, end = scanned.mono.info.sample_rate, scanned.first + scanned.frames
     tasks = []
     for at_s in range(0, -(-scanned.frames // rate), _PIECE_S):
         from_s = max(0, at_s - _CONTEXT_S)

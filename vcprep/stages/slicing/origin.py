@@ -1,16 +1,20 @@
 """Where a dataset's recordings came from, and whether that can be believed."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
+from vcprep.audio.probe import probe
 from vcprep.dataset import decisions
 from vcprep.dataset.folder import Dataset
+from vcprep.dataset.records import SourceRecord
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
 from vcprep.runtime.cache import cache_file
 from vcprep.sources.source import Source, content_of
+from vcprep.stages.slicing.recording import VERSION
 
 
 def _permit(dataset: Dataset, raw: Path | str) -> Path:
@@ -54,6 +58,32 @@ def identify_old_records(dataset: Dataset, listed: Mapping[str, Source]) -> None
     if any(record.content for record in old):
         decisions.bind_to_content(dataset)
         dataset.rewrite_records()
+
+
+def review_old_versions(dataset: Dataset, unchanged: Iterable[Source]) -> tuple[int, set[str]]:
+    """(how many records of an earlier algorithm hold as they are, the keys of those to slice again).
+
+    Version 1 misread joined files, gaps and tracks, none of which a plain WAV or FLAC has.
+    """
+    confirmed, outdated, is_plain = 0, set(), cache(_is_plain)
+    for source in unchanged:
+        if (record := dataset.sources[source.key]).version != VERSION and not source.problem:
+            if record.version == 1 and record.status == "ok" and _lies_within(source, record) and is_plain(source.path):
+                record.version, confirmed = VERSION, confirmed + 1
+            else:
+                outdated.add(source.key)
+    return confirmed, outdated
+
+
+def _lies_within(source: Source, record: SourceRecord) -> bool:
+    """A row that overshot its file may have been in milliseconds."""
+    return not source.end_s or source.end_s - source.start_s < record.duration + 1
+
+
+def _is_plain(path: str) -> bool:
+    with suppress(VcprepError):
+        return probe(Path(path)).kind in ("pcm", "flac")
+    return False
 
 
 def refuse_wrong_raw(dataset: Dataset, raw: Path, listed: Mapping[str, Source]) -> None:

@@ -1,17 +1,16 @@
 """One recording from file to clips, as rounds of tasks: a long one spreads over every worker."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from vcprep.audio.info import AudioInfo
 from vcprep.audio.levels import FULL, frame_samples
 from vcprep.audio.loudness import GATE_BLOCK_S, gain_to_reach
-from vcprep.audio.mixdown import even_weights
-from vcprep.audio.probe import AudioInfo
 from vcprep.audio.reader import Scan, Steps, scan
 from vcprep.dataset.records import SliceSettings, SourceRecord, Turn
 from vcprep.runtime.parallel.executor import Watched, batches
@@ -21,16 +20,17 @@ from vcprep.stages.slicing.render import CONTEXT_S, Renderer, Span
 from vcprep.stages.slicing.turns import HeardSource, plan_turns
 from vcprep.stages.slicing.vad import Activity, Vad, level_vad
 
-VERSION = 1  # raise it when the same recording and settings would give other clips
+VERSION = 2  # raise it when the same recording and settings would give other clips
+ROUTINE_NOTE = "mixed from channel"  # which is not worth a line on screen
 _RENDERED_S, _CLEANED_S = 90, 30  # for each task
 
 
 def stamp(source: Source, settings: SliceSettings) -> str:
-    return f"{source.bytes}/{source.modified_ns}/{settings.recipe}/{source.speaker}"
+    return f"{source.bytes}/{source.modified_ns}/{settings.recipe}/{source.speaker}{source.choices}"
 
 
 def is_current(record: SourceRecord, source: Source, settings: SliceSettings) -> bool:
-    return (record.stamp, record.version) == (stamp(source, settings), VERSION)
+    return record.stamp == stamp(source, settings)
 
 
 def unusable(source: Source, settings: SliceSettings, reason: str) -> SourceRecord:
@@ -67,8 +67,8 @@ def plan_steps(
 
 def slice_steps(root: Path, settings: SliceSettings, source: Source, info: AudioInfo, scratch: Path | None) -> Steps:
     """Yields the tasks that slice a recording, and returns its `SourceRecord`."""
-    rate, turns = info.sample_rate, source.turns if isinstance(source, HeardSource) else None
     scanned: Scan = yield from scan(info, scratch, source.start_s, source.end_s)
+    rate, turns = scanned.mono.info.sample_rate, source.turns if isinstance(source, HeardSource) else None
     scanned.shortfall = scanned.shortfall or source.shortfall
     spans: list[Span] = yield from plan_steps(scanned, level_vad, settings.max_seconds, turns=turns)
     bare = source
@@ -97,15 +97,24 @@ def slice_steps(root: Path, settings: SliceSettings, source: Source, info: Audio
     record.duration = round(scanned.frames / rate, 6)
     record.clips = [clip for clips in written for clip in clips]
     record.whole = len(spans) == 1 and not scanned.shortfall
-    if (weights := scanned.mono.weights) != even_weights(info.channels) and spans:
-        used = [f"{number}{' (inverted)' * (weight < 0)}" for number, weight in enumerate(weights, 1) if weight]
-        record.note = f"mixed from channel {' and '.join(used)} of {info.channels}"
+    record.note = "; ".join(_notes(scanned, source, has_clips=bool(spans))) or None
+    record.track = info.track + 1 if info.track_note else None
     if scanned.shortfall and scanned.frames:
         record.status, record.reason = "partial", scanned.shortfall
         record.reason += "" if spans else f"; {_why_no_clips(scanned, source)}"
     elif not spans:
         record.status, record.reason = "skipped", _why_no_clips(scanned, source)
     return record
+
+
+def _notes(scanned: Scan, source: Source, *, has_clips: bool) -> Iterator[str]:
+    yield from (*source.notes, *scanned.notes)
+    for weights in sorted(set(scanned.mono.weights.values()))[:3] if has_clips else ():
+        used = [f"{number}{' (inverted)' * (weight < 0)}" for number, weight in enumerate(weights, 1) if weight]
+        yield f"{ROUTINE_NOTE} {' and '.join(used)} of {len(weights)}"
+    ends_s = (scanned.first + scanned.frames) / scanned.mono.info.sample_rate
+    if has_clips and source.end_s and source.end_s > ends_s + 1:
+        yield f"its row ends at {source.end_s:g} s, but the file at {ends_s:.1f} s"
 
 
 def _why_no_clips(scanned: Scan, source: Source) -> str:

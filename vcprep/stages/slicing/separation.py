@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 import soundfile
 
-from vcprep.audio.probe import AudioInfo
+from vcprep.audio.info import AudioInfo
 from vcprep.audio.reader import Mono, Scan, Steps, scan
 from vcprep.audio.wav import resample
 from vcprep.dataset.folder import MARKER, Dataset
@@ -37,30 +37,38 @@ _WORKER_BYTES = 2 * 2**30
 class _Note:
     checksum: int | None = None
     shortfall: str | None = None
+    notes: list[str] | None = None
 
 
-def vocals_digest(content: str, modified_ns: int) -> str:
-    return hashlib.blake2b(repr((content, modified_ns, _VERSION)).encode(), digest_size=10).hexdigest()
+def vocals_digest(content: str, modified_ns: int, choices: str) -> str:
+    return hashlib.blake2b(repr((content, modified_ns, choices, _VERSION)).encode(), digest_size=10).hexdigest()
+
+
+def _sound(source: Source) -> str:
+    """The rows of a table share their recording's vocals."""
+    return source.path + source.choices
 
 
 def with_vocals(context: Context, dataset: Dataset, sources: Sequence[S]) -> list[S]:
-    """Copies that have `vocals`, or else a `problem`. The rows of a table share their recording's."""
-    paths, problems = dict[str, Path](), dict[str, str]()
-    for source in {source.path: source for source in sources if not source.problem}.values():
+    """Copies that have `vocals`, or else a `problem`."""
+    paths, problems, whole = dict[str, Path](), dict[str, str](), dict[Path, Source]()
+    for sound, source in {_sound(source): source for source in sources if not source.problem}.items():
         try:
-            paths[source.path] = dataset.root / vocals_path(vocals_digest(content_of(source.path), source.modified_ns))
+            digest = vocals_digest(content_of(source.path), source.modified_ns, source.choices)
         except OSError as error:
-            problems[source.path] = f"unreadable: {error.strerror}"
+            problems[sound] = f"unreadable: {error.strerror}"
+        else:
+            paths[sound] = dataset.root / vocals_path(digest)
+            whole[paths[sound]] = replace(source, start_s=0.0, end_s=None)
     notes = {path: _note(path) for path in paths.values()}
-    whole = {paths[s.path]: replace(s, start_s=0.0, end_s=None) for s in sources if s.path in paths and not s.problem}
     if todo := [source for path, source in whole.items() if not notes[path]]:
         problems |= _separate(context, dataset, todo, paths)
         notes = {path: note or _note(path) for path, note in notes.items()}
     return [
-        replace(source, vocals=str(path), shortfall=note.shortfall)
-        if (path := paths.get(source.path)) and (note := notes[path])
+        replace(source, vocals=str(path), shortfall=note.shortfall, notes=tuple(note.notes or ()))
+        if (path := paths.get(_sound(source))) and (note := notes[path])
         else replace(
-            source, problem=source.problem or problems.get(source.path, "unreadable: it could not be separated")
+            source, problem=source.problem or problems.get(_sound(source), "unreadable: it could not be separated")
         )
         for source in sources
     ]
@@ -75,13 +83,13 @@ def _note(path: Path) -> _Note | None:
 
 
 def _separate(context: Context, dataset: Dataset, todo: Sequence[Source], paths: dict[str, Path]) -> dict[str, str]:
-    """Returns the reason for each path that failed."""
+    """Returns the reason for each sound that failed."""
     weights, device, problems = separator.find_weights(context), context.device(), dict[str, str]()
     if device and device.gpu:
         context = replace(context, workers=Workers(1))
 
     def record(results: list[tuple[Source, object]]) -> None:
-        problems.update((source.path, result.reason) for source, result in results if isinstance(result, Unusable))
+        problems.update((_sound(source), result.reason) for source, result in results if isinstance(result, Unusable))
 
     steps = partial(_separating_steps, weights, device.name if device else "cpu", paths)
     work_through(
@@ -95,10 +103,12 @@ def _separating_steps(
 ) -> Steps:
     assert scratch
     scanned: Scan = yield from scan(info, scratch)
-    files.require_space(scratch, 8 * RATE_HZ * scanned.frames / info.sample_rate, f"Separating {source.name}")
+    files.require_space(
+        scratch, 8 * RATE_HZ * scanned.frames / scanned.mono.info.sample_rate, f"Separating {source.name}"
+    )
     pieces = yield Watched(piece_tasks(scanned, scratch, weights, device))
-    write_vocals(path := paths[source.path], pieces)
-    files.write_json(path.with_suffix(".json"), _Note(files.checksum(path), scanned.shortfall))
+    write_vocals(path := paths[_sound(source)], pieces)
+    files.write_json(path.with_suffix(".json"), _Note(files.checksum(path), scanned.shortfall, scanned.notes))
 
 
 def piece_tasks(scanned: Scan, scratch: Path, weights: Path, device: str) -> Iterator[Task]:

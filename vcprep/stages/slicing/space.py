@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from vcprep.audio.probe import probe
 from vcprep.dataset.records import SliceSettings, SourceRecord
 from vcprep.errors import UnusableAudioError
 from vcprep.runtime import files
+from vcprep.sources.opening import probe_source
 from vcprep.sources.source import Source
 from vcprep.stages.slicing.rounds import wanted_seconds
 
@@ -28,7 +28,7 @@ def require_space(
     seconds = 0.0
     for source in sample:
         with suppress(UnusableAudioError):
-            declared_s = wanted_seconds(source, probe(Path(source.path)))
+            declared_s = wanted_seconds(source, probe_source(source))
             seconds += min(declared_s, source.bytes / _LOWEST_BYTES_PER_SECOND)
     seconds *= total_bytes / max(1, sum(source.bytes for source in sample))
     replaced = sum(clip.bytes for source in sources if source.key in known for clip in known[source.key].clips)

@@ -61,6 +61,8 @@ def slice_dataset(
 
     removed = [key for key in known if key not in listed and not key.startswith(unseen)]
     stale = {key for key, source in listed.items() if key not in known or not is_current(known[key], source, settings)}
+    confirmed, outdated = origin.review_old_versions(dataset, [s for key, s in listed.items() if key not in stale])
+    stale |= outdated
     # A file that is out of reach for now, behind a dead link or on a disconnected drive, keeps its clips.
     stale -= {key for key, s in listed.items() if s.problem and not s.bytes and key in known and known[key].clips}
     stale |= _to_rebuild(context, dataset, found, {*stale, *removed}, options.rebuild_missing) & listed.keys()
@@ -71,7 +73,7 @@ def slice_dataset(
     retried = {
         key: known[key] for key in stale if key in known and not known[key].stamp and known[key].reason != _UNFINISHED
     }
-    is_behind = bool(removed or relabelled or damaged or not dataset.origin.finished)
+    is_behind = bool(removed or relabelled or confirmed or damaged or not dataset.origin.finished)
 
     turns: dict[str, list[Turn]] = {}
     if settings.listens and (stale or is_behind or options.example or settings != dataset.settings):
@@ -103,6 +105,11 @@ def slice_dataset(
         if is_behind or len(retried) < len(stale) or any(known[key] != record for key, record in retried.items()):
             dataset.rewrite_records()
         _warn_of_lapses(context, dataset, decided)
+        if moved := [r.source for r in decided if r.key in outdated and abs(r.duration - known[r.key].duration) > 0.2]:
+            context.warn(
+                f"{moved[0]} is now read at the times that a player shows, which differ from before. "
+                "Check in the report that what you excluded is still what you meant."
+            )
     _finish(context, dataset, found, released, aside)
     if stale or is_behind:
         files.write_json(dataset.origin_file, Origin(str(raw.resolve())))
@@ -153,7 +160,7 @@ def describe_damage(dataset: Dataset) -> str:
 
 def _by_key(listing: Listing, settings: SliceSettings) -> dict[str, Source]:
     for source in listing.sources:
-        source.speaker = settings.speaker or source.speaker
+        source.speaker, source.track = settings.speaker or source.speaker, settings.track
     return {source.key: source for source in listing.sources}
 
 

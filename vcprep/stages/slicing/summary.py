@@ -1,14 +1,15 @@
 """Where the audio went."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypedDict
 
 from vcprep.dataset.decisions import exclusions
 from vcprep.dataset.folder import Dataset
-from vcprep.dataset.records import EACH
+from vcprep.dataset.records import EACH, SourceRecord
 from vcprep.runtime import wording
+from vcprep.stages.slicing.recording import ROUTINE_NOTE
 
 _LISTED = 10
 
@@ -39,6 +40,7 @@ class SliceResult:
     seconds_in_doubt: float = 0.0  # kept, though it may be someone else
     denoised: int = 0
     found_by_voice: bool = False  # the speakers, and not by their folders
+    notes: list[str] = field(default_factory=list)  # on how files were read, and on what was not
 
     def __str__(self) -> str:
         lines = [
@@ -67,6 +69,7 @@ class SliceResult:
             )
         if self.passed_over:
             lines.append(f"  {wording.count(self.passed_over, 'other file')} passed over: not audio")
+        lines += [f"  {note}" for note in self.notes]
         lines += [f"  {row['status']}: {row['source']}: {row['reason']}" for row in self.problems[:_LISTED]]
         if len(self.problems) > _LISTED:
             lines.append(f"  and {len(self.problems) - _LISTED} more, listed in sources.jsonl")
@@ -85,7 +88,7 @@ def _listed(seconds: Mapping[str, float]) -> str:
     return ", ".join(shown) + ", ..." * (len(seconds) > _LISTED)
 
 
-def summarise(dataset: Dataset, sliced_now: int = 0, passed_over: int = 0) -> SliceResult:
+def summarise(dataset: Dataset, sliced_now: int = 0, passed_over: int = 0, notes: Sequence[str] = ()) -> SliceResult:
     records, clips, out = dataset.sorted_sources(), dataset.clips(), exclusions(dataset)
     kept = [clip for clip in clips if clip.id not in out]
     others: dict[str, float] = defaultdict(float)
@@ -120,4 +123,18 @@ def summarise(dataset: Dataset, sliced_now: int = 0, passed_over: int = 0) -> Sl
         seconds_in_doubt=round(sum(clip.duration for clip in kept if clip.voice_in_doubt), 2),
         denoised=sum("denoised" in (clip.cleaned or ()) for clip in kept),
         found_by_voice=dataset.settings.voice == EACH,
+        notes=[*notes, *_file_notes(records)],
     )
+
+
+def _file_notes(records: Sequence[SourceRecord]) -> list[str]:
+    """Files with the same note share a line."""
+    names: dict[str, dict[str, None]] = defaultdict(dict)
+    for record in records:
+        if record.note and not record.note.startswith(ROUTINE_NOTE):
+            names[record.note][record.source] = None
+    lines = [
+        f"{next(iter(own))}{f' and {len(own) - 1:,} more' if len(own) > 1 else ''}: {note}"
+        for note, own in names.items()
+    ]
+    return lines[:_LISTED] + ["and more such notes, in sources.jsonl"] * (len(lines) > _LISTED)

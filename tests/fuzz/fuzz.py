@@ -5,6 +5,7 @@ from pathlib import Path
 
 import atheris
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 with atheris.instrument_imports(include=["vcprep", "parsers"]):
     import parsers
 

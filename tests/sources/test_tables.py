@@ -260,7 +260,7 @@ def test_rows_of_a_compressed_file_share_one_decoding_and_get_the_right_samples(
     (tmp_path / "a").write_bytes(muxed(container, codec, 48000, np.column_stack([0 * voice, voice])))
     info = probe(tmp_path / "a")
     save(tmp_path / "wav/a", np.concatenate([block.samples for block in decode.Decoder(info)]), 48000, subtype="FLOAT")
-    lines = "path,start,end\n" + "".join(f"a,{start},{start + 3.3}\n" for start in (30, 0, 2, 9, 10.5, 20, 38))
+    lines = "path,start,end\n" + "".join(f"a,{start},{start + 3.3}\n" for start in (30, 0, 2, 9, 10.5, 20, 35))
     kinds, submit = [], ProcessExecutor.submit
 
     def noting(executor, task):

@@ -51,7 +51,7 @@ SEEDS = {
         b"a.wav|ann|en|Hello, there\nb.wav|bob|en|Bye\n",
         b"a.wav|One|one\n",
         b'path\ttime\ttext\na.wav\t1-2\t"open\n',
-        b'{"audio": {"path": "a"}, "offset": 1e1, "duration": 2}\n// more\n{"wav": "b", "segments": [{"start": 1, "end": 2}]}',
+        b'{"audio": {"path": "a"}, "offset": 1e1, "duration": 2}\n// more\n{"wav": "b", "segments": [[1, 2]]}',
         b'```\n{"data": [{"path": "/a/b", "timestamp": [1, NaN], "speaker": 7.0, "channel": [0]}, "c"]}\n```',
     ],
 }

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 import vcprep
+from vcprep.runtime.startup import loading_modules
 
 Decorator = Callable[[Any], Any]
 
@@ -23,7 +24,9 @@ def together(*decorators: Decorator) -> Decorator:
 
 def call(function: str, /, as_json: bool, **options: Any) -> Any:
     """Run a public function with the options that were given, so that its own defaults are the only ones."""
-    result = getattr(vcprep, function)(**{key: value for key, value in options.items() if value is not None})
+    with loading_modules():
+        command = getattr(vcprep, function)
+    result = command(**{key: value for key, value in options.items() if value is not None})
     if result is not None:  # None in all but the first process under torchrun
         from vcprep.runtime.wording import printable
 

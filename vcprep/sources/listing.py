@@ -13,7 +13,6 @@ from vcprep.runtime.context import Context
 from vcprep.runtime.shell import shown
 from vcprep.sources.kinds import AUDIO, TEXT, UNKNOWN, Kind, can_be_decoded, kind_of
 from vcprep.sources.source import DEFAULT_SPEAKER, MEDIA_SUFFIXES, Source, describe
-from vcprep.sources.table import read_table
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 _WRAPPERS = re.compile(r"(?i)(?:data|audio|raw|wav|speaker|voice|train|test|dev|valid|\d+k).*")
@@ -54,6 +53,8 @@ def list_sources(context: Context, raw: Path, is_dataset: Callable[[Path], bool]
             if "/" not in source.name and DEFAULT_SPEAKER in in_folders:
                 source.speaker = f"{DEFAULT_SPEAKER} (loose files)"
     elif is_table(raw):
+        from vcprep.sources.table import read_table
+
         listing.sources = read_table(context, raw)
     elif (kind := kind_of(raw)) in (AUDIO, UNKNOWN):
         listing.sources = [describe(raw.name, os.path.abspath(raw), DEFAULT_SPEAKER)]

@@ -6,6 +6,9 @@ import sys
 import threading
 import time
 import traceback
+from contextlib import nullcontext
+
+from vcprep.runtime.startup import loading_modules
 
 
 def exit_with_parent(parent_pid: int) -> None:
@@ -30,13 +33,17 @@ def serve(parent_pid: int) -> None:
     exit_with_parent(parent_pid)
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not get into the replies
+    is_first = True
     while True:
         try:
             request = pickle.load(sys.stdin.buffer)
         except EOFError:
             return
         try:
-            reply = pickle.dumps((True, pickle.loads(request)()))
+            with loading_modules() if is_first else nullcontext():
+                is_first, task = False, pickle.loads(request)
+            reply = pickle.dumps((True, task()))
+            del task  # and its arrays, while the worker waits
         except Exception as error:
             error.add_note(f"In a worker:\n{traceback.format_exc()}")
             try:

@@ -59,10 +59,10 @@ test-slurm: $(VENV)/.dev
 
 # What it finds is left in build/fuzz, and belongs in tests/fuzz/test_parsers.py.
 fuzz: $(VENV)/.dev
-	$(BIN)/pip install -q atheris
+	test -d build/fuzz/lib || $(BIN)/pip install -q --target build/fuzz/lib atheris
 	for parser in read_headers read_table; do \
-		$(BIN)/python tests/fuzz/fuzz.py $$parser build/fuzz/$$parser -max_total_time=$(FUZZ_SECONDS) -timeout=5 \
-			-artifact_prefix=build/fuzz/ || exit 1; \
+		PYTHONPATH=build/fuzz/lib $(BIN)/python tests/fuzz/fuzz.py $$parser build/fuzz/$$parser -timeout=5 \
+			-max_total_time=$(FUZZ_SECONDS) -artifact_prefix=build/fuzz/ || exit 1; \
 	done
 
 # A Python that has torch is used as it is; otherwise, the development environment.

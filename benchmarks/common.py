@@ -26,8 +26,8 @@ class Timed:
     main_peak_mb: float = 0
 
 
-def timed(*command, memory=False):
-    """Watching memory takes CPU time of its own, so a run is for speed or for memory, not both."""
+def timed(*command, memory=False, every_s=0.03):
+    """Watching memory takes CPU time of its own, so a run that is also for speed should look seldom."""
     began = time.perf_counter()
     process = subprocess.Popen(
         list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8"
@@ -43,7 +43,7 @@ def timed(*command, memory=False):
                     max(result.peak_mb, sum(sizes)),
                     max(result.main_peak_mb, sizes[0]),
                 )
-            time.sleep(0.03)
+            time.sleep(every_s)
 
     if memory:
         threading.Thread(target=watch, daemon=True).start()

@@ -91,7 +91,7 @@ def dataset(_sliced, tmp_path):
 def _prepared(_sliced, tiny_whisper, tmp_path_factory):
     folder = shutil.copytree(_sliced, tmp_path_factory.mktemp("prepared") / "out")
     assert vcprep.train(folder, encoder=tiny_whisper, preset="cpu", dry_run=True).dry_run
-    assert files.read_json(folder / "config.json")["basis"]["batch_size"] == "measured"
+    assert files.read_json(folder / "config.json")["prediction"]["steps_per_second"] > 0
     set_config(folder, batch_size=2, threads=1)
     return folder
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from vcprep.errors import VcprepError
+from vcprep.errors import DamagedFileError, VcprepError
 
 
 def public(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -16,6 +16,11 @@ def public(function: Callable[..., Any]) -> Callable[..., Any]:
             options["on_event"] = Terminal()
         try:
             return function(*arguments, **options)
+        except DamagedFileError:
+            from vcprep.runtime.cache import forget_checks
+
+            forget_checks()
+            raise
         except VcprepError:
             raise
         except Exception as error:

@@ -13,6 +13,10 @@ class UnusableAudioError(VcprepError):
     """One file cannot be decoded. It is reported, and the other files go on."""
 
 
+class DamagedFileError(VcprepError):
+    """A file that was believed to be sound is not. The next command checks them all again."""
+
+
 class ModelError(VcprepError):
     """A pretrained model is missing or unfit, which is no fault of the recording at hand."""
 

@@ -9,6 +9,7 @@ from signals import contents, holds, link, manifest, rows, said, save, talk, ton
 
 import vcprep
 from vcprep.dataset.folder import Dataset
+from vcprep.dataset.inspection import vouch_for
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
 from vcprep.stages.quality.records import quality_set
@@ -48,6 +49,16 @@ def test_a_zeroed_clip_is_made_again_or_else_named(raw, out):
     shutil.rmtree(raw)
     with pytest.raises(VcprepError, match=path.name):
         vcprep.report(out)
+
+
+def test_damage_that_leaves_no_trace_in_a_files_times_is_mended_by_the_next_command(raw, out):
+    before, clip = contents(out, "clips/**/*"), Dataset(out).clips()[1]
+    zero(out / clip.path)
+    vouch_for(Dataset(out), [clip])
+    with pytest.raises(VcprepError, match="Run the same command again"):
+        vcprep.features(out, only="pitch", jobs=1)
+    vcprep.features(out, only="pitch", jobs=1)
+    assert contents(out, "clips/**/*") == before
 
 
 @pytest.mark.parametrize("pattern", ["features/pitch*/*/*.npy", "features/quality*/*/*.voice", "records/flags.jsonl"])

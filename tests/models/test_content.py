@@ -1,13 +1,20 @@
 import shutil
+from functools import reduce
+from importlib import resources
 
+import librosa
 import numpy as np
 import pytest
+import safetensors.torch
+import soundfile
 import torch
 import transformers
 from dispatch import Counts
 from signals import phrase
 
 from vcprep import VcprepError
+from vcprep.audio.spectra import slaney_filters
+from vcprep.audio.wav import resample
 from vcprep.models.content import Encoder
 from vcprep.models.download import download
 from vcprep.models.hub import find_encoder
@@ -23,11 +30,59 @@ def test_a_clips_features_do_not_depend_on_its_batch(request, family):
         assert batched.astype(float) == pytest.approx(encoder.encode([clip])[0].astype(float), abs=0.01)
 
 
-def test_hubert_features_are_those_that_other_trainers_compute(tiny_hubert):
-    clip = phrase(2).astype(np.float32)
-    expected = transformers.HubertModel.from_pretrained(tiny_hubert)(torch.from_numpy(clip)[None]).last_hidden_state[0]
-    (found,) = Encoder(find_encoder(Context(), str(tiny_hubert), last_layer=True), "cpu").encode([clip])
-    assert np.abs(found - expected.detach().numpy()).max() < 0.005
+@pytest.mark.parametrize(
+    ("kind", "changes"),
+    [
+        ("Hubert", {}),
+        ("Wav2Vec2", {"conv_bias": True, "num_conv_pos_embeddings": 7}),
+        ("Hubert", {"feat_extract_norm": "layer", "do_stable_layer_norm": True}),
+        ("WavLM", {}),
+    ],
+)
+@pytest.mark.parametrize("pickled", [False, True])
+def test_features_are_those_that_other_trainers_compute(tmp_path, kind, changes, pickled):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 96, "num_hidden_layers": 3, "intermediate_size": 64, "conv_dim": [32] * 7}
+    model = getattr(transformers, f"{kind}Model")(getattr(transformers, f"{kind}Config")(**sizes | changes)).eval()
+    for parameter in model.parameters():  # so that no norm is the identity, and no bias zero
+        parameter.data += 0.03 * torch.randn_like(parameter)
+    model.save_pretrained(tmp_path)
+    if pickled:  # as ContentVec is published
+        (tmp_path / "model.safetensors").unlink()
+        old = {"parametrizations.weight.original0": "weight_g", "parametrizations.weight.original1": "weight_v"}
+        state = {reduce(lambda n, pair: n.replace(*pair), old.items(), k): v for k, v in model.state_dict().items()}
+        torch.save(state, tmp_path / "pytorch_model.bin")
+    clip, source = phrase(4).astype(np.float32), find_encoder(Context(), str(tmp_path), last_layer=True, trusted=True)
+    expected = model(torch.from_numpy(clip)[None]).last_hidden_state[0].detach()
+    exact, quick = (torch.tensor(Encoder(source, "cpu", each).encode([clip])[0]).float() for each in ("fp32", "bf16"))
+    assert (exact - expected).abs().max() < 0.005
+    assert 0.99 < torch.cosine_similarity(quick, expected).mean() < 1 - 1e-6
+
+
+@pytest.mark.heavy
+def test_bf16_keeps_a_real_encoders_features():
+    source = find_encoder(Context(), "facebook/wav2vec2-base-960h", last_layer=True)
+    with resources.files("vcprep").joinpath("demo.opus").open("rb") as file:
+        audio, rate = soundfile.read(file, dtype="float32")
+    clip = resample(audio[: 9 * rate], rate, 16000)
+    expected = transformers.AutoModel.from_pretrained(source.folder)(torch.from_numpy(clip)[None]).last_hidden_state[0]
+    found = torch.tensor(Encoder(source, "cpu", "bf16").encode([clip])[0]).float()
+    assert torch.cosine_similarity(found, expected).mean() > 0.99
+
+
+def test_the_mel_filters_are_librosas():
+    for rate, fft, count in ((16000, 400, 80), (44100, 2048, 80)):
+        expected = librosa.filters.mel(sr=rate, n_fft=fft, n_mels=count)
+        assert slaney_filters(rate, fft, count) == pytest.approx(expected, abs=1e-7)
+
+
+def test_a_missing_tensor_is_named(tiny_whisper, tmp_path):
+    stored = safetensors.torch.load_file(shutil.copytree(tiny_whisper, tmp_path / "a") / "model.safetensors")
+    kept = {name: tensor.clone() for name, tensor in stored.items() if name != "encoder.layers.0.fc1.weight"}
+    del stored
+    safetensors.torch.save_file(kept, tmp_path / "a/model.safetensors")
+    with pytest.raises(VcprepError, match=r"lacks weights such as encoder\.layers\.0\.fc1\.weight"):
+        Encoder(find_encoder(Context(), str(tmp_path / "a")), "cpu")
 
 
 def test_a_failed_download_says_what_to_do(monkeypatch):
@@ -74,7 +129,7 @@ def test_batches_shrink_when_memory_runs_out_and_overflow_ends_half_precision(ti
     def small_card(encoder, clips, contents):
         if len(clips) > 1:
             raise RuntimeError("MPS backend out of memory")
-        return [content * torch.inf if torch.is_autocast_enabled("cpu") else content for content in contents]
+        return [content * torch.inf if encoder.precision == "fp16" else content for content in contents]
 
     source, clips = (
         find_encoder(Context(), str(tiny_whisper)),
@@ -82,7 +137,7 @@ def test_batches_shrink_when_memory_runs_out_and_overflow_ends_half_precision(ti
     )
     expected = Encoder(source, "cpu").encode(clips)
     spy_on_batches(monkeypatch, small_card)
-    assert np.array_equal(Encoder(source, "cpu", half=True, batched=True).encode(clips), expected)
+    assert np.array_equal(Encoder(source, "cpu", "fp16", batched=True).encode(clips), expected)
 
 
 def test_an_encoder_is_known_by_its_weights_however_they_are_stored(tiny_whisper, tmp_path):
@@ -109,7 +164,7 @@ def test_the_short_whisper_pass_is_transformers_own(tiny_whisper, monkeypatch):
         states = transformers.WhisperModel.from_pretrained(tiny_whisper).encoder(mel, output_hidden_states=True)
     layers = [torch.nn.functional.layer_norm(states.hidden_states[n][0, :151], [source.width]) for n in source.layers]
     # With its tail of silence drawn out to Transformers' 30 s, no difference is left but fp16's.
-    monkeypatch.setattr("vcprep.models.content._WHISPER_TAIL_FRAMES", 1500 - 151)
+    monkeypatch.setattr("vcprep.models.encoders.whisper.TAIL_FRAMES", 1500 - 151)
     assert np.abs(Encoder(source, "cpu").encode([clip])[0] - torch.cat(layers, 1).numpy()).max() < 0.005
 
 

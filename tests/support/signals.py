@@ -117,7 +117,8 @@ def zero(path):
     """As a failing disk or an unfinished copy leaves a file: its size and time are as they were."""
     before = path.stat()
     path.write_bytes(bytes(before.st_size))
-    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    if os.name != "nt":  # which shows no time of change but this one
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def trim(path):

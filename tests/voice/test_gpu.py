@@ -85,7 +85,7 @@ def test_the_vram_budget_is_a_hard_limit(cuda):
 def test_half_precision_batches_match_the_cpu(gpu, request, family):
     source = find_encoder(Context(), str(request.getfixturevalue(family)))
     clips = [phrase(seconds, seed=1).astype(np.float32) for seconds in (1, 4, 2)]
-    found = Encoder(source, gpu.name, half=True, batched=True).encode(clips)
+    found = Encoder(source, gpu.name, "fp16", batched=True).encode(clips)
     for on_gpu, on_cpu in zip(found, Encoder(source, "cpu").encode(clips), strict=True):
         assert np.abs(on_gpu - on_cpu).mean() < 0.01 * np.abs(on_cpu).mean()
 

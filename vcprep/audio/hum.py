@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vcprep.audio.spectra import rfft
 from vcprep.audio.wav import resample
 
 AUDIBLE_DB = -36  # against the whole sound
@@ -36,7 +37,7 @@ def find_hum(mono: np.ndarray, sample_rate: int) -> Hum | None:
     if is_too_short(mono, sample_rate):
         return None
     low = resample(mono, sample_rate, _RATE_HZ)
-    spectra = np.fft.rfft(np.lib.stride_tricks.sliding_window_view(low, _WINDOW)[::_HOP] * _HANN) / _HANN.sum()
+    spectra = rfft(np.lib.stride_tricks.sliding_window_view(low, _WINDOW)[::_HOP] * _HANN) / _HANN.sum()
     times_s, power = np.arange(len(low)) / _RATE_HZ, np.abs(spectra) ** 2 + 1e-20
     starts_s = times_s[::_HOP][: len(spectra)]
     strongest, lines = max(

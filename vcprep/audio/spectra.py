@@ -8,11 +8,18 @@ RATE_HZ = 16000
 FFT, HOP = 512, 128  # 8 ms, fine enough that landmarks survive a cut at another place
 
 
+def rfft(frames: np.ndarray, size: int | None = None) -> np.ndarray:
+    """As NumPy's, which works on float32 in double precision, five times slower, unless it has to scale the result."""
+    spectra = np.fft.rfft(frames, size, norm="forward")
+    spectra *= size or frames.shape[-1]
+    return spectra
+
+
 def power_spectra(audio: np.ndarray, size: int, hop: int) -> np.ndarray:
     """(frames, bins), scaled so that white noise has its own variance in every bin."""
     window = np.blackman(size).astype(np.float32)
     frames = np.lib.stride_tricks.sliding_window_view(np.pad(audio, size // 2), size)[::hop]
-    return np.abs(np.fft.rfft(frames * (window / np.linalg.norm(window)))) ** 2 + np.float32(1e-14)
+    return np.abs(rfft(frames * (window / np.linalg.norm(window)))) ** 2 + np.float32(1e-14)
 
 
 @cache
@@ -32,6 +39,16 @@ def snr_db(bands: np.ndarray) -> float:
     level = sounding.sum(1)
     speech = level[level > level.mean() / 10].mean()
     return round(float(10 * np.log10(max(speech / noise - 1, 0.1))), 1)
+
+
+@cache
+def slaney_filters(sample_rate: int, fft: int, count: int) -> np.ndarray:
+    """(count, bins) float32: librosa's default mel filters, which Whisper and the VITS trainers were trained on."""
+    per_log = 27 / np.log(6.4)  # the scale is linear up to 1 kHz, which is 15
+    mels = np.linspace(0, 15 + per_log * np.log(sample_rate / 2000), count + 2)
+    edges_hz = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp((mels - 15) / per_log))
+    bins_hz, corners = np.fft.rfftfreq(fft, 1 / sample_rate), np.lib.stride_tricks.sliding_window_view(edges_hz, 3)
+    return np.array([np.interp(bins_hz, hz, (0, 2 / (hz[2] - hz[0]), 0)) for hz in corners], np.float32)
 
 
 def speech_bands(power: np.ndarray) -> np.ndarray:

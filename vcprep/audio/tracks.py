@@ -10,6 +10,7 @@ import numpy as np
 
 from vcprep.audio.blocks import samples_of, to_float
 from vcprep.audio.container import is_decodable
+from vcprep.audio.spectra import rfft
 from vcprep.audio.wav import resample
 from vcprep.errors import UnusableAudioError
 
@@ -84,7 +85,7 @@ def _samples(container: Any, streams: Sequence[Any]) -> Iterator[tuple[Any, np.n
 def speech_frames(mono: np.ndarray) -> float:
     """(samples,) at 8 kHz -> how many 10 ms frames lie in a glide of pitch, well above the quiet around it."""
     frames = np.lib.stride_tricks.sliding_window_view(mono, _WINDOW)[::_HOP]
-    spectra = np.abs(np.fft.rfft(frames * _HANN, 512))
+    spectra = np.abs(rfft(frames * _HANN, 512))
     spectra *= np.minimum(1, np.arange(spectra.shape[1]) / 20) ** 2  # without rumble and hum
     level_db = 10 * np.log10((spectra**2).sum(1) + 1e-10)
     # Flattening the spectrum keeps one strong harmonic from passing for the pitch.

@@ -10,7 +10,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from vcprep.errors import VcprepError
+from vcprep.errors import DamagedFileError
 from vcprep.runtime.files import atomic_write, write_bytes
 
 HEADER_BYTES = 44
@@ -64,6 +64,6 @@ def read_mono(path: Path) -> tuple[np.ndarray, int]:
             samples = sound.read(dtype="int16") * np.float32(1 / 32768) if is_plain else sound.read(dtype="float32")
             return samples if samples.ndim == 1 else samples.mean(1), sound.samplerate
     except (soundfile.SoundFileError, FileNotFoundError, IsADirectoryError):
-        raise VcprepError(
+        raise DamagedFileError(
             f"The clip {path} is damaged or gone. Run the same command again, which will say what can be done."
         ) from None

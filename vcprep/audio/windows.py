@@ -30,3 +30,10 @@ def _sliding(combine: np.ufunc, values: np.ndarray, width: int) -> np.ndarray:
         if width & size:
             result, covered = combine(result, doubled[covered : covered + length]), covered + size
     return result
+
+
+def sliding_gaussian(values: np.ndarray, sigma: float) -> np.ndarray:
+    """As SciPy's `gaussian_filter1d`, which would take a short conversion longer to import than to do."""
+    reach = int(4 * sigma + 0.5)
+    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+    return np.convolve(np.pad(values, reach, mode="symmetric"), kernel / kernel.sum(), "valid").astype(values.dtype)

@@ -27,6 +27,7 @@ def slice_(**options: Any) -> None:
 @click.option("--only", type=click.Choice(["pitch", "content"]), help="Just one of the two.")
 @shared.pitch
 @shared.encoder
+@shared.precision
 @shared.device
 @shared.workers
 @shared.as_json

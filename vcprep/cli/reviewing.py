@@ -38,7 +38,8 @@ def doctor(**options: Any) -> None:
 
     FOLDER may be a vcprep dataset, or a so-vits-svc-fork, RVC or Applio project.
     """
-    shared.call("doctor", **options, confirm=_confirm if sys.stdin and sys.stdin.isatty() else None)
+    is_attended = sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()  # to Windows, NUL is a terminal too
+    shared.call("doctor", **options, confirm=_confirm if is_attended else None)
 
 
 def _confirm() -> bool:

@@ -43,6 +43,9 @@ jobs = click.option(
 workers = together(jobs, click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler to run the work on."))
 device = click.option("--device", metavar="NAME", help="cpu, cuda, cuda:1, mps or xpu.  [default: the best one]")
 encoder = click.option("--encoder", metavar="NAME", help="Content encoder: a Hugging Face name or a folder.")
+precision = click.option(
+    "--precision", metavar="auto|fp32", help="Of the content features.  [default: auto, the fastest on this machine]"
+)
 pitch = click.option("--pitch", type=click.Choice(["swiftf0", "pyin"]), help="Pitch tracker.  [default: swiftf0]")
 machine = click.option("--machine", metavar="FILE", help="The record of another machine, in place of this one.")
 track = click.option(

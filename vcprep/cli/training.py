@@ -18,6 +18,7 @@ _trainer = shared.together(
 )
 _handing_over = shared.together(
     shared.encoder,
+    shared.precision,
     click.option("--allow-encoder-mismatch", is_flag=True, help="Accept an encoder that the trainer does not use."),
     click.option("--from-scratch", is_flag=True, help="No pretrained weights; for builtin, begin a new model."),
     click.option("--exclude-flagged", is_flag=True, help="Exclude every clip that the report flags."),

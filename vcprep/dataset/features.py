@@ -14,7 +14,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 
 from vcprep.dataset.journal import Journal
-from vcprep.errors import VcprepError
+from vcprep.errors import DamagedFileError, VcprepError
 from vcprep.runtime import files, temporary
 from vcprep.runtime.cache import Checked
 
@@ -93,7 +93,7 @@ class FeatureSet(Generic[S]):
                 self.path(digest, suffix), mmap_mode="r" if lazily else None, allow_pickle=False
             )
         except (ValueError, EOFError, FileNotFoundError):
-            raise VcprepError(
+            raise DamagedFileError(
                 f"{self.path(digest, suffix)} is damaged or gone. The same command makes it again."
             ) from None
         return array

@@ -181,6 +181,7 @@ class Choices:
     encoder: str | None = None
     encoder_dimensions: int | None = None
     encoder_key: str | None = None
+    exact_features: bool | None = None  # --precision fp32
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w-]+", self.pitch + (self.encoder_key or "")):  # they become names of folders

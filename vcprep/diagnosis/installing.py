@@ -1,6 +1,7 @@
 """Carry out a repair of torch with the pip of that Python."""
 
 import json
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -71,6 +72,7 @@ def _run(context: Context, command: list[str]) -> tuple[int, str]:
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
+        env=os.environ | {"PYTHONIOENCODING": "utf-8"},  # in a Windows code page, pip dies of its own progress bar
         encoding="utf-8",
         errors="replace",
     ) as pip:

@@ -9,6 +9,7 @@ from vcprep.dataset.folder import Dataset
 from vcprep.dataset.identity import identity
 from vcprep.dataset.journal import Journal
 from vcprep.exports.tenancy import is_blank
+from vcprep.models.hub import Precision
 from vcprep.runtime import files
 from vcprep.runtime.cache import Checked
 
@@ -27,6 +28,7 @@ class Entry:
     speakers: dict[str, int] | None = None
     dataset: str | None = None  # its identity
     dataset_name: str | None = None
+    precision: Precision | None = None  # of its content features
     key: str | None = None
     clip: str | None = None
     seconds: list[float] | None = None  # of each piece

@@ -86,10 +86,10 @@ def export_pieces(
     speakers = inventory.header.speakers or {}
     for name in sorted({clip.speaker for clip in clips}):
         speakers.setdefault(name, len(speakers))
-    inventory.add([header := Entry(FORMAT, speakers, identity(dataset), dataset.root.name)])
+    inventory.add([header := Entry(FORMAT, speakers, identity(dataset), dataset.root.name, encoder.precision)])
     present = _sound_files(context, inventory, layout)
     held = _held_back(clips) if layout.holds_back else set()
-    recipe = f"{_VERSION}{layout}{encoder.key}{encoder.normalize}{pitch_set(dataset).folder.name}"
+    recipe = f"{_VERSION}{layout}{encoder.filed_as}{encoder.normalize}{pitch_set(dataset).folder.name}"
     # A name follows all that shapes the piece, so no cache of the trainer's can outlive the sound that it came from.
     keys = {c.id: f"{speakers[c.speaker]}_{fingerprint(f'{c.id}{c.digest}{c.id in held}{recipe}', 16)}" for c in clips}
     stems = {clip.id: Piece(keys[clip.id], clip.speaker, speakers[clip.speaker], clip.id in held) for clip in clips}

@@ -4,13 +4,13 @@ import json
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 
 from vcprep.audio import wav
+from vcprep.audio.spectra import rfft, slaney_filters
 from vcprep.dataset.names import folder_name
 from vcprep.exports import vits
 from vcprep.exports.pieces import Exported, Layout, Material, Piece
@@ -32,16 +32,11 @@ WEIGHTS = {f"{net}_0.pth": f"sovits_768l12_pre_large_320k/clean_{net}_320000.pth
 def spectrograms(audio: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(samples,) -> linear magnitudes (1025, T) and log mel (80, T), with T = samples // 512."""
     padded = np.pad(audio, (_FFT - HOP) // 2, mode="reflect")
-    frames = np.lib.stride_tricks.sliding_window_view(padded, _FFT)[::HOP] * np.hanning(_FFT + 1)[:-1]
-    magnitudes = np.sqrt(np.abs(np.fft.rfft(frames).T) ** 2 + 1e-6).astype(np.float32)
-    return magnitudes, np.log(np.maximum(_mel_filters() @ magnitudes, 1e-5))
-
-
-@cache
-def _mel_filters() -> np.ndarray:
-    from librosa.filters import mel
-
-    return mel(sr=RATE_HZ, n_fft=_FFT, n_mels=_MELS)
+    frames = np.lib.stride_tricks.sliding_window_view(padded, _FFT)[::HOP] * np.hanning(_FFT + 1)[:-1].astype(
+        np.float32
+    )
+    magnitudes = np.sqrt(np.abs(rfft(frames).T) ** 2 + 1e-6).astype(np.float32)
+    return magnitudes, np.log(np.maximum(slaney_filters(RATE_HZ, _FFT, _MELS) @ magnitudes, 1e-5))
 
 
 @dataclass(frozen=True)

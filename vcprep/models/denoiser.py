@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from vcprep.audio.spectra import rfft
 from vcprep.models import store
 
 RATE_HZ = 48000
@@ -20,7 +21,7 @@ def denoise(mono: np.ndarray, *, sparing: bool = False) -> np.ndarray:
     """(samples,) float32 at 48 kHz -> the same, with no delay. Unless `sparing`, as the makers' library gives it."""
     padded = np.pad(mono, (_HOP, -len(mono) % _HOP + (1 + _LOOKAHEAD) * _HOP))
     frames = np.lib.stride_tricks.sliding_window_view(padded, _FFT)[::_HOP]
-    spectrum = (np.fft.rfft(frames * _WINDOW) / _FFT).astype(np.complex64)
+    spectrum = (rfft(frames * _WINDOW) / _FFT).astype(np.complex64)
     gains, taps = _predict(spectrum)
     clean = spectrum[:-_LOOKAHEAD] * np.repeat(gains[_LOOKAHEAD:], np.diff(_band_edges()), axis=1)
     # The lowest bins are not scaled, but filtered across neighbouring frames, which can pass between harmonics.

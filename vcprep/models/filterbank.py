@@ -4,6 +4,8 @@ from functools import cache
 
 import numpy as np
 
+from vcprep.audio.spectra import rfft
+
 RATE_HZ, HOP = 16000, 160
 _WINDOW, _FFT, _BINS = 400, 512, 80
 _POVEY = (np.hanning(_WINDOW) ** 0.85).astype(np.float32)
@@ -19,7 +21,7 @@ def filterbank(frames: np.ndarray) -> np.ndarray:
     """(n, 400), from -1 to 1 -> (n, 80), at the scale of int16."""
     frames = frames - frames.mean(1, keepdims=True)
     stressed = frames - np.float32(0.97) * np.concatenate([frames[:, :1], frames[:, :-1]], axis=1)
-    spectrum = np.fft.rfft(stressed * (32768 * _POVEY), _FFT)
+    spectrum = rfft(stressed * (32768 * _POVEY), _FFT)
     power = (spectrum.real**2 + spectrum.imag**2).astype(np.float32)
     return np.log(np.maximum(power @ _triangles(), np.finfo(np.float32).eps))
 

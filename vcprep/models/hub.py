@@ -6,6 +6,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from vcprep.errors import VcprepError
 from vcprep.models.download import download
@@ -14,6 +15,8 @@ from vcprep.runtime.context import Context
 from vcprep.runtime.names import fingerprint, slug
 
 DEFAULT_ENCODER = "openai/whisper-base"
+Precision = Literal["fp32", "bf16", "fp16"]
+PRECISIONS: tuple[Precision, ...] = ("bf16", "fp16", "fp32")
 _FAMILIES = ("whisper", "hubert", "wav2vec2", "wavlm")
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
 _SAMPLE_BYTES = 4096
@@ -29,6 +32,11 @@ class EncoderSource:
     normalize: bool  # whether the waveform is standardised first
     key: str  # names the features: the same weights give the same key, wherever they lie
     coarse_key: str  # what older models and datasets hold, from one sample of the file; two fine-tunes can share it
+    precision: Precision = "fp32"  # the lowest that its features may be made in
+
+    @property
+    def filed_as(self) -> str:
+        return filed_as(self.key, self.precision)
 
     def made(self, stored_key: str) -> bool:
         """Whether a model or a checkpoint that names this key was trained on this encoder."""
@@ -37,6 +45,10 @@ class EncoderSource:
     @property
     def dimensions(self) -> int:
         return self.width * len(self.layers)
+
+
+def filed_as(key: str, precision: str | None) -> str:
+    return key if precision in (None, "fp32") else f"{key}-{precision}"
 
 
 def find_encoder(context: Context, name: str, *, last_layer: bool = False, trusted: bool = False) -> EncoderSource:
@@ -71,9 +83,8 @@ def _identity(weights: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     samples: dict[str, bytes] = {}
     try:
-        shards = set(files.read_json(weights)["weight_map"].values()) if weights.suffix == ".json" else {weights.name}
-        for shard in shards:
-            samples |= _sample_tensors(weights.with_name(shard))
+        for shard in weight_files(weights.parent):
+            samples |= _sample_tensors(shard)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise VcprepError(f"The encoder in {weights.parent} is incomplete ({error}). Download it again.") from None
     return hashlib.sha256(b"".join(samples[name] for name in sorted(samples) if "decoder." not in name)).hexdigest()
@@ -111,6 +122,12 @@ def default_layers(family: str, depth: int) -> tuple[int, ...]:
 
 def _weights(folder: Path) -> Path | None:
     return next((folder / name for name in _WEIGHTS if (folder / name).is_file()), None)
+
+
+def weight_files(folder: Path) -> list[Path]:
+    if (weights := _weights(folder)) and weights.suffix == ".json":
+        return [weights.with_name(shard) for shard in sorted(set(files.read_json(weights)["weight_map"].values()))]
+    return [weights] if weights else []
 
 
 def _download(context: Context, name: str) -> Path:

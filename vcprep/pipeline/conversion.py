@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
@@ -24,6 +25,8 @@ from vcprep.pipeline.session import begin
 from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context, Meter
 from vcprep.runtime.events import Listener
+from vcprep.runtime.machine.devices import CPU
+from vcprep.runtime.machine.drivers import find_gpus
 from vcprep.runtime.machine.limits import usable_cores
 from vcprep.runtime.shell import shown
 from vcprep.runtime.temporary import scratch_folder
@@ -102,13 +105,14 @@ def convert(
             "Name the same with --encoder."
         )
     with ThreadPoolExecutor(1) as pool:  # the probe waits for a child process, and the imports take as long
-        choosing = pool.submit(context.device)
+        choosing = pool.submit(context.device) if device or find_gpus() else None
         import torch
 
         from vcprep.models.content import load_encoder
         from vcprep.voice.inference.conversion import Converter
         from vcprep.voice.model.voice import Voice
-    chosen = choosing.result()
+    # With no card known to any driver or to torch, there is nothing for a probe to find.
+    chosen = choosing.result() if choosing else context.device() if _sees_a_card(torch) else CPU
     assert chosen
     torch.set_num_threads(_threads())
     converter = Converter(Voice.load(path, torch.device(chosen.name)), number, load_encoder(found, chosen.name))
@@ -131,6 +135,10 @@ def convert(
     if not result.files:
         raise VcprepError(f"Nothing could be converted.\n{result}")
     return result
+
+
+def _sees_a_card(torch: ModuleType) -> bool:
+    return bool(torch.cuda.is_available() or torch.xpu.is_available() or torch.backends.mps.is_available())
 
 
 def _threads() -> int:

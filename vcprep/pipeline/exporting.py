@@ -32,6 +32,7 @@ def export(
     *,
     to: str,
     encoder: StrPath | None = None,
+    precision: str | None = None,
     allow_encoder_mismatch: bool = False,
     exclude_flagged: bool = False,
     from_scratch: bool = False,
@@ -74,11 +75,13 @@ def export(
             require_audio(opened)
         if to in corpora.FORMATS:
             return corpora.export_corpus(context, opened, dest, to)
-        adapter = trainers.adapter(to)(on_device(context, "cpu" if device == "cpu" else None), opened, options)
+        adapter = trainers.adapter(to)(context, opened, options)
         assert isinstance(adapter, External)
         adapter.destination = dest
         adapter.check()
-        record = read_machine(Path(machine)) if machine else _planned_machine(opened, to) or probe_machine(opened.root)
+        planned = read_machine(Path(machine)) if machine else _planned_machine(opened, to)
+        record = planned or probe_machine(opened.root)
+        adapter.context = on_device(context, "cpu" if device == "cpu" else None, None if planned else record)
         try:
             config = stage.tune(context, opened.root, adapter, record, tuning, is_this_machine=False)
         except VcprepError as error:

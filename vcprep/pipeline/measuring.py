@@ -14,6 +14,7 @@ from vcprep.runtime.events import Listener
 from vcprep.sources.listing import list_sources
 from vcprep.stages.features.content import dataset_encoder, ensure_content
 from vcprep.stages.features.pitch import ensure_pitch
+from vcprep.stages.features.precision import checked_precision
 from vcprep.stages.stats import StatsResult, measure_corpus
 
 
@@ -36,6 +37,7 @@ def features(
     only: str | None = None,
     pitch: str | None = None,
     encoder: StrPath | None = None,
+    precision: str | None = None,
     device: str | None = None,
     jobs: int | None = None,
     cluster: str | None = None,
@@ -45,7 +47,7 @@ def features(
     """Extract pitch and content features for the kept clips that lack them."""
     if only not in (None, "pitch", "content"):
         raise UsageError(f"--only must be pitch or content, not {only!r}.")
-    context = begin(locals())
+    context, precision = begin(locals()), checked_precision(precision)
     with working_on(context, dataset) as opened:
         clips, pitched, encoded = kept_clips(opened), 0, 0
         if only != "content":
@@ -53,7 +55,7 @@ def features(
                 pitched = ensure_pitch(context, opened, clips, pitch)
         if only != "pitch":
             source = dataset_encoder(context, opened, str(encoder) if encoder else None)
-            encoded = ensure_content(context, opened, clips, source)
+            encoded = ensure_content(context, opened, clips, source, precision)
     return FeaturesResult(clips=len(clips), pitch_computed=pitched, content_computed=encoded)
 
 

@@ -14,6 +14,7 @@ from vcprep.dataset.folder import MARKER, Dataset, find_dataset
 from vcprep.dataset.inspection import Inspection, inspect_clips
 from vcprep.dataset.records import Clip
 from vcprep.errors import VcprepError
+from vcprep.models.hub import PRECISIONS, filed_as
 from vcprep.pipeline import StrPath
 from vcprep.pipeline.session import begin
 from vcprep.pipeline.tidying import DiskUse, disk_lines, disk_use, spare_files
@@ -123,7 +124,8 @@ def _slicing(context: Context, dataset: Dataset, root: Path, found: Inspection, 
 
 def _features(dataset: Dataset, kept: Sequence[Clip], read_until: float) -> Step:
     sounds, choices = len({clip.digest for clip in kept}), dataset.choices
-    stores = [content_set(dataset, choices.encoder_key)] if choices.encoder_key else []
+    precisions = ["fp32"] if choices.exact_features else PRECISIONS
+    stores = [content_set(dataset, filed_as(key, each)) for each in precisions] if (key := choices.encoder_key) else []
     stores = stores or [store for store in all_feature_sets(dataset.root) if store.folder.name.startswith("content-")]
     content = sounds - min((len(store.missing(kept, read_until)) for store in stores), default=sounds)
     pitch = sounds - len(latest_pitch_set(dataset).missing(kept, read_until))

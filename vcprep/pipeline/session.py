@@ -15,6 +15,7 @@ from vcprep.errors import VcprepError
 from vcprep.pipeline import StrPath
 from vcprep.runtime.context import Context
 from vcprep.runtime.machine.devices import CPU, Device, choose_device
+from vcprep.runtime.machine.record import Machine
 from vcprep.runtime.options import gather, given_for
 from vcprep.runtime.parallel.workers import Workers
 from vcprep.runtime.shell import shown
@@ -36,7 +37,9 @@ def begin(arguments: Mapping[str, Any]) -> Context:
     return on_device(context, arguments.get("device"))
 
 
-def on_device(context: Context, requested: str | None) -> Context:
+def on_device(context: Context, requested: str | None, known: Machine | None = None) -> Context:
+    """`known` is this machine's record, if vcprep's own torch has been probed already."""
+
     @cache
     def pick() -> Device | None:
         from vcprep.diagnosis.machine_rules import WRONG_TORCH, examine_machine
@@ -46,7 +49,7 @@ def on_device(context: Context, requested: str | None) -> Context:
             return CPU
         if context.workers.cluster:
             return None
-        machine = probe_machine()
+        machine = known or probe_machine()
         for finding in examine_machine(machine):
             if finding.id in WRONG_TORCH:
                 context.say(str(finding))

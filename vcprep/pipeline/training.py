@@ -1,5 +1,6 @@
 """`tune` and `train`."""
 
+import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -68,6 +69,7 @@ def train(
     trainer_python: StrPath | None = None,
     from_scratch: bool = False,
     encoder: StrPath | None = None,
+    precision: str | None = None,
     allow_encoder_mismatch: bool = False,
     exclude_flagged: bool = False,
     device: str | None = None,
@@ -98,10 +100,12 @@ def train(
     with working_on(context, dataset) as opened, awake():
         require_audio(opened)
         adapter = trainers.adapter(trainer)(context, opened, options)
-        settings = _get_ready(context, adapter, tuning)
+        machine = probe_machine(opened.root, adapter.python(required=True))
+        settings = _get_ready(context, adapter, tuning, machine)
         # Another trainer's GPU is no use to vcprep's own torch, which may be a different build.
         is_own = trainer == "builtin" and settings.processes == 1
-        adapter.context = on_device(context, settings.device if is_own else "cpu" if device == "cpu" else None)
+        wanted = settings.device if is_own else "cpu" if device == "cpu" else None
+        adapter.context = on_device(context, wanted, machine if machine.python == sys.executable else None)
         try:
             adapter.prepare(settings)
             return adapter.train(settings)
@@ -110,7 +114,7 @@ def train(
                 write_report(context, opened)
 
 
-def _get_ready(context: Context, adapter: Trainer, tuning: TuneOptions) -> Settings:
+def _get_ready(context: Context, adapter: Trainer, tuning: TuneOptions, machine: Machine) -> Settings:
     """Check the machine, the trainer and the clips, and tune."""
     dataset, config = adapter.dataset, read_config(adapter.dataset.root)
     if (seconds := sum(clip.duration for clip in adapter.clips)) < _ENOUGH_S:
@@ -118,7 +122,6 @@ def _get_ready(context: Context, adapter: Trainer, tuning: TuneOptions) -> Setti
             f"Only {wording.span(seconds)} of audio: enough to try, but expect a rough voice. "
             "Ten minutes or more is good."
         )
-    machine = probe_machine(dataset.root, adapter.python(required=True))
     earlier = None if tuning.preset else stage.asked_before(config, machine).get("device")
     wanted = tuning.device or config.edits.get(adapter.name, {}).get("device") or earlier
     by_preset = bool(tuning.preset) and load_preset(str(tuning.preset)).device == "cpu"

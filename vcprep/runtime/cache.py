@@ -1,6 +1,7 @@
 """What this user's vcprep remembers outside any dataset. Losing it costs time, and nothing else."""
 
 import os
+import shutil
 from array import array
 from collections.abc import Callable
 from contextlib import suppress
@@ -51,6 +52,10 @@ class Checked:
             kept = self._now | self._before if len(self._before) < 4 * len(self._now) + 1000 else self._now
             with suppress(OSError):  # a read-only home folder
                 files.write_bytes(self._path, array("q", kept).tobytes())
+
+
+def forget_checks() -> None:
+    shutil.rmtree(cache_folder("checked"), ignore_errors=True)
 
 
 def _marks(claim: object, status: os.stat_result) -> tuple[int, int]:

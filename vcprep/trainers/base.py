@@ -14,6 +14,7 @@ from vcprep.errors import UsageError
 from vcprep.runtime import wording
 from vcprep.runtime.context import Context
 from vcprep.sizing.cost import Cost, Settings, Value
+from vcprep.stages.features.precision import checked_precision
 from vcprep.tuning.search import RunTrial
 
 
@@ -22,6 +23,7 @@ class TrainOptions:
     trainer_path: Path | None = None
     trainer_python: str | None = None
     encoder: str | None = None
+    precision: str | None = None  # of the content features
     allow_encoder_mismatch: bool = False
     from_scratch: bool = False
     exclude_flagged: bool = False
@@ -39,6 +41,7 @@ class TrainOptions:
             if (value := getattr(self, key)) is not None:
                 object.__setattr__(self, key, kind(value))
         object.__setattr__(self, "pretrained", tuple(map(Path, self.pretrained)) if self.pretrained else None)
+        object.__setattr__(self, "precision", checked_precision(self.precision))
         for key in ("max_steps", "max_minutes", "epochs", "save_every"):
             if (value := getattr(self, key)) is not None and not value > 0:
                 raise UsageError(f"--{key.replace('_', '-')} must be above 0, not {value}.")

@@ -14,7 +14,7 @@ from vcprep.runtime import files
 from vcprep.runtime.ledger import set_aside
 from vcprep.runtime.shell import shown
 from vcprep.sizing.cost import Cost, Settings, Value
-from vcprep.stages.features.content import dataset_encoder, remember_encoder
+from vcprep.stages.features.content import dataset_encoder, in_its_precision, remember_encoder
 from vcprep.trainers.base import Trainer, TrainResult
 from vcprep.tuning.search import RunTrial
 from vcprep.voice.model import sizes
@@ -84,7 +84,8 @@ class Builtin(Trainer):
         self._perturbations = sizes.SIZES[
             self._under_way.model_size if self._under_way else settings.model_size
         ].perturbations(self._seconds)
-        self._stores = prepare(self.context, self.dataset, self.clips, self._encoder, self._perturbations)
+        encoder = in_its_precision(self.context, self.dataset, self._encoder, self.options.precision)
+        self._stores = prepare(self.context, self.dataset, self.clips, encoder, self._perturbations)
 
     def train(self, settings: Settings) -> TrainResult:
         run = self.dataset.run_folder(self.name)

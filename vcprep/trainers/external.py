@@ -12,6 +12,7 @@ from vcprep.runtime import files
 from vcprep.runtime.ledger import Ledger
 from vcprep.runtime.shell import shown
 from vcprep.sizing.cost import Settings
+from vcprep.stages.features.precision import with_precision
 from vcprep.trainers.base import TrainResult
 from vcprep.trainers.contract import Adapter
 from vcprep.trainers.supervision import Supervision
@@ -46,6 +47,9 @@ class External(Adapter):
     def prepare(self, settings: Settings) -> None:
         encoder = self.find_encoder()
         self.make_room()
+        earlier = Inventory(self.data_folder)
+        existing = [earlier.header.precision or "fp32"] if any(row.key for row in earlier.rows) else []
+        encoder = with_precision(self.context, self.dataset, encoder, self.options.precision, existing)
         self.exported = export_pieces(self.context, self.dataset, self.clips, self.data_folder, self.layout, encoder)
 
     def export(self, settings: Settings) -> ExportResult:

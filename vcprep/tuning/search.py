@@ -36,6 +36,14 @@ def doublings(low: int, high: int) -> list[int]:
     return [*(value for value in values if value <= 0.8 * high), high]
 
 
+def confirm(plan: Plan, run_trial: RunTrial) -> tuple[list[Trial], Trial] | None:
+    """One trial of the estimate as it stands, for its speed and its memory. None if a sweep must find another."""
+    if plan.settings.device != "cpu" or not plan.settings.data_on_device:  # there, a sweep has more to gain
+        return None
+    trial = run_trial(plan.settings, plan.budget)
+    return ([trial], trial) if trial and trial.items_per_second else None
+
+
 def measure(plan: Plan, cost: Cost, cores: int, run_trial: RunTrial) -> tuple[list[Trial], Trial | None]:
     """Sweeps one setting at a time, changing `plan`. Returns every trial, and the one of the settings chosen."""
     sweep: list[Trial] = []

@@ -16,8 +16,8 @@ from vcprep.sizing.cost import Budget, Cost, Settings, Value, device_of
 from vcprep.sizing.estimate import estimate, plan_length
 from vcprep.sizing.presets import load_preset, preset_for, shipped_presets
 from vcprep.tuning.config import Config, read_config, write_config
-from vcprep.tuning.search import RunTrial, measure
-from vcprep.tuning.trial_cache import remembering
+from vcprep.tuning.search import RunTrial, confirm, measure
+from vcprep.tuning.trial_cache import remembering, was_swept
 
 _VERSION = 2  # of the tuner: a config from another is tuned again, with its edits kept
 _PEAK_MARGIN = 1.08  # a long run holds a little more than a trial: validation, samples, checkpoints
@@ -96,9 +96,12 @@ def tune(
         chosen = None
         with trainer.trials(size) if is_this_machine else nullcontext() as offered:
             if offered:
-                run_trial = remembering(offered[0], machine.identity + offered[1], forget=options.remeasure)
+                identity = machine.identity + offered[1]
+                is_hurried = only_if_stale and not was_swept(identity)  # a first run does not wait for a sweep
+                run_trial = remembering(offered[0], identity, forget=options.remeasure)
                 cores = max(1, math.ceil(machine.cpus * preset.core_share) // plan.settings.processes)
-                sweep, chosen = measure(plan, cost, cores, run_trial)
+                confirmed = confirm(plan, run_trial) if is_hurried else None
+                sweep, chosen = confirmed or measure(plan, cost, cores, run_trial)
                 config.sweep = [
                     {key: getattr(trial.settings, key) for key in ("batch_size", "threads", "num_workers", "prefetch")}
                     | {"items_per_second": round(trial.items_per_second, 1), "peak_gb": round(trial.peak_bytes / GB, 2)}

@@ -15,12 +15,19 @@ _FORMAT = 2  # of the file, and of the step that was timed
 _TRIALS_S = 40
 
 
+def _known(identity: str) -> files.JsonObject:
+    with suppress(VcprepError):
+        return files.read_json(cache_file(f"trials-{_FORMAT}", identity))
+    return {}
+
+
+def was_swept(identity: str) -> bool:
+    return len(_known(identity)) > 2
+
+
 def remembering(run_trial: RunTrial, identity: str, *, forget: bool = False) -> RunTrial:
     """Wrap a trial function with a store on disk, and with the time limit for new trials."""
-    path = cache_file(f"trials-{_FORMAT}", identity)
-    known = {}
-    with suppress(VcprepError):
-        known = {} if forget else files.read_json(path)
+    path, known = cache_file(f"trials-{_FORMAT}", identity), {} if forget else _known(identity)
     deadline = math.inf
 
     def run(settings: Settings, budget: Budget) -> Trial | None:

@@ -19,7 +19,6 @@ from vcprep.runtime import files
 from vcprep.runtime.files import GB
 from vcprep.runtime.machine import drivers, limits
 from vcprep.runtime.machine.record import FORMAT, IMPORT_HUNG, NO_VISUAL_CPP, PYTHON_FAILED, Gpu, Machine, Torch
-from vcprep.runtime.validation import validated
 
 _VENDORS: dict[str, Any] = {"cuda": "nvidia", "rocm": "amd", "xpu": "intel", "mps": "apple"}
 
@@ -49,7 +48,7 @@ def probe_machine(folder: Path = Path(), python: str = sys.executable) -> Machin
         torch=torch,
         torch_error=torch_error,
         python=python,
-        cpu_name=_cpu_name(),
+        cpu_name=cpu_name(),
         disk_free_gb=round(files.free_bytes(folder) / GB, 1),
         on_battery=bool(battery and battery.power_plugged is False),
         python_version=answer.get("python_version"),
@@ -101,7 +100,7 @@ def merge_gpus(by_driver: list[Gpu], torch_answer: dict[str, Any], free_ram_byte
     return merged + [gpu for gpu in by_driver if gpu.vendor != vendor]
 
 
-def _cpu_name() -> str:
+def cpu_name() -> str:
     with suppress(OSError):
         if found := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text("utf-8")):
             return found[1]
@@ -109,6 +108,8 @@ def _cpu_name() -> str:
 
 
 def read_machine(path: Path) -> Machine:
+    from vcprep.runtime.validation import validated  # pydantic, which probing need not wait for
+
     stored = files.read_json(path)
     files.check_format(path, stored.get("format", FORMAT), FORMAT)
     machine = validated(Machine, stored, path)

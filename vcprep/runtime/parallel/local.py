@@ -26,6 +26,8 @@ SINGLE_THREADED = {
     "VECLIB_MAXIMUM_THREADS": "1",
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**26),
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",  # it keeps code for every length of clip
+    "LRU_CACHE_CAPACITY": "32",
 }
 _BOOT = (
     "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); import sys, json; "

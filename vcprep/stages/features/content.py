@@ -12,10 +12,11 @@ from vcprep.dataset.features import FeatureSet, Stored
 from vcprep.dataset.folder import MARKER, Dataset
 from vcprep.dataset.records import Clip
 from vcprep.models import pitch
-from vcprep.models.hub import DEFAULT_ENCODER, EncoderSource, find_encoder
+from vcprep.models.hub import DEFAULT_ENCODER, PRECISIONS, EncoderSource, filed_as, find_encoder
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.stages.features.encoding import Encoding, encode_all
+from vcprep.stages.features.precision import with_precision
 from vcprep.stages.features.records import content_set
 
 
@@ -38,9 +39,21 @@ def remember_encoder(dataset: Dataset, source: EncoderSource) -> None:
     )
 
 
-def ensure_content(context: Context, dataset: Dataset, clips: Sequence[Clip], source: EncoderSource) -> int:
+def in_its_precision(context: Context, dataset: Dataset, source: EncoderSource, asked: str | None) -> EncoderSource:
+    """For the dataset's own features. Of two sets, the later one is the one in use."""
+    journals = {each: content_set(dataset, filed_as(source.key, each)).journal.path for each in PRECISIONS}
+    existing = sorted(
+        (each for each in journals if journals[each].exists()), key=lambda e: -journals[e].stat().st_mtime
+    )
+    return with_precision(context, dataset, source, asked, existing)
+
+
+def ensure_content(
+    context: Context, dataset: Dataset, clips: Sequence[Clip], source: EncoderSource, precision: str | None = None
+) -> int:
     remember_encoder(dataset, source)
-    todo = (store := content_set(dataset, source.key)).missing(clips)
+    source = in_its_precision(context, dataset, source, precision)
+    todo = (store := content_set(dataset, source.filed_as)).missing(clips)
     fill_contents(context, dataset, source, [(store, todo)], partial(clip_sound, dataset.audio_root))
     return len(todo)
 

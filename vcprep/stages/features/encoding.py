@@ -1,9 +1,10 @@
 """Send many clips through an encoder: whole on each core, or with the cores feeding the cards."""
 
+import math
 import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -14,13 +15,14 @@ import numpy as np
 
 from vcprep.models.hub import EncoderSource, find_encoder
 from vcprep.runtime.context import Context
-from vcprep.runtime.machine.devices import Device, choose_device, precision_for
+from vcprep.runtime.machine.devices import Device, choose_device
 from vcprep.runtime.machine.limits import usable_cores
 from vcprep.runtime.machine.record import Gpu
 from vcprep.runtime.parallel.executor import Executor, Job, Pool, Task, batches
 from vcprep.runtime.parallel.local import SINGLE_THREADED, ProcessExecutor
 from vcprep.runtime.parallel.workers import Workers
 from vcprep.runtime.temporary import scratch_folder
+from vcprep.stages.features.precision import card_precision, cpu_precision
 
 if TYPE_CHECKING:
     from vcprep.models.content import Encoder
@@ -28,7 +30,8 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Held = TypeVar("Held")
 Result = TypeVar("Result")
-_ENCODER_WORKER_BYTES = 1100 * 2**20
+_ENCODER_WORKER_BYTES, _THREAD_BYTES = 700 * 2**20, 150 * 2**20
+_MOST_THREADS = 4  # that share one encoder, each with a clip of its own. More would wait for the interpreter.
 _FEEDER_BYTES = 400 * 2**20
 _LEAST_VRAM_GB = 1.5
 _LOADING_S = 100  # loading a model takes a core as long as this much audio
@@ -64,11 +67,14 @@ def encode_all(
                 (_relay(encoding, group, Path(folder, str(n)), on_results) for n, group in numbered)
             )
         return
-    if context.workers == Workers():
-        context = replace(context, workers=Workers(min(usable_cores(), 1 + int(total_s // _LOADING_S))))
-    with context.pool(worker_bytes=_ENCODER_WORKER_BYTES, shared=shared) as pool:
-        work = partial(_encode_whole, encoding, device is None)
-        limit_s = min(_CORE_TASK_S, total_s / (8 * pool.executor.jobs))
+    threads = 1
+    if not context.workers.cluster:
+        cores = context.workers.jobs or min(usable_cores(), math.ceil(total_s / _LOADING_S) * _MOST_THREADS)
+        processes = math.ceil(cores / _MOST_THREADS)
+        context, threads = replace(context, workers=Workers(processes)), cores // processes
+    with context.pool(worker_bytes=_ENCODER_WORKER_BYTES + threads * _THREAD_BYTES, shared=shared) as pool:
+        work = partial(_encode_whole, encoding, device is None, threads)
+        limit_s = min(_CORE_TASK_S * threads, total_s / (4 * pool.executor.jobs))
         pool.run_tasks((partial(work, group) for group in groups(limit_s)), on_results)
 
 
@@ -145,7 +151,12 @@ def _take(path: Path) -> Any:
         return pickle.load(file)
 
 
-def _encode_whole(encoding: Encoding[Item, Held, Result], chooses_card: bool, group: list[Item]) -> list[Result]:
+def _encode_whole(
+    encoding: Encoding[Item, Held, Result], chooses_card: bool, threads: int, group: list[Item]
+) -> list[Result]:
+    if threads > 1:
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(lambda item: _encode_whole(encoding, chooses_card, 1, [item])[0], group))
     sounds, held = zip(*map(encoding.load, group), strict=True)
     return list(map(encoding.store, held, _encode(encoding.source, sounds, chooses_card)))
 
@@ -167,14 +178,14 @@ def _own_encoder(source: EncoderSource, card: str | None) -> "Encoder":
         source = replace(source, folder=find_encoder(Context(), source.name).folder)
     if card:
         device, precision = card.split()
-        return load_encoder(source, device, half=precision != "fp32", batched=True)
+        return load_encoder(source, device, "fp32" if "fp32" in (precision, source.precision) else "fp16", batched=True)
     # A batch gains nothing on one core, and one clip at a time gives the same bytes for any number of jobs.
     torch.set_num_threads(1)
-    return load_encoder(source, "cpu")
+    return load_encoder(source, "cpu", cpu_precision() if source.precision == "bf16" else "fp32")
 
 
 def _card(kind: str, index: int, gpu: Gpu) -> str:
-    return f"{kind}:{index} {precision_for(gpu)[0]}"
+    return f"{kind}:{index} {card_precision(gpu)}"
 
 
 @cache

@@ -25,8 +25,8 @@ def latest_pitch_set(dataset: Dataset) -> FeatureSet[PitchRecord]:
     return pitch_set(dataset) if pitch_set(dataset).folder.exists() else pitch_set(dataset, 1)
 
 
-def content_set(dataset: Dataset, encoder_key: str) -> FeatureSet[Stored]:
-    return FeatureSet.made_by(dataset.root, "content", encoder_key, version=1, kind=Stored)
+def content_set(dataset: Dataset, filed_as: str) -> FeatureSet[Stored]:
+    return FeatureSet.made_by(dataset.root, "content", filed_as, version=1, kind=Stored)
 
 
 PITCH_COLUMNS = Columns(PitchRecord, lambda dataset: latest_pitch_set(dataset).journal)

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.ndimage import gaussian_filter1d, maximum_filter1d
-from scipy.signal import lfilter
 
 from vcprep.audio.loudness import block_powers, gain_to_reach
 from vcprep.audio.reader import Scan
 from vcprep.audio.wav import resample
+from vcprep.audio.windows import sliding_gaussian, sliding_max
 from vcprep.models import pitch
 from vcprep.models.content import Encoder
 from vcprep.voice.inference import melody
@@ -35,6 +34,7 @@ _CONTEXT_S = 1
 _BLEND_FRAMES = 40
 _SURVEY_S = 16  # a whole number of pitch frames
 _PRIOR_FRAMES = 15
+_FILTER_TAIL = 4000  # samples, after which the filter against DC has died away
 _LOUDEST_GAIN = 10 ** (3 / 20)  # over the reference: a vocoder's pulses are peakier than a voice
 
 
@@ -56,7 +56,10 @@ def _read(scanned: Scan, start_s: float, end_s: float) -> np.ndarray:
     rate = scanned.mono.info.sample_rate
     mono = scanned.mono.read(round(start_s * rate), min(round(end_s * rate), scanned.frames))
     # Taking the mean away spares the filter a step at the start, but alone would leave an offset in digital silence.
-    return lfilter([1, -1], [1, -0.995], resample(mono - mono.mean(), rate, pitch.RATE_HZ)).astype(np.float32)
+    mono = resample(mono - mono.mean(), rate, pitch.RATE_HZ)
+    size = 2 ** (len(mono) + _FILTER_TAIL).bit_length()
+    delay = np.exp(-2j * np.pi * np.fft.rfftfreq(size))
+    return np.fft.irfft(np.fft.rfft(mono, size) * (1 - delay) / (1 - 0.995 * delay))[: len(mono)].astype(np.float32)
 
 
 def survey(scanned: Scan, threads: int) -> Survey:
@@ -135,8 +138,8 @@ class Converter:
 def follow_loudness(frames: np.ndarray) -> np.ndarray:
     """Give the new voice the source's loudness, phrase by phrase, and its silences. Syllables keep the target's own."""
     source, spoken = 10 ** (frames[:, LEVEL_DB] / 10), np.exp(2 * frames[:, ENVELOPE]) @ BAND_SHARES
-    slow = (gaussian_filter1d(source, 60) + 1e-4) / (gaussian_filter1d(spoken, 60) + 1e-4)
-    ceiling = 10 * gaussian_filter1d(maximum_filter1d(source, 15), 1.5) / spoken
+    slow = (sliding_gaussian(source, 60) + 1e-4) / (sliding_gaussian(spoken, 60) + 1e-4)
+    ceiling = 10 * sliding_gaussian(sliding_max(source, 15), 1.5) / spoken
     frames[:, ENVELOPE] += 0.5 * np.log(np.minimum(slow, ceiling) + 1e-20)[:, None]
     return frames
 

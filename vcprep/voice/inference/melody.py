@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
+
+from vcprep.audio.windows import sliding_max, sliding_mean, sliding_min
 
 _SEMITONE = math.log(2) / 12
 _VIBRATO_FRAMES = 11  # of 16 ms: about one cycle
@@ -30,11 +31,9 @@ class PitchMap:
 def held_share(track_hz: np.ndarray) -> float:
     """The share of voiced frames that lie within a held note. Speech glides all the time."""
     voiced = track_hz > 0
-    smooth = uniform_filter1d(np.log(np.where(voiced, track_hz, 1.0)), _VIBRATO_FRAMES)
-    steady = maximum_filter1d(smooth, _NOTE_FRAMES) - minimum_filter1d(smooth, _NOTE_FRAMES) < 0.3 * _SEMITONE
-    held = (
-        maximum_filter1d(steady & minimum_filter1d(voiced, _NOTE_FRAMES), _NOTE_FRAMES + _VIBRATO_FRAMES - 1) & voiced
-    )
+    smooth = sliding_mean(np.log(np.where(voiced, track_hz, 1.0)), _VIBRATO_FRAMES)
+    steady = sliding_max(smooth, _NOTE_FRAMES) - sliding_min(smooth, _NOTE_FRAMES) < 0.3 * _SEMITONE
+    held = sliding_max(steady & sliding_min(voiced, _NOTE_FRAMES), _NOTE_FRAMES + _VIBRATO_FRAMES - 1) & voiced
     return float(held.sum() / (voiced.sum() + _DOUBT_FRAMES))
 
 

@@ -5,6 +5,7 @@ The network learns these figures directly, so a training step never has to synth
 
 import numpy as np
 
+from vcprep.audio.spectra import rfft
 from vcprep.models import pitch
 
 RATE_HZ = 44100
@@ -78,7 +79,7 @@ def _hann(periods: int, f0_hz: np.ndarray) -> np.ndarray:
 
 def _envelope(windows: np.ndarray, f0_hz: np.ndarray) -> np.ndarray:
     """Over three periods and two thirds of a harmonic's spacing, the ripple of pitch averages out."""
-    power = np.abs(np.fft.rfft(windows * _hann(3, f0_hz))).astype(np.float64) ** 2
+    power = np.abs(rfft(windows * _hann(3, f0_hz))).astype(np.float64) ** 2
     below = np.cumsum(power, axis=1) - power
     width_hz = np.maximum(f0_hz[:, None] * 2 / 3, np.gradient(BANDS_HZ))
     centre_hz = np.maximum(BANDS_HZ, 0.9 * f0_hz[:, None])  # nothing lies under the first harmonic
@@ -96,7 +97,7 @@ def _periodicity(earlier: np.ndarray, later: np.ndarray, f0_hz: np.ndarray) -> n
     """The coherence, band by band, of two windows one period apart."""
     edges = np.rint(PERIODICITY_EDGES_HZ * _FFT / RATE_HZ).astype(int)
     window = _hann(4, f0_hz)
-    first, second = (np.fft.rfft(windows * window)[:, : edges[-1]] for windows in (earlier, later))
+    first, second = (rfft(windows * window)[:, : edges[-1]] for windows in (earlier, later))
     cross, own, other = (
         np.add.reduceat(a * b.conj(), edges[:-1], 1) for a, b in ((first, second), (first, first), (second, second))
     )

@@ -4,9 +4,10 @@ It is not WORLD, because it must render in portions without seams, and from band
 """
 
 import numpy as np
-from scipy import fft
-from scipy.ndimage import maximum_filter1d
+from numpy import fft
 
+from vcprep.audio.spectra import rfft
+from vcprep.audio.windows import sliding_max
 from vcprep.voice.model.analysis import BANDS_HZ, COLUMNS, ENVELOPE, LOG_F0, PERIODICITY, PERIODICITY_EDGES_HZ, VOICING
 
 _NOISY, _PERIODIC = 0.35, 0.7  # coherence: noise alone reaches the first by chance
@@ -24,7 +25,7 @@ def harmonic_shares(frames: np.ndarray) -> np.ndarray:
     share = np.clip((frames[:, PERIODICITY] - _NOISY) / (_PERIODIC - _NOISY), 0, 1)
     share = share * share * (3 - 2 * share)
     # A voice rings on for a moment after the tracker has lost it. Further from any voicing, pulses would only buzz.
-    share *= maximum_filter1d(frames[:, VOICING], 9, origin=2)[:, None]
+    share *= sliding_max(np.pad(frames[:, VOICING], (2, 0), "edge"), 9)[:-2, None]
     share[:, :2] = np.maximum(share[:, :2], frames[:, VOICING, None])
     frames[:, PERIODICITY] = share
     return frames
@@ -82,7 +83,7 @@ class Synthesiser:
         windows = np.zeros((2, len(frames), self._fft), np.float32)
         cut = np.lib.stride_tricks.sliding_window_view(sources, 2 * self._hop, axis=1)[:, :: self._hop]
         windows[:, :, self._lead : self._lead + 2 * self._hop] = cut * self._window
-        pulses, noise = fft.rfft(windows)
+        pulses, noise = rfft(windows)
         share = np.clip(frames[:, PERIODICITY] @ self._to_share, 0, 1 - 1e-4)
         phase = frames[:, ENVELOPE] @ self._to_phase
         response = np.exp(frames[:, ENVELOPE] @ self._to_magnitude) * (np.cos(phase) + 1j * np.sin(phase))

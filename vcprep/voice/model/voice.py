@@ -1,14 +1,15 @@
 """The finished voice: the network, a bank of the target's own frames, and its settings, in one file."""
 
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
+from vcprep.audio.windows import sliding_gaussian
 from vcprep.voice.model.analysis import BAND_SHARES, PERIODICITY
 from vcprep.voice.model.archive import CHECKPOINT, MODEL, pack_archive, read_archive
 from vcprep.voice.model.description import describe
@@ -88,12 +89,15 @@ class Speaker:
         return torch.cat([sharpen_formants(envelope), periodicity, frames[0, :, PERIODICITY.stop :]], dim=1)
 
 
+@cache
+def _blur() -> np.ndarray:
+    return np.stack([sliding_gaussian(row, _FORMANT_BANDS) for row in np.eye(len(BAND_SHARES), dtype=np.float32)])
+
+
 def sharpen_formants(envelope: Tensor) -> Tensor:
     """(frames, 128) -> the same with deeper peaks and valleys, each frame at its former power."""
-    identity = np.eye(len(BAND_SHARES), dtype=np.float32)
     blur, log_shares = (
-        torch.from_numpy(array).to(envelope.device)
-        for array in (gaussian_filter1d(identity, _FORMANT_BANDS), np.log(BAND_SHARES, dtype=np.float32))
+        torch.from_numpy(array).to(envelope.device) for array in (_blur(), np.log(BAND_SHARES, dtype=np.float32))
     )
     sharper = envelope + _SHARPENING * (envelope - envelope @ blur)
     before, after = ((2 * each + log_shares).logsumexp(1, keepdim=True) for each in (envelope, sharper))

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from vcprep.audio.loudness import block_powers, gain_to_reach
+from vcprep.audio.spectra import rfft
 from vcprep.models import pitch
 from vcprep.voice.model import analysis
 from vcprep.voice.model.analysis import REFERENCE_LUFS
@@ -29,5 +30,5 @@ def perturb(frames: np.ndarray, digest: str, number: int) -> np.ndarray:
     audio *= np.float32(gain_to_reach(block_powers(audio, pitch.RATE_HZ), REFERENCE_LUFS))
     size = 2 ** (len(audio) - 1).bit_length()
     slope = (np.fft.rfftfreq(size, 1 / pitch.RATE_HZ) + 50) ** -random.uniform(0, 1)
-    noise = np.fft.irfft(np.fft.rfft(random.standard_normal(size)) * slope)[: len(audio)]
+    noise = np.fft.irfft(rfft(random.standard_normal(size).astype(np.float32)) * slope.astype(np.float32))[: len(audio)]
     return (audio + noise * audio.std() / noise.std() * 10 ** (-random.uniform(22, 55) / 20)).astype(np.float32)

@@ -19,6 +19,7 @@ from vcprep.stages.features.content import clip_sound, fill_contents
 from vcprep.stages.features.fill import fill
 from vcprep.stages.features.records import PitchRecord, content_set, pitch_set
 from vcprep.voice.model import analysis
+from vcprep.voice.training.perturbation import perturb
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,9 @@ class Stores:
 
 def stores_for(dataset: Dataset, encoder: EncoderSource, perturbations: float) -> Stores:
     store = partial(FeatureSet.made_by, dataset.root, version=1, kind=Stored)
-    perturbed = [store(f"disguise{n}", encoder.key) for n in range(1, math.ceil(perturbations) + 1)]
+    perturbed = [store(f"disguise{n}", encoder.filed_as) for n in range(1, math.ceil(perturbations) + 1)]
     frames = store("vocoder", pitch_set(dataset).folder.name.removeprefix("pitch-"))
-    return Stores(frames, [content_set(dataset, encoder.key), *perturbed])
+    return Stores(frames, [content_set(dataset, encoder.filed_as), *perturbed])
 
 
 def copies_of(clip: Clip, perturbations: float) -> int:
@@ -63,6 +64,4 @@ def _analyse(root: Path, pitches: FeatureSet[PitchRecord], store: FeatureSet[Sto
 def _sound(root: Path, frames: FeatureSet[Stored], clip: Clip, copy: int) -> np.ndarray:
     if not copy:
         return clip_sound(root, clip)
-    from vcprep.voice.training.perturbation import perturb  # it loads SciPy, which only a worker needs
-
     return perturb(frames.load(clip.digest), clip.digest, copy)

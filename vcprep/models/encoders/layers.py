@@ -1,0 +1,104 @@
+"""What the encoders are built of. Products run in `dtype`; sums and norms stay in fp32, which costs little."""
+
+from functools import cache
+from typing import Protocol
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from vcprep.models.encoders.weights import Weights
+
+_ROWS_HINT = 400
+
+
+class Network(Protocol):
+    def front(self, clip: Tensor) -> Tensor:
+        """(samples,) -> (frames, width). It normalises over a whole clip, so it cannot be batched with padding."""
+
+    def layers(self, hidden: Tensor, mask: Tensor | None) -> list[Tensor]:
+        """(batch, frames, width), and which frames are no padding -> the wanted layers' outputs."""
+
+
+@cache
+def has_onednn(dtype: torch.dtype) -> bool:
+    """These operators are those of torch's compiler, and not promised to stay."""
+    try:
+        weight = torch.ops.mkldnn._reorder_linear_weight(torch.ones(16, 16, dtype=dtype), _ROWS_HINT)
+        found = torch.ops.mkldnn._linear_pointwise(torch.ones(2, 16, dtype=dtype), weight, None, "gelu", [], "none")
+    except (AttributeError, RuntimeError):
+        return False
+    return bool((found == 16).all())
+
+
+class Linear:
+    """On a CPU, oneDNN with the weights laid out beforehand. On AMD's, that is twice as fast as torch's default."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, *, gelu: bool = False) -> None:
+        self._dtype, self._gelu = dtype, gelu
+        self._weight, self._bias = weight.to(dtype).contiguous(), None if bias is None else bias.to(dtype)
+        self._is_packed = weight.device.type == "cpu" and dtype != torch.float16 and has_onednn(dtype)
+        if self._is_packed:
+            self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, _ROWS_HINT)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        rows = rows.to(self._dtype)
+        if self._is_packed:
+            after, variant = ("gelu", "none") if self._gelu else ("none", "")
+            return torch.ops.mkldnn._linear_pointwise(rows.contiguous(), self._weight, self._bias, after, [], variant)
+        product = F.linear(rows, self._weight, self._bias)
+        return F.gelu(product) if self._gelu else product
+
+
+def linear(weights: Weights, name: str, *, gelu: bool = False) -> Linear:
+    return Linear(weights[f"{name}.weight"], weights.get(f"{name}.bias"), weights.dtype, gelu=gelu)
+
+
+class Convolution:
+    """With a GELU, over (frames, channels): each window's frames lie in a row, so it is one matrix product."""
+
+    def __init__(self, weights: Weights, name: str, stride: int) -> None:
+        weight = weights[f"{name}.weight"]
+        self.kernel, self.stride = weight.shape[2], stride
+        self._product = Linear(weight.transpose(1, 2).flatten(1), weights.get(f"{name}.bias"), weights.dtype, gelu=True)
+
+    def __call__(self, frames: Tensor) -> Tensor:
+        channels = frames.shape[1]
+        return self._product(frames.flatten().unfold(0, self.kernel * channels, self.stride * channels))
+
+
+class Norm:
+    def __init__(self, weights: Weights, name: str, epsilon: float) -> None:
+        self._weight, self._bias, self._epsilon = weights[f"{name}.weight"], weights[f"{name}.bias"], epsilon
+
+    def __call__(self, hidden: Tensor) -> Tensor:
+        return F.layer_norm(hidden.float(), hidden.shape[-1:], self._weight, self._bias, self._epsilon)
+
+
+class Attention:
+    def __init__(self, weights: Weights, name: str, heads: int) -> None:
+        parts = [f"{name}.{letter}_proj" for letter in "qkv"]
+        weight = torch.cat([weights[f"{part}.weight"] for part in parts])
+        biases = [weights.get(f"{part}.bias") for part in parts]
+        bias = torch.cat([weight.new_zeros(len(weight) // 3) if each is None else each for each in biases])
+        self._all, self._out, self._heads = (
+            Linear(weight, bias, weights.dtype),
+            linear(weights, f"{name}.out_proj"),
+            heads,
+        )
+
+    def __call__(self, hidden: Tensor, mask: Tensor | None) -> Tensor:
+        query, key, value = self._all(hidden).unflatten(2, (3, self._heads, -1)).permute(2, 0, 3, 1, 4)
+        if mask is None and query.device.type == "cpu" and query.dtype == torch.bfloat16:
+            heard = _attend_in_cache(query, key, value)
+        else:
+            heard = F.scaled_dot_product_attention(query, key, value, None if mask is None else mask[:, None, None])
+        return self._out(heard.transpose(1, 2).flatten(2))
+
+
+def _attend_in_cache(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """Each (batch, heads, frames, width). A few heads at a time: torch's own kernel gains nothing from bf16."""
+    # Softmax ignores what all of a row's scores share. Without it they are smaller, and lose less in rounding.
+    parts = (query * query.shape[3] ** -0.5, key - key.mean(2, keepdim=True), value)
+    groups = zip(*(part.flatten(0, 1).contiguous().split(3) for part in parts), strict=True)
+    return torch.cat([(q @ k.mT).softmax(-1) @ v for q, k, v in groups]).unflatten(0, query.shape[:2])

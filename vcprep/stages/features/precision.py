@@ -1,0 +1,86 @@
+"""The precision that content features are made in, and filed under."""
+
+import os
+import platform
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+
+from vcprep.dataset.folder import Dataset
+from vcprep.errors import UsageError
+from vcprep.models.hub import EncoderSource, Precision
+from vcprep.runtime import files
+from vcprep.runtime.cache import cache_file
+from vcprep.runtime.context import Context
+from vcprep.runtime.machine.devices import choose_device, precision_for
+from vcprep.runtime.machine.probe import cpu_name, probe_machine
+from vcprep.runtime.machine.record import Gpu
+from vcprep.runtime.parallel.workers import Workers
+
+_PROBE_BYTES = 300 * 2**20
+
+
+def checked_precision(asked: str | None) -> str | None:
+    if asked is not None and asked.lower() not in ("auto", "fp32"):
+        raise UsageError(f"--precision must be auto or fp32, not {asked!r}.")
+    return asked and asked.lower()
+
+
+def with_precision(
+    context: Context, dataset: Dataset, source: EncoderSource, asked: str | None, existing: Iterable[Precision]
+) -> EncoderSource:
+    """fp32 if the user has asked for it; else that of the features that exist; else the fastest here."""
+    if asked:
+        dataset.store_choices(replace(dataset.choices, exact_features=asked == "fp32" or None))
+    chosen = "fp32" if dataset.choices.exact_features else next(iter(existing), None)
+    return replace(source, precision=chosen or _fastest(context))
+
+
+def _fastest(context: Context) -> Precision:
+    if device := context.device():
+        if device.gpu:
+            return card_precision(device.gpu)
+        if known := _remembered():
+            return known
+        context = replace(context, workers=Workers(1))
+    found: list[Precision] = []
+    with context.pool(worker_bytes=_PROBE_BYTES) as pool:
+        pool.run_tasks([partial(_fastest_on_worker, chooses_card=not device)], found.append)
+    return found[0]
+
+
+def _fastest_on_worker(*, chooses_card: bool) -> Precision:
+    return card_precision(gpu) if chooses_card and (gpu := choose_device(probe_machine()).gpu) else cpu_precision()
+
+
+def card_precision(gpu: Gpu) -> Precision:
+    """fp16 even where training uses bf16: nothing is accumulated here, and it keeps three more bits."""
+    return "fp32" if precision_for(gpu)[0] == "fp32" else "fp16"
+
+
+@cache
+def cpu_precision() -> Precision:
+    """For a worker. It is measured once, so that every run on this machine gives the same bytes."""
+    if known := _remembered():
+        return known
+    from vcprep.models.encoders.speed import bf16_is_faster
+
+    found: Precision = "bf16" if bf16_is_faster() else "fp32"
+    with suppress(OSError):
+        files.write_bytes(_memory(), found.encode())
+    return found
+
+
+def _memory() -> Path:
+    return cache_file(
+        "precision", (platform.node(), cpu_name(), version("torch"), os.environ.get("ONEDNN_MAX_CPU_ISA"))
+    )
+
+
+def _remembered() -> Precision | None:
+    with suppress(OSError):
+        return "bf16" if _memory().read_bytes() == b"bf16" else "fp32"
+    return None

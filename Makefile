@@ -88,6 +88,7 @@ benchmarks: $(VENV)/.dev
 	$(BIN)/python benchmarks/words.py $(AUDIO)/long $(SCRATCH)
 	$(BIN)/python benchmarks/slicing.py $(AUDIO)/speech/lj $(SCRATCH)
 	$(BIN)/python benchmarks/rows.py $(AUDIO)/speech/lj $(SCRATCH)
+	$(BIN)/python benchmarks/ready.py $(AUDIO)/speech/lj $(SCRATCH) $(addprefix --fork ,$(wildcard .venv-sovits))
 	$(BIN)/python benchmarks/pitch.py $(AUDIO) $(SCRATCH)
 	$(BIN)/python benchmarks/flags.py $(AUDIO)/speech $(SCRATCH)
 	$(BIN)/python benchmarks/wild.py $(AUDIO) $(TOOLS) $(SCRATCH)

@@ -4,6 +4,7 @@
 
 `--fork` is an environment with so-vits-svc-fork, as `make test-sovits` makes one. `--against` is another checkout of
 vcprep, to time `run` beside. Both tools get one HuBERT-base with random weights, which costs what ContentVec does.
+The fork's very first run also compiles librosa's functions, so run this twice, or give three rounds.
 """
 
 import argparse

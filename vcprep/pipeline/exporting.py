@@ -19,6 +19,7 @@ from vcprep.runtime.machine.record import Machine
 from vcprep.runtime.options import gather
 from vcprep.runtime.validation import validated
 from vcprep.stages.features.pitch import ensure_pitch
+from vcprep.stages.features.precision import measuring_meanwhile
 from vcprep.trainers.base import TrainOptions
 from vcprep.trainers.external import External
 from vcprep.tuning import stage
@@ -80,7 +81,8 @@ def export(
         adapter.destination = dest
         adapter.check()
         planned = read_machine(Path(machine)) if machine else _planned_machine(opened, to)
-        record = planned or probe_machine(opened.root)
+        with measuring_meanwhile():
+            record = planned or probe_machine(opened.root)
         adapter.context = on_device(context, "cpu" if device == "cpu" else None, None if planned else record)
         try:
             config = stage.tune(context, opened.root, adapter, record, tuning, is_this_machine=False)

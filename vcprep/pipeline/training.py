@@ -23,6 +23,7 @@ from vcprep.runtime.machine.record import Machine
 from vcprep.runtime.options import gather
 from vcprep.sizing.cost import Settings
 from vcprep.sizing.presets import load_preset
+from vcprep.stages.features.precision import measuring_meanwhile
 from vcprep.stages.report.page import write_report
 from vcprep.trainers.base import Trainer, TrainOptions, TrainResult
 from vcprep.trainers.builtin import torchrun_place
@@ -100,7 +101,8 @@ def train(
     with working_on(context, dataset) as opened, awake():
         require_audio(opened)
         adapter = trainers.adapter(trainer)(context, opened, options)
-        machine = probe_machine(opened.root, adapter.python(required=True))
+        with measuring_meanwhile():
+            machine = probe_machine(opened.root, adapter.python(required=True))
         settings = _get_ready(context, adapter, tuning, machine)
         # Another trainer's GPU is no use to vcprep's own torch, which may be a different build.
         is_own = trainer == "builtin" and settings.processes == 1

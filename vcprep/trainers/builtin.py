@@ -40,6 +40,8 @@ class Builtin(Trainer):
     name = "builtin"
     unused_options = ("trainer_path", "trainer_python", "name", "model_rate", "pretrained", "epochs", "save_every")
 
+    _trains_next = False
+
     @cached_property
     def _encoder(self) -> EncoderSource:
         return dataset_encoder(self.context, self.dataset, self.options.encoder)
@@ -67,7 +69,7 @@ class Builtin(Trainer):
 
     @contextmanager
     def trials(self, model_size: str) -> Iterator[tuple[RunTrial, str]]:
-        with trial_runner(self.context, self._dimensions) as run_trial:
+        with trial_runner(self.context, self._dimensions, trains_next=self._trains_next) as run_trial:
             yield run_trial, f"{sizes.SIZES[model_size]}{self._dimensions}"
 
     def check(self) -> None:
@@ -79,6 +81,7 @@ class Builtin(Trainer):
         if self._under_way:
             check_resumable(self._under_way, self.clips, self._encoder)
         remember_encoder(self.dataset, self._encoder)
+        self._trains_next = not self.options.dry_run
 
     def prepare(self, settings: Settings) -> None:
         self._perturbations = sizes.SIZES[

@@ -2,8 +2,9 @@
 
 import os
 import platform
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from concurrent.futures import wait
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
 from importlib.metadata import version
@@ -16,8 +17,11 @@ from vcprep.runtime import files
 from vcprep.runtime.cache import cache_file
 from vcprep.runtime.context import Context
 from vcprep.runtime.machine.devices import choose_device, precision_for
+from vcprep.runtime.machine.drivers import find_gpus
+from vcprep.runtime.machine.limits import usable_cores
 from vcprep.runtime.machine.probe import cpu_name, probe_machine
 from vcprep.runtime.machine.record import Gpu
+from vcprep.runtime.parallel.local import ProcessExecutor
 from vcprep.runtime.parallel.workers import Workers
 
 _PROBE_BYTES = 300 * 2**20
@@ -37,6 +41,18 @@ def with_precision(
         dataset.store_choices(replace(dataset.choices, exact_features=asked == "fp32" or None))
     chosen = "fp32" if dataset.choices.exact_features else next(iter(existing), None)
     return replace(source, precision=chosen or _fastest(context))
+
+
+@contextmanager
+def measuring_meanwhile() -> Iterator[None]:
+    """Around the machine's probe, which leaves a core idle for as long as the first measurement takes."""
+    if _remembered() or usable_cores() < 2 or find_gpus():
+        yield
+        return
+    with closing(ProcessExecutor(1)) as worker:
+        measuring = worker.submit(cpu_precision)
+        yield
+        wait([measuring], timeout=60)  # if torch is broken, the probe says why
 
 
 def _fastest(context: Context) -> Precision:

@@ -16,7 +16,8 @@ _PULSE_GAIN = 0.88  # the envelope keeps a little ripple, and harmonics fall on 
 
 
 def _interpolation(from_hz: np.ndarray, to_hz: np.ndarray) -> np.ndarray:
-    return np.stack([np.interp(to_hz, from_hz, row) for row in np.eye(len(from_hz))]).astype(np.float32)
+    places = np.interp(to_hz, from_hz, np.arange(len(from_hz)))
+    return np.maximum(0, 1 - np.abs(places - np.arange(len(from_hz))[:, None])).astype(np.float32)
 
 
 def harmonic_shares(frames: np.ndarray) -> np.ndarray:
@@ -44,7 +45,7 @@ class Synthesiser:
         # A minimum-phase filter's log spectrum is linear in its log magnitude, so one matrix gives the phase.
         self._to_magnitude = _interpolation(BANDS_HZ * formant_ratio, bins_hz)
         cepstra = fft.irfft(self._to_magnitude)[:, : self._fft // 2]
-        self._to_phase = np.ascontiguousarray(2 * fft.rfft(cepstra, self._fft).imag)
+        self._to_phase = np.ascontiguousarray(2 * rfft(cepstra, self._fft).imag)
         self._no_rumble = (0.5 + 0.5 * np.tanh((bins_hz - 90) / 30)).astype(np.float32)
         self._window = np.hanning(2 * self._hop + 1)[:-1].astype(np.float32)
         self._random = np.random.default_rng(seed)
@@ -86,8 +87,12 @@ class Synthesiser:
         pulses, noise = rfft(windows)
         share = np.clip(frames[:, PERIODICITY] @ self._to_share, 0, 1 - 1e-4)
         phase = frames[:, ENVELOPE] @ self._to_phase
-        response = np.exp(frames[:, ENVELOPE] @ self._to_magnitude) * (np.cos(phase) + 1j * np.sin(phase))
-        shaped = fft.irfft(response * (pulses * np.sqrt(share) + noise * (np.sqrt(1 - share) * self._no_rumble)))
+        magnitude, turn = np.exp(frames[:, ENVELOPE] @ self._to_magnitude), np.empty_like(pulses)
+        turn.real, turn.imag = np.cos(phase), np.sin(phase)
+        pulses *= magnitude * np.sqrt(share)
+        noise *= magnitude * np.sqrt(1 - share) * self._no_rumble
+        pulses += noise
+        shaped = fft.irfft(np.multiply(pulses, turn, out=pulses))
         shaped = np.pad(shaped, ((0, 0), (0, self._overlaps * self._hop - self._fft))).reshape(
             len(frames), -1, self._hop
         )

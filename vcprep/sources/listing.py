@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +18,7 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 _WRAPPERS = re.compile(r"(?i)(?:data|audio|raw|wav|speaker|voice|train|test|dev|valid|\d+k).*")
 _SYSTEM_FOLDERS = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir"}
 _HIDDEN_ON_WINDOWS = 0x2
+_MOST_TRIES = 50
 
 
 @dataclass
@@ -89,8 +90,21 @@ def merged_folders(raw: Path, sources: Sequence[Source]) -> str | None:
     return None
 
 
+class _Trier:
+    """Trying a file takes FFmpeg 30 ms. A corpus can have a million feature files, all with one ending."""
+
+    def __init__(self) -> None:
+        self._tried, self._worked = Counter[str](), set[str]()
+
+    def decodes(self, path: str) -> bool:
+        self._tried[suffix := os.path.splitext(path)[1].lower()] += 1
+        if decodes := (suffix in self._worked or self._tried[suffix] <= _MOST_TRIES) and can_be_decoded(path):
+            self._worked.add(suffix)
+        return decodes
+
+
 def _walk(raw: Path, listing: Listing, is_dataset: Callable[[Path], bool]) -> Iterator[Source]:
-    seen: set[str] = set()
+    seen, decodes = set[str](), _Trier().decodes
     # Links wait until the real folders are done, so that a folder reached both ways goes by its real name.
     folders, links = [(os.path.abspath(raw), "")], list[tuple[str, str]]()
     above = {str(parent) for parent in raw.resolve().parents}
@@ -116,7 +130,7 @@ def _walk(raw: Path, listing: Listing, is_dataset: Callable[[Path], bool]) -> It
                 continue
             # A file that is named like a recording is tried, and gets a reason if it is none.
             kind = AUDIO if os.path.splitext(name)[1].lower() in MEDIA_SUFFIXES else kind_of(entry.path)
-            if kind is AUDIO or (kind is UNKNOWN and can_be_decoded(entry.path)):
+            if kind is AUDIO or (kind is UNKNOWN and decodes(entry.path)):
                 yield describe(name, entry.path, name.split("/")[0] if prefix else DEFAULT_SPEAKER)
             else:
                 listing.passed_over.append(name)

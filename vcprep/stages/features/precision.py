@@ -7,7 +7,7 @@ from concurrent.futures import wait
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from vcprep.dataset.folder import Dataset
@@ -97,6 +97,6 @@ def _memory() -> Path:
 
 
 def _remembered() -> Precision | None:
-    with suppress(OSError):
+    with suppress(OSError, PackageNotFoundError):
         return "bf16" if _memory().read_bytes() == b"bf16" else "fp32"
     return None

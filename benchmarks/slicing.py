@@ -16,7 +16,7 @@ from common import VCPREP, load, recordings, settle, timed, write_long
 
 from vcprep.runtime.machine.limits import usable_cores
 
-ROUNDS = 7
+ROUNDS = 5
 
 
 def ffmpeg(source, pattern):

@@ -1,5 +1,6 @@
 """The folders that other trainers and libraries read."""
 
+import gzip
 import json
 import re
 import shutil
@@ -169,7 +170,8 @@ def test_audiofolder_loads_in_datasets(dataset, tmp_path):
 def test_lhotse_loads_in_lhotse(dataset, tmp_path):
     import lhotse
 
-    vcprep.export(dataset, tmp_path / "dest", to="lhotse")
+    vcprep.export(dataset, (tmp_path := tmp_path / "声") / "dest", to="lhotse")
+    assert gzip.decompress((tmp_path / "dest/cuts.jsonl.gz").read_bytes()).isascii()  # it is read in any code page
     lhotse.validate_recordings_and_supervisions(
         *(lhotse.load_manifest(tmp_path / f"dest/{n}.jsonl.gz") for n in ("recordings", "supervisions"))
     )

@@ -1,6 +1,7 @@
 """Exports for libraries and not trainers: Hugging Face `audiofolder`, and Lhotse."""
 
 import gzip
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -158,4 +159,5 @@ def _write_lhotse(dataset: Dataset, folder: Path, ledger: Ledger) -> None:
     tables = ((cut["recording"] for cut in cuts()), (cut["supervisions"][0] for cut in cuts()), cuts())
     for name, rows in zip(_LHOTSE_FILES, tables, strict=True):
         with ledger.writing(folder / name) as file, gzip.GzipFile("", "wb", fileobj=file, mtime=0) as packed:
-            packed.writelines(map(files.json_line, rows))
+            # As ASCII: Lhotse reads these in the system's code page.
+            packed.writelines(f"{json.dumps(row)}\n".encode() for row in rows)

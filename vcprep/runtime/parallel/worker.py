@@ -37,7 +37,7 @@ def serve(parent_pid: int) -> None:
     while True:
         try:
             request = pickle.load(sys.stdin.buffer)
-        except EOFError:
+        except (EOFError, pickle.UnpicklingError):  # the parent has gone, perhaps in the middle of a request
             return
         try:
             with loading_modules() if is_first else nullcontext():

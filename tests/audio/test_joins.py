@@ -157,3 +157,13 @@ def test_what_an_earlier_version_misread_is_sliced_again_and_nothing_else(tmp_pa
     records.write_bytes(records.read_bytes().replace(b'"version": 2', b'"version": 1'))
     assert [vcprep.slice(raw, out).sliced_now for _ in range(2)] == [1, 0]
     assert manifest(out) == before
+
+
+@pytest.mark.parametrize("kind", ["mp3", "adts"])
+def test_a_long_recording_whose_rate_rises_is_sliced_whole(tmp_path, kind):
+    (raw := tmp_path / "raw").mkdir()
+    (raw / "joined.mp3").write_bytes(WRITERS[kind](16000, talk(5)[0]) + WRITERS[kind](44100, talk(150, 44100)[0]))
+    vcprep.slice(raw, out := tmp_path / "out", jobs=1)
+    [record] = rows(out / "records/slices.jsonl")
+    assert record["status"] == "ok", record
+    assert max(clip["end"] for clip in manifest(out)) == pytest.approx(155, abs=4)

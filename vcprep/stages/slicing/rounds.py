@@ -171,7 +171,12 @@ def _counted(steps: Steps, scan_share: float, advance: Callable[[float], object]
         while True:
             share = bool(tasks) * left * (1 if isinstance(tasks, Watched) else scan_share)
             left -= share
-            tasks = steps.send((yield Watched(tasks, partial(count, share / max(1, len(tasks)), watcher(tasks)))))
+            try:
+                results = yield Watched(tasks, partial(count, share / max(1, len(tasks)), watcher(tasks)))
+            except Exception as error:  # the recording may recover, as by reading again at a higher rate
+                tasks = steps.throw(error)
+            else:
+                tasks = steps.send(results)
     except StopIteration as end:
         advance(left)
         return end.value

@@ -12,41 +12,74 @@ from vcprep.models.hub import find_encoder
 from vcprep.runtime.context import Context
 from vcprep.voice.inference import melody
 from vcprep.voice.model import analysis
+from vcprep.voice.model.frames import BAND_SHARES, COLUMNS, LEVEL_DB, LOG_F0, RATE_HZ
 from vcprep.voice.model.synthesis import Synthesiser, harmonic_shares, synthesise
 from vcprep.voice.model.voice import Speaker, Voice, sharpen_formants
 from vcprep.voice.training.corpus import Windows
 from vcprep.voice.training.loop import new_network
 from vcprep.voice.training.trial import noise_corpus
 
-RATE = analysis.RATE_HZ
-
 
 def frames_of(audio):
-    return analysis.analyse(audio.astype(np.float32), vcprep.track_pitch(audio, RATE)[1])
+    return analysis.analyse(audio.astype(np.float32), vcprep.track_pitch(audio, RATE_HZ)[1])
 
 
 def test_the_vocoder_rebuilds_what_was_analysed():
-    frames = frames_of(phrase(3, RATE, hz=180))
-    again = frames_of(synthesise(frames, RATE))[: len(frames)]
-    loud = frames[:, analysis.LEVEL_DB] > -30
+    frames = frames_of(phrase(3, RATE_HZ, hz=180))
+    again = frames_of(synthesise(frames, RATE_HZ))[: len(frames)]
+    loud = frames[:, LEVEL_DB] > -30
     error = np.abs(again - frames)[loud]
-    assert np.median(error[:, analysis.LEVEL_DB]) < 1
-    assert np.median(error[:, analysis.LOG_F0]) < 0.01
+    assert np.median(error[:, LEVEL_DB]) < 1
+    assert np.median(error[:, LOG_F0]) < 0.01
     assert np.median(error[:, 8:70]) * 8.686 < 2  # decibels, up to 4 kHz
 
 
+def glide(seconds=2):
+    hz = 150 * 2 ** (0.25 * np.sin(2 * np.pi * 3 * np.arange(seconds * RATE_HZ) / RATE_HZ))
+    return hz, tone(hz, seconds, RATE_HZ, harmonics=30)
+
+
+def test_a_smoothed_contour_gets_its_detail_back():
+    hz, audio = glide()
+    truth = hz[::441].astype(np.float32)
+    refined = analysis.refine_pitch(audio, RATE_HZ, truth * np.float32(1.04), np.ones(len(truth)))
+    assert np.abs(1200 * np.log2(refined / truth))[5:-5].max() < 12
+
+
+def test_a_gliding_pitch_is_not_taken_for_noise_and_breath_is():
+    audio = glide()[1]
+    breath = np.random.default_rng(0).normal(0, 0.1 * audio.std(), len(audio))
+    clear, breathy = (analysis.noise_shares(frames_of(sound))[10:-10] for sound in (audio, audio + breath))
+    assert np.median(clear[:, 2:12]) < 0.01
+    assert np.median(breathy[:, 2:6]) < 0.02 and np.median(breathy[:, 24:30]) > 0.7  # above the last harmonic
+
+
+@pytest.mark.parametrize("rumble", [0, 0.01])
+def test_under_the_voice_there_is_as_much_as_was_recorded_and_no_more(rumble):
+    def under_voice_db(sound):
+        power = np.abs(np.fft.rfft(sound[: 2 * RATE_HZ] * np.hanning(2 * RATE_HZ))) ** 2
+        return 10 * np.log10(power[2 * 55 : 2 * 100].sum() / power.sum())
+
+    noise = np.fft.rfft(np.random.default_rng(0).normal(size=2 * RATE_HZ))
+    room = np.fft.irfft(noise * (np.arange(len(noise)) < 2 * 130))
+    audio = tone(220, 2, RATE_HZ, harmonics=10) + rumble * room / room.std()
+    expected = pytest.approx(under_voice_db(audio), abs=3)
+    heard = under_voice_db(synthesise(frames_of(audio), RATE_HZ))
+    assert heard == expected if rumble else heard < -45
+
+
 def test_synthesis_in_portions_has_no_seams():
-    frames = harmonic_shares(frames_of(phrase(3, RATE)))
-    whole, synthesiser = Synthesiser(RATE).render(frames, last=True), Synthesiser(RATE)
+    frames = harmonic_shares(frames_of(phrase(3, RATE_HZ)))
+    whole, synthesiser = Synthesiser(RATE_HZ).render(frames, last=True), Synthesiser(RATE_HZ)
     parts = [synthesiser.render(part, last=len(part) > 200) for part in np.split(frames, [1, 3, 77])]
     assert np.abs(np.concatenate(parts) - whole).max() < 1e-4
 
 
 def test_a_song_moves_by_octaves_and_speech_to_the_targets_median():
-    seconds = np.arange(4 * RATE) / RATE
-    vibrato = np.repeat([140, 165, 187, 140], RATE) * 2 ** (0.6 / 12 * np.sin(2 * np.pi * 5.5 * seconds))
+    seconds = np.arange(4 * RATE_HZ) / RATE_HZ
+    vibrato = np.repeat([140, 165, 187, 140], RATE_HZ) * 2 ** (0.6 / 12 * np.sin(2 * np.pi * 5.5 * seconds))
     song, speech = (
-        vcprep.track_pitch(audio, RATE)[1] for audio in (tone(vibrato, 4, RATE, harmonics=5), phrase(4, RATE))
+        vcprep.track_pitch(audio, RATE_HZ)[1] for audio in (tone(vibrato, 4, RATE_HZ, harmonics=5), phrase(4, RATE_HZ))
     )
     assert melody.match(song, np.log(250), 0.2) == melody.PitchMap(12, sung=True)
     assert np.exp(np.median(melody.match(speech, np.log(250), 0.2).apply(np.log(speech[speech > 0])))) == pytest.approx(
@@ -62,9 +95,9 @@ def test_a_conversion_leaves_no_tensor_behind(request, family):
     with OneDevice():
         (content,) = encoder.encode_batch([torch.zeros(16000, device="meta")])
         spoken = Speaker(Voice(network, [bank], ["a"], "", "", 0), 0).convert_frames(
-            content, torch.zeros(2 * len(content), analysis.COLUMNS)
+            content, torch.zeros(2 * len(content), COLUMNS)
         )
-    assert (spoken.device.type, spoken.shape) == ("meta", (2 * len(content), analysis.COLUMNS))
+    assert (spoken.device.type, spoken.shape) == ("meta", (2 * len(content), COLUMNS))
 
 
 def test_sharpening_deepens_formants_and_keeps_each_frames_power():
@@ -72,7 +105,7 @@ def test_sharpening_deepens_formants_and_keeps_each_frames_power():
     sharper = sharpen_formants(formants)
     assert float(sharper[0, 60] - sharper[0, 66]) == pytest.approx(2 * 1.27, abs=0.02)
     assert sharper[1].numpy() == pytest.approx(-4, abs=1e-4)
-    before, after = (np.exp(2 * each.numpy()) @ analysis.BAND_SHARES for each in (formants, sharper))
+    before, after = (np.exp(2 * each.numpy()) @ BAND_SHARES for each in (formants, sharper))
     assert after == pytest.approx(before, rel=1e-4)
 
 

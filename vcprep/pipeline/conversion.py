@@ -32,9 +32,9 @@ from vcprep.runtime.shell import shown
 from vcprep.runtime.temporary import scratch_folder
 from vcprep.sources.opening import probe_source
 from vcprep.sources.source import Source, blame_file
-from vcprep.voice.model.analysis import RATE_HZ
 from vcprep.voice.model.archive import MODEL_FILE
 from vcprep.voice.model.description import describe
+from vcprep.voice.model.frames import RATE_HZ
 from vcprep.voice.training.checkpoints import checkpoint_paths
 
 if TYPE_CHECKING:

@@ -20,6 +20,7 @@ from vcprep.tuning.search import RunTrial
 from vcprep.voice.model import sizes
 from vcprep.voice.model.archive import MODEL_FILE
 from vcprep.voice.model.description import describe
+from vcprep.voice.model.frames import VOCODER
 from vcprep.voice.training.checkpoints import checkpoint_paths, load_checkpoint, newest_sound_checkpoint
 from vcprep.voice.training.plan import check_resumable, plan_training
 from vcprep.voice.training.preparation import prepare
@@ -88,7 +89,8 @@ class Builtin(Trainer):
             self._under_way.model_size if self._under_way else settings.model_size
         ].perturbations(self._seconds)
         encoder = in_its_precision(self.context, self.dataset, self._encoder, self.options.precision)
-        self._stores = prepare(self.context, self.dataset, self.clips, encoder, self._perturbations)
+        vocoder = self._under_way.vocoder if self._under_way else VOCODER
+        self._stores = prepare(self.context, self.dataset, self.clips, encoder, self._perturbations, vocoder)
 
     def train(self, settings: Settings) -> TrainResult:
         run = self.dataset.run_folder(self.name)

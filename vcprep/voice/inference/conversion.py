@@ -15,16 +15,18 @@ from vcprep.models import pitch
 from vcprep.models.content import Encoder
 from vcprep.voice.inference import melody
 from vcprep.voice.model import analysis
-from vcprep.voice.model.analysis import (
+from vcprep.voice.model.frames import (
     BAND_SHARES,
-    COLUMNS,
     ENVELOPE,
+    LAYOUTS,
     LEVEL_DB,
     LOG_F0,
     RATE_HZ,
     REFERENCE_LUFS,
     VOICING,
+    frame_count,
     speech_sum,
+    vocoder_of,
 )
 from vcprep.voice.model.synthesis import Synthesiser, harmonic_shares
 from vcprep.voice.model.voice import Speaker, Voice
@@ -83,6 +85,7 @@ class Converter:
     def __init__(self, voice: Voice, number: int, encoder: Encoder) -> None:
         self._speaker, self._encoder = Speaker(voice, number), encoder
         network = voice.network
+        self._vocoder = network.shape.vocoder
         self._content_mean = network.content_mean.cpu().numpy()
         self._range = float(network.log_f0_median[number]), float(network.log_f0_std[number])
 
@@ -92,7 +95,7 @@ class Converter:
     def convert(self, scanned: Scan, surveyed: Survey, pitch_map: melody.PitchMap) -> Iterator[np.ndarray]:
         """Blocks of float32 at 44.1 kHz, together exactly as long as the recording."""
         left = round(scanned.frames * RATE_HZ / scanned.mono.info.sample_rate)
-        synthesiser, gain = Synthesiser(RATE_HZ), np.float32(surveyed.output_gain)
+        synthesiser, gain = Synthesiser(RATE_HZ, vocoder=self._vocoder), np.float32(surveyed.output_gain)
         for frames, last in self._frames(scanned, surveyed, pitch_map):
             audio = synthesiser.render(frames, last=last)[:left] * gain
             left -= len(audio)
@@ -102,15 +105,18 @@ class Converter:
         """Neighbouring chunks are blended as vocoder frames, where no phase can clash."""
         seconds = scanned.frames / scanned.mono.info.sample_rate
         total, number = _PRIOR_FRAMES * self._content_mean, float(_PRIOR_FRAMES)
-        overhang = np.zeros((0, COLUMNS), np.float32)
+        columns = LAYOUTS[self._vocoder].columns
+        overhang = np.zeros((0, columns), np.float32)
         for start_s in range(0, int(seconds) + 1, _CHUNK_S):
             first_s, last = max(0, start_s - _CONTEXT_S), seconds <= start_s + _CHUNK_S + _CONTEXT_S
             audio = _read(scanned, first_s, start_s + _CHUNK_S + _CONTEXT_S) * np.float32(surveyed.gain)
-            frames = np.zeros((analysis.frame_count(len(audio), pitch.RATE_HZ), COLUMNS), np.float32)
+            frames = np.zeros((frame_count(len(audio), pitch.RATE_HZ), columns), np.float32)
             track_hz = surveyed.track_hz[(offset := int(first_s / pitch.FRAME_S)) :][: len(frames)]
             f0_hz, frames[:, VOICING] = analysis.contour(
                 np.append(track_hz, 0), len(frames), first_s - offset * pitch.FRAME_S
             )
+            if self._vocoder > 1:
+                f0_hz = analysis.refine_pitch(audio, pitch.RATE_HZ, f0_hz, frames[:, VOICING])
             frames[:, LOG_F0] = pitch_map.apply(np.log(f0_hz))
             frames[:, LEVEL_DB] = analysis.levels_db(audio, pitch.RATE_HZ, len(frames))
 
@@ -140,7 +146,7 @@ def follow_loudness(frames: np.ndarray) -> np.ndarray:
     source, spoken = 10 ** (frames[:, LEVEL_DB] / 10), np.exp(2 * frames[:, ENVELOPE]) @ BAND_SHARES
     slow = (sliding_gaussian(source, 60) + 1e-4) / (sliding_gaussian(spoken, 60) + 1e-4)
     ceiling = 10 * sliding_gaussian(sliding_max(source, 15), 1.5) / spoken
-    frames[:, ENVELOPE] += 0.5 * np.log(np.minimum(slow, ceiling) + 1e-20)[:, None]
+    frames[:, LAYOUTS[vocoder_of(frames)].amplitudes] += 0.5 * np.log(np.minimum(slow, ceiling) + 1e-20)[:, None]
     return frames
 
 

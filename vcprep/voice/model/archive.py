@@ -11,7 +11,7 @@ from safetensors.numpy import save
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
 
-FORMAT = 1
+FORMAT = 2  # the first had one vocoder, and did not name it
 MODEL, CHECKPOINT = "model", "checkpoint"
 MODEL_FILE = "model.safetensors"
 

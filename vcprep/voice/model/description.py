@@ -14,11 +14,13 @@ class Description:
     encoder_key: str
     step: int
     encoder: str | None = None  # older checkpoints have only its key
+    vocoder: int = 1
 
 
 def describe(path: Path) -> Description:
     about = read_archive(path, MODEL, CHECKPOINT, header_only=True)[1]
     try:
-        return parse(json.dumps(about | about.get("state", {})), Description)
-    except (ValueError, TypeError) as error:
+        vocoder = (about.get("state") or about["shape"]).get("vocoder", 1)
+        return parse(json.dumps(about | about.get("state", {}) | {"vocoder": vocoder}), Description)
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise DamagedArchiveError(f"{path} is damaged ({error}). Copy it again, or train it anew.") from None

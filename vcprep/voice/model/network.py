@@ -1,4 +1,4 @@
-"""The network: content, pitch and speaker in; the vocoder's envelope and periodicity out."""
+"""The network: content, pitch and speaker in; the vocoder's amplitudes and shares out."""
 
 import threading
 from dataclasses import dataclass
@@ -7,14 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vcprep.voice.model.analysis import ENVELOPE, FRAMES_PER_CONTENT, LOG_F0, PERIODICITY, VOICING
+from vcprep.voice.model.frames import ENVELOPE, FLOOR, FRAMES_PER_CONTENT, LAYOUTS, LOG_F0, VOICING
 from vcprep.voice.model.sizes import SIZES
 
 # torch has one random state for the whole process. Whoever seeds it or draws from it holds this, so that a run in one
 # thread stays the same whatever another thread does.
 RANDOM_LOCK = threading.Lock()
 _KERNEL = 5
-_BANDS = ENVELOPE.stop
 
 
 @dataclass(frozen=True)
@@ -24,11 +23,12 @@ class Shape:
     content_blocks: int
     frame_blocks: int
     speakers: int
+    vocoder: int = 1  # a file that does not say has the first
 
 
-def shape_of(model_size: str, dimensions: int, speakers: int) -> Shape:
+def shape_of(model_size: str, dimensions: int, speakers: int, vocoder: int) -> Shape:
     size = SIZES[model_size]
-    return Shape(dimensions, size.width, size.content_blocks, size.frame_blocks, speakers)
+    return Shape(dimensions, size.width, size.content_blocks, size.frame_blocks, speakers, vocoder)
 
 
 def _drop_channels(hidden: Tensor, share: float, training: bool) -> Tensor:
@@ -70,7 +70,7 @@ class Network(nn.Module):
         """`dropout` and `detunes` act only in training."""
         super().__init__()
         self._dropout, self._detunes = dropout, detunes
-        self.shape, width = shape, shape.width
+        self.shape, self.layout, width = shape, LAYOUTS[shape.vocoder], shape.width
         self.content_in = nn.Linear(shape.dimensions, width)
         self.pitch_in = nn.Linear(2 * FRAMES_PER_CONTENT, width)
         self.speaker_in = nn.Embedding(shape.speakers, width)
@@ -80,14 +80,14 @@ class Network(nn.Module):
         self.pitch_again = nn.Linear(2, width)
         self.frame_blocks = nn.Sequential(*(Block(width, dropout) for _ in range(shape.frame_blocks)))
         self.norm = nn.LayerNorm(width)
-        self.out = nn.Linear(width, PERIODICITY.stop)
+        self.out = nn.Linear(width, self.layout.shares.stop)
         for name, size in (
             *(("content_mean", shape.dimensions), ("content_std", shape.dimensions)),
-            *(("envelope_std", _BANDS), ("band_weights", _BANDS)),
+            *(("envelope_std", self.layout.amplitudes.stop), ("band_weights", ENVELOPE.stop)),
             *(("log_f0_median", shape.speakers), ("log_f0_std", shape.speakers)),
         ):
             self.register_buffer(name, torch.ones(size))
-        self.register_buffer("envelope_mean", torch.zeros(shape.speakers, _BANDS))
+        self.register_buffer("envelope_mean", torch.zeros(shape.speakers, self.layout.amplitudes.stop))
 
     def _pitch(self, frames: Tensor, speaker: Tensor) -> Tensor:
         # A song may lie octaves from any speech heard. The vocoder still sings it; the timbre must not run wild.
@@ -105,22 +105,25 @@ class Network(nn.Module):
         return self.content_blocks(hidden)
 
     def decode(self, hidden: Tensor, frames: Tensor, speaker: Tensor) -> tuple[Tensor, Tensor]:
-        """(batch, n, width) -> envelope (batch, 2n, 128) and periodicity (batch, 2n, 8), in float32."""
+        """(batch, n, width) -> the amplitudes and the shares of (batch, 2n) frames, in float32."""
         hidden = self.upsample(hidden).reshape(len(hidden), -1, self.shape.width)
         hidden = self.frame_blocks(hidden + self.pitch_again(self._pitch(frames, speaker)))
         out = self.out(self.norm(hidden)).float()
-        envelope = out[..., ENVELOPE] * self.envelope_std + self.envelope_mean[speaker, None]
-        return envelope, out[..., PERIODICITY].sigmoid()
+        amplitudes = out[..., self.layout.amplitudes] * self.envelope_std + self.envelope_mean[speaker, None]
+        return amplitudes, out[..., self.layout.shares].sigmoid()
 
     def forward(self, content: Tensor, frames: Tensor, speaker: Tensor) -> Tensor:
         """The loss against the true frames."""
-        envelope, periodicity = self.decode(self.encode(content, frames, speaker), frames, speaker)
+        amplitudes, shares = self.decode(self.encode(content, frames, speaker), frames, speaker)
+        envelope = amplitudes[..., ENVELOPE]
         error, weights = envelope - frames[..., ENVELOPE], self.band_weights
-        loss = (error.abs() * weights).mean() + (periodicity - frames[..., PERIODICITY]).abs().mean()
+        loss = (error.abs() * weights).mean() + (shares - frames[..., self.layout.shares]).abs().mean()
+        if self.shape.vocoder > 1:
+            loss = loss + 0.1 * (amplitudes[..., FLOOR] - frames[..., FLOOR]).abs().mean()
         # Slopes in time and frequency keep consonants and formants sharp, where plain error would blur them.
         loss = loss + 0.5 * ((error[:, 2:] - error[:, :-2]).abs() * weights).mean()
         loss = loss + 0.5 * ((error[..., 3:] - error[..., :-3]).abs() * weights[3:]).mean()
         # In logarithms a whisper counts as much as a vowel. The ear goes more by amplitude.
         wanted = (0.6 * frames[..., ENVELOPE]).exp()
-        typical = (0.6 * self.envelope_mean + 0.18 * self.envelope_std**2).exp().mean()
+        typical = (0.6 * self.envelope_mean + 0.18 * self.envelope_std**2)[:, ENVELOPE].exp().mean()
         return loss + ((0.6 * envelope.clamp(max=10)).exp() - wanted).abs().mean() / typical

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from vcprep.runtime.files import GB
 from vcprep.sizing.cost import Cost
-from vcprep.voice.model.analysis import COLUMNS, FRAMES_PER_CONTENT
+from vcprep.voice.model.frames import COLUMNS, FRAMES_PER_CONTENT
 
 WINDOW = 64  # content frames in one item of a batch: 1.28 s
 WINDOW_S = WINDOW / 50

@@ -10,9 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vcprep.audio.windows import sliding_gaussian
-from vcprep.voice.model.analysis import BAND_SHARES, PERIODICITY
 from vcprep.voice.model.archive import CHECKPOINT, MODEL, pack_archive, read_archive
 from vcprep.voice.model.description import describe
+from vcprep.voice.model.frames import BAND_SHARES, ENVELOPE, LOG_F0
 from vcprep.voice.model.network import RANDOM_LOCK, Network, Shape, shape_of
 
 _NEIGHBOURS = 8  # k, of the kNN search in the bank
@@ -52,7 +52,9 @@ class Voice:
             shape, weights = Shape(**about["shape"]), tensors_under(arrays, "network")
         else:
             weights = tensors_under(arrays, "average")
-            shape = shape_of(about["state"]["model_size"], len(weights["content_std"]), len(told.speakers))
+            shape = shape_of(
+                about["state"]["model_size"], len(weights["content_std"]), len(told.speakers), told.vocoder
+            )
         with RANDOM_LOCK:
             network = Network(shape)
         network.load_state_dict(weights)
@@ -74,7 +76,7 @@ class Speaker:
 
     @torch.no_grad()
     def convert_frames(self, content: Tensor, frames: Tensor) -> Tensor:
-        """Centred content (n, dimensions) and frames (2n, COLUMNS) with their pitch -> the frames in this voice."""
+        """Centred content (n, dimensions) and frames (2n, columns) with their pitch -> the frames in this voice."""
         content, frames, number = (
             content[None].to(self.device).float(),
             frames[None].to(self.device).float(),
@@ -85,8 +87,9 @@ class Speaker:
             queries = (hidden[0] - self._centre).split(64)
             nearest = torch.cat([(part @ self._keys.T).topk(_NEIGHBOURS).indices for part in queries])
             hidden = hidden.lerp(self._hidden[nearest].float().mean(1), _PULL)
-        envelope, periodicity = (part[0] for part in self._network.decode(hidden, frames, number))
-        return torch.cat([sharpen_formants(envelope), periodicity, frames[0, :, PERIODICITY.stop :]], dim=1)
+        amplitudes, shares = (part[0] for part in self._network.decode(hidden, frames, number))
+        amplitudes[:, ENVELOPE] = sharpen_formants(amplitudes[:, ENVELOPE])
+        return torch.cat([amplitudes, shares, frames[0, :, LOG_F0:]], dim=1)
 
 
 @cache

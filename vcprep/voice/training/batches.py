@@ -11,13 +11,13 @@ from torch import Tensor
 
 from vcprep.runtime.machine.transfer import upload
 from vcprep.sizing.cost import Settings
-from vcprep.voice.model.analysis import COLUMNS, FRAMES_PER_CONTENT
+from vcprep.voice.model.frames import FRAMES_PER_CONTENT
 from vcprep.voice.training.corpus import Corpus, Windows, streamed
 
 
 class Batch(NamedTuple):
     content: Tensor  # (batch, n, dimensions), centred
-    frames: Tensor  # (batch, 2n, COLUMNS)
+    frames: Tensor  # (batch, 2n, columns)
     speaker: Tensor  # (batch,)
 
     def uploaded(self, device: torch.device) -> "Batch":
@@ -39,9 +39,9 @@ def _resident(windows: Windows, first_step: int, device: torch.device) -> Iterat
     corpus = windows.corpus
     frame_starts = np.cumsum(corpus.lengths) - corpus.lengths
     content_starts = np.cumsum(corpus.lengths * corpus.copies) - corpus.lengths * corpus.copies
-    dimensions = corpus.read(0)[0].shape[1]
+    dimensions, columns = (array.shape[-1] for array in corpus.read(0))
     content = torch.empty(int(corpus.lengths @ corpus.copies), dimensions, dtype=torch.float16, device=device)
-    frames = torch.empty(int(corpus.lengths.sum()), FRAMES_PER_CONTENT, COLUMNS, dtype=torch.float16, device=device)
+    frames = torch.empty(int(corpus.lengths.sum()), FRAMES_PER_CONTENT, columns, dtype=torch.float16, device=device)
     for clip, length in enumerate(corpus.lengths):
         for copy in range(corpus.copies[clip]):
             arrays = corpus.read(clip, copy)

@@ -17,7 +17,7 @@ import numpy as np
 
 from vcprep.runtime.parallel.local import ProcessExecutor
 from vcprep.runtime.temporary import scratch_folder
-from vcprep.voice.model.analysis import COLUMNS, FRAMES_PER_CONTENT, LEVEL_DB, speech_sum
+from vcprep.voice.model.frames import FRAMES_PER_CONTENT, LEVEL_DB, speech_sum
 from vcprep.voice.model.sizes import WINDOW
 from vcprep.voice.training.preparation import Stores
 
@@ -45,7 +45,7 @@ class Corpus:
         )
 
     def read(self, clip: int, copy: int = 0, rows: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Centred content (n, dimensions) and frames (n, 2, COLUMNS), as float16, for some rows of a clip, or all."""
+        """Centred content (n, dimensions) and frames (n, 2, columns), as float16, for some rows of a clip, or all."""
         digest = self.digests[clip].decode()
         frames, content = (
             self.stores.frames.load(digest, lazily=True),
@@ -55,7 +55,7 @@ class Corpus:
         rows = np.arange(self.lengths[clip]) if rows is None else rows
         # Encoders differ by a frame or two in how many they give.
         centred = content[np.minimum(rows, len(content) - 1)].astype(np.float32) - total / max(1, number)
-        pairs = frames.reshape(-1, FRAMES_PER_CONTENT, COLUMNS)
+        pairs = frames.reshape(-1, FRAMES_PER_CONTENT, frames.shape[1])
         return centred.astype(np.float16), np.asarray(pairs[np.minimum(rows, len(pairs) - 1)])
 
 
@@ -84,7 +84,7 @@ class Windows:
         clips, copies, rows = self.draw(step)
         windows = [self.corpus.read(*window) for window in zip(clips, copies, rows, strict=True)]
         content, frames = (np.stack(column) for column in zip(*windows, strict=True))
-        return content, frames.reshape(len(clips), -1, COLUMNS), self.corpus.speakers[clips]
+        return content, frames.reshape(len(clips), -1, frames.shape[-1]), self.corpus.speakers[clips]
 
 
 @contextmanager

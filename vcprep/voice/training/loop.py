@@ -17,6 +17,7 @@ from vcprep.runtime import files
 from vcprep.runtime.context import Context, Meter
 from vcprep.runtime.machine.shortage import is_out_of_memory
 from vcprep.runtime.machine.signals import interruptible
+from vcprep.voice.model.frames import VOCODER
 from vcprep.voice.model.network import RANDOM_LOCK, Network, shape_of
 from vcprep.voice.model.sizes import SIZES
 from vcprep.voice.model.voice import arrays_of, tensors_under
@@ -47,11 +48,11 @@ class Ending(NamedTuple):
     samples: list[Path]
 
 
-def new_network(model_size: str, dimensions: int, speakers: int) -> Network:
+def new_network(model_size: str, dimensions: int, speakers: int, vocoder: int = VOCODER) -> Network:
     size = SIZES[model_size]
     with RANDOM_LOCK:
         torch.manual_seed(0)
-        return Network(shape_of(model_size, dimensions, speakers), size.dropout, detunes=size.varied)
+        return Network(shape_of(model_size, dimensions, speakers, vocoder), size.dropout, detunes=size.varied)
 
 
 def set_up_torch(threads: int, device: torch.device) -> None:
@@ -69,7 +70,7 @@ class Run:
         self.device = ranks.device(plan.settings.device)
         self.watch = Watch(context, self.device)
         set_up_torch(plan.settings.threads, self.device)
-        network = new_network(self.state.model_size, plan.dimensions, len(self.state.speakers))
+        network = new_network(self.state.model_size, plan.dimensions, len(self.state.speakers), self.state.vocoder)
         stored = load_checkpoint(plan.checkpoint)[1] if plan.checkpoint else {}
         if stored:
             network.load_state_dict(tensors_under(stored, "network"))

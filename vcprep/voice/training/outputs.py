@@ -17,8 +17,8 @@ from vcprep.audio import wav
 from vcprep.models import pitch
 from vcprep.runtime.context import Context
 from vcprep.runtime.ledger import Ledger
-from vcprep.voice.model import analysis
 from vcprep.voice.model.archive import MODEL_FILE
+from vcprep.voice.model.frames import RATE_HZ
 from vcprep.voice.model.network import Network
 from vcprep.voice.model.synthesis import synthesise
 from vcprep.voice.model.voice import Speaker, Voice
@@ -51,7 +51,7 @@ def publish(context: Context, plan: TrainingPlan, like: Network, weights: dict[s
     stored = corpus.stores.frames.load(digest)
     paths = [folder / "before.wav", folder / f"step-{step}.wav"]
     heard = perturb(stored, digest, number) if number else synthesise(stored, pitch.RATE_HZ)
-    sounds = ((heard, pitch.RATE_HZ), (synthesise(spoken, analysis.RATE_HZ), analysis.RATE_HZ))
+    sounds = ((heard, pitch.RATE_HZ), (synthesise(spoken, RATE_HZ), RATE_HZ))
     for path, (sound, rate) in zip(paths, sounds, strict=True):
         with ledger.writing(path) as file:
             wav.pack_pcm16(file, wav.to_pcm16(sound), rate)

@@ -11,8 +11,7 @@ import numpy as np
 from vcprep.audio.loudness import block_powers, gain_to_reach
 from vcprep.audio.spectra import rfft
 from vcprep.models import pitch
-from vcprep.voice.model import analysis
-from vcprep.voice.model.analysis import REFERENCE_LUFS
+from vcprep.voice.model.frames import BANDS_HZ, ENVELOPE, LOG_F0, REFERENCE_LUFS
 from vcprep.voice.model.synthesis import synthesise
 
 
@@ -21,11 +20,11 @@ def perturb(frames: np.ndarray, digest: str, number: int) -> np.ndarray:
     random = np.random.default_rng([int(digest, 16), number])
     frames = frames.astype(np.float32)
     # Anywhere from a deep man's voice to a high woman's. A shorter throat tends to go with a higher pitch.
-    shift = random.uniform(math.log(80), math.log(270)) - np.median(frames[:, analysis.LOG_F0])
-    frames[:, analysis.LOG_F0] = np.clip(frames[:, analysis.LOG_F0] + shift, math.log(45), math.log(1500))
+    shift = random.uniform(math.log(80), math.log(270)) - np.median(frames[:, LOG_F0])
+    frames[:, LOG_F0] = np.clip(frames[:, LOG_F0] + shift, math.log(45), math.log(1500))
     formant_ratio = math.exp(np.clip(0.2 * shift, -0.2, 0.2) + random.normal(0, 0.05))
-    bands = np.linspace(0, 9, len(analysis.BANDS_HZ))
-    frames[:, analysis.ENVELOPE] += np.interp(bands, np.arange(10), random.normal(0, 0.45, 10))
+    bands = np.linspace(0, 9, len(BANDS_HZ))
+    frames[:, ENVELOPE] += np.interp(bands, np.arange(10), random.normal(0, 0.45, 10))
     audio = synthesise(frames, pitch.RATE_HZ, formant_ratio, seed=int(random.integers(2**31)))[:-1]
     audio *= np.float32(gain_to_reach(block_powers(audio, pitch.RATE_HZ), REFERENCE_LUFS))
     size = 2 ** (len(audio) - 1).bit_length()

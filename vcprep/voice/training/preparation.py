@@ -18,7 +18,8 @@ from vcprep.runtime.context import Context
 from vcprep.stages.features.content import clip_sound, fill_contents
 from vcprep.stages.features.fill import fill
 from vcprep.stages.features.records import PitchRecord, content_set, pitch_set
-from vcprep.voice.model import analysis
+from vcprep.voice.model.analysis import analyse
+from vcprep.voice.model.frames import COLUMNS, RATE_HZ, REFERENCE_LUFS, VOCODER
 from vcprep.voice.training.perturbation import perturb
 
 
@@ -26,13 +27,14 @@ from vcprep.voice.training.perturbation import perturb
 class Stores:
     frames: FeatureSet[Stored]
     contents: list[FeatureSet[Stored]]  # the clips as they are, then each perturbation
+    vocoder: int = VOCODER
 
 
-def stores_for(dataset: Dataset, encoder: EncoderSource, perturbations: float) -> Stores:
-    store = partial(FeatureSet.made_by, dataset.root, version=1, kind=Stored)
+def stores_for(dataset: Dataset, encoder: EncoderSource, perturbations: float, vocoder: int) -> Stores:
+    store = partial(FeatureSet.made_by, dataset.root, version=vocoder, kind=Stored)
     perturbed = [store(f"disguise{n}", encoder.filed_as) for n in range(1, math.ceil(perturbations) + 1)]
     frames = store("vocoder", pitch_set(dataset).folder.name.removeprefix("pitch-"))
-    return Stores(frames, [content_set(dataset, encoder.filed_as), *perturbed])
+    return Stores(frames, [content_set(dataset, encoder.filed_as), *perturbed], vocoder)
 
 
 def copies_of(clip: Clip, perturbations: float) -> int:
@@ -41,12 +43,17 @@ def copies_of(clip: Clip, perturbations: float) -> int:
 
 
 def prepare(
-    context: Context, dataset: Dataset, clips: Sequence[Clip], encoder: EncoderSource, perturbations: float
+    context: Context,
+    dataset: Dataset,
+    clips: Sequence[Clip],
+    encoder: EncoderSource,
+    perturbations: float,
+    vocoder: int,
 ) -> Stores:
     """The clips must have their pitch."""
-    stores = stores_for(dataset, encoder, perturbations)
-    make = partial(_analyse, dataset.audio_root, pitch_set(dataset), stores.frames)
-    fill(context, dataset, stores.frames, clips, make, label="Timbre", bytes_per_second=200 * analysis.COLUMNS)
+    stores = stores_for(dataset, encoder, perturbations, vocoder)
+    make = partial(_analyse, dataset.audio_root, pitch_set(dataset), stores)
+    fill(context, dataset, stores.frames, clips, make, label="Timbre", bytes_per_second=200 * COLUMNS)
     todos = [
         (store, store.missing(clip for clip in clips if copy < copies_of(clip, perturbations)))
         for copy, store in enumerate(stores.contents)
@@ -55,10 +62,11 @@ def prepare(
     return stores
 
 
-def _analyse(root: Path, pitches: FeatureSet[PitchRecord], store: FeatureSet[Stored], clip: Clip) -> Stored:
-    audio = read_clip(root / clip.path, analysis.RATE_HZ)
-    audio *= np.float32(gain_to_reach(block_powers(audio, analysis.RATE_HZ), analysis.REFERENCE_LUFS))
-    return store.save(clip.digest, analysis.analyse(audio, pitches.load(clip.digest)).astype(np.float16))
+def _analyse(root: Path, pitches: FeatureSet[PitchRecord], stores: Stores, clip: Clip) -> Stored:
+    audio = read_clip(root / clip.path, RATE_HZ)
+    audio *= np.float32(gain_to_reach(block_powers(audio, RATE_HZ), REFERENCE_LUFS))
+    frames = analyse(audio, pitches.load(clip.digest), stores.vocoder)
+    return stores.frames.save(clip.digest, frames.astype(np.float16))
 
 
 def _sound(root: Path, frames: FeatureSet[Stored], clip: Clip, copy: int) -> np.ndarray:

@@ -41,6 +41,7 @@ class State:
     precision: str
     configured: list[Any]  # the batch size and precision that the two above were derived from
     schedule: LearningSchedule = field(default_factory=LearningSchedule)
+    vocoder: int = 1  # a checkpoint that does not say has the first
     step: int = 0
     loss_scale: float = 1024.0
     bad_steps: int = 0  # in a row

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vcprep.voice.model.analysis import BANDS_HZ, ENVELOPE, LEVEL_DB, LOG_F0, VOICING, speech_sum
+from vcprep.voice.model.frames import BANDS_HZ, ENVELOPE, LAYOUTS, LEVEL_DB, LOG_F0, VOICING, speech_sum
 from vcprep.voice.training.corpus import Corpus
 
 _SURVEYED_CLIPS = 300
@@ -32,7 +32,7 @@ class Statistics:
 def survey(corpus: Corpus) -> Statistics:
     """From a sample of each speaker's clips."""
     squares, means, spreads, of_speakers = [], [], [], {}
-    speakers = np.unique(corpus.speakers)
+    speakers, amplitudes = np.unique(corpus.speakers), LAYOUTS[corpus.stores.vocoder].amplitudes
     for speaker in speakers:
         own = np.flatnonzero(corpus.speakers == speaker)
         sample = []
@@ -49,12 +49,12 @@ def survey(corpus: Corpus) -> Statistics:
         of_speakers[int(speaker)] = {
             "log_f0_median": float(np.median(voiced)),
             "log_f0_std": float(voiced.std()),
-            "envelope_mean": frames[:, ENVELOPE].mean(0),
+            "envelope_mean": frames[:, amplitudes].mean(0),
         }
-        spreads.append(frames[:, ENVELOPE].std(0))
+        spreads.append(frames[:, amplitudes].std(0))
     spread = np.mean(spreads, 0)
     # Bands that the recordings do not reach lie still, and get next to no say in the loss.
-    weights = np.where(spread < 0.3, 0.05, np.where(BANDS_HZ < 8000, 1, 0.5))
+    weights = np.where(spread[ENVELOPE] < 0.3, 0.05, np.where(BANDS_HZ < 8000, 1, 0.5))
     scales = {
         "content_std": np.sqrt(np.mean(squares, 0)) + 1e-3,
         "envelope_std": np.maximum(spread, 0.3),

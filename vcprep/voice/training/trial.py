@@ -25,7 +25,7 @@ from vcprep.runtime.parallel.local import WorkerProcess
 from vcprep.runtime.temporary import scratch_folder
 from vcprep.sizing.cost import Budget, Settings
 from vcprep.tuning.search import RunTrial, Trial
-from vcprep.voice.model.analysis import COLUMNS
+from vcprep.voice.model.frames import COLUMNS
 from vcprep.voice.training.corpus import Corpus, Windows
 from vcprep.voice.training.preparation import Stores
 from vcprep.voice.training.state import State

@@ -14,7 +14,7 @@ from common import VCPREP, recordings, timed, write_long
 
 import vcprep
 
-VOICES = ("lj", "arctic_bdl", "vctk_p225", "vctk_p226")
+VOICES = {"lj": 12, "arctic_bdl": 30, "vctk_p225": 10, "vctk_p226": 10}  # those with transcripts, and how many files
 
 
 def melody(dataset, song, output):
@@ -42,7 +42,7 @@ def main():
         shutil.rmtree(folder, ignore_errors=True)
     sources.mkdir(parents=True)
     others = [voice for voice in VOICES if voice != given.target]
-    for path in (path for voice in others for path in recordings(speech / voice)[:10]):
+    for path in (path for voice in others for path in recordings(speech / voice)[: VOICES[voice]]):
         shutil.copyfile(path, sources / path.name)
 
     run = timed(

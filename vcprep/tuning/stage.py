@@ -15,6 +15,7 @@ from vcprep.runtime.names import fingerprint
 from vcprep.sizing.cost import Budget, Cost, Settings, Value, device_of
 from vcprep.sizing.estimate import estimate, plan_length
 from vcprep.sizing.presets import load_preset, preset_for, shipped_presets
+from vcprep.stages.features.precision import fastest_precision
 from vcprep.tuning.config import Config, read_config, write_config
 from vcprep.tuning.search import RunTrial, confirm, measure
 from vcprep.tuning.trial_cache import remembering, was_swept
@@ -81,6 +82,9 @@ def tune(
     preset = replace(preset, all_gpus=preset.all_gpus and "preset" in asked)  # taking every card has to be asked for
     cost = trainer.cost(size := fixed.get("model_size", preset.model_size))
     plan = estimate(machine, preset, cost, fixed)
+    may_be_half = is_this_machine and "precision" not in fixed and "cpu" in cost.half_precision_on
+    if may_be_half and plan.settings.device == "cpu" and fastest_precision(Context(cancel=context.cancel)) == "bf16":
+        plan.choose("precision", "bf16", "This CPU has bf16 of its own, which was timed as faster than fp32.")
     free = Budget.free_for(machine, plan.settings)
 
     shape = [getattr(plan.settings, key) for key in _SHAPING]

@@ -40,7 +40,7 @@ def with_precision(
     if asked:
         dataset.store_choices(replace(dataset.choices, exact_features=asked == "fp32" or None))
     chosen = "fp32" if dataset.choices.exact_features else next(iter(existing), None)
-    return replace(source, precision=chosen or _fastest(context))
+    return replace(source, precision=chosen or fastest_precision(context))
 
 
 @contextmanager
@@ -55,7 +55,7 @@ def measuring_meanwhile() -> Iterator[None]:
         wait([measuring], timeout=60)  # if torch is broken, the probe says why
 
 
-def _fastest(context: Context) -> Precision:
+def fastest_precision(context: Context) -> Precision:
     if device := context.device():
         if device.gpu:
             return card_precision(device.gpu)

@@ -37,6 +37,7 @@ _BLEND_FRAMES = 40
 _SURVEY_S = 16  # a whole number of pitch frames
 _PRIOR_FRAMES = 15
 _FILTER_TAIL = 4000  # samples, after which the filter against DC has died away
+_RUMBLE_POLE = 0.97  # 78 Hz
 _LOUDEST_GAIN = 10 ** (3 / 20)  # over the reference: a vocoder's pulses are peakier than a voice
 
 
@@ -58,10 +59,14 @@ def _read(scanned: Scan, start_s: float, end_s: float) -> np.ndarray:
     rate = scanned.mono.info.sample_rate
     mono = scanned.mono.read(round(start_s * rate), min(round(end_s * rate), scanned.frames))
     # Taking the mean away spares the filter a step at the start, but alone would leave an offset in digital silence.
-    mono = resample(mono - mono.mean(), rate, pitch.RATE_HZ)
+    return _high_pass(resample(mono - mono.mean(), rate, pitch.RATE_HZ), 0.995)
+
+
+def _high_pass(mono: np.ndarray, pole: float, order: int = 1) -> np.ndarray:
     size = 2 ** (len(mono) + _FILTER_TAIL).bit_length()
     delay = np.exp(-2j * np.pi * np.fft.rfftfreq(size))
-    return np.fft.irfft(np.fft.rfft(mono, size) * (1 - delay) / (1 - 0.995 * delay))[: len(mono)].astype(np.float32)
+    response = ((1 - delay) / (1 - pole * delay)) ** order
+    return np.fft.irfft(np.fft.rfft(mono, size) * response)[: len(mono)].astype(np.float32)
 
 
 def survey(scanned: Scan, threads: int) -> Survey:
@@ -115,10 +120,12 @@ class Converter:
             f0_hz, frames[:, VOICING] = analysis.contour(
                 np.append(track_hz, 0), len(frames), first_s - offset * pitch.FRAME_S
             )
+            voice = audio
             if self._vocoder > 1:
+                voice = _high_pass(audio, _RUMBLE_POLE, 4)  # a pause with rumble in it would be filled with hiss
                 f0_hz = analysis.refine_pitch(audio, pitch.RATE_HZ, f0_hz, frames[:, VOICING])
             frames[:, LOG_F0] = pitch_map.apply(np.log(f0_hz))
-            frames[:, LEVEL_DB] = analysis.levels_db(audio, pitch.RATE_HZ, len(frames))
+            frames[:, LEVEL_DB] = analysis.levels_db(voice, pitch.RATE_HZ, len(frames))
 
             # The encoder hears a quiet passage at the usual level, as it heard every training clip.
             lift = min(gain_to_reach(block_powers(audio, pitch.RATE_HZ), REFERENCE_LUFS), 10.0)

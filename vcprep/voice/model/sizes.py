@@ -53,6 +53,7 @@ def cost(size: Size, dimensions: int, seconds: float) -> Cost:
         largest_batch=size.largest_batch,
         largest_cpu_batch=min(size.largest_batch, 32),
         batches_per_epoch=3,
+        half_precision_on=("cuda", "mps", "xpu", "cpu"),
         keys=(
             *("batch_size", "num_workers", "precision", "device", "threads", "prefetch"),
             *("data_on_device", "processes", "model_size", "max_steps"),

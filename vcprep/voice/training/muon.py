@@ -1,6 +1,6 @@
 """Muon: momentum whose matrix is made orthogonal before each step.
 
-`torch.optim.Muon` works in bf16, which CPUs and older cards only emulate, and slowly.
+`torch.optim.Muon` always works in bf16, which most CPUs and older cards only emulate, and slowly.
 """
 
 from collections import defaultdict
@@ -28,6 +28,7 @@ class Muon(torch.optim.Optimizer):
     """Like torch's fused optimisers, it can take its rate, and the word to skip a step, as tensors on the device."""
 
     found_inf: Tensor | None = None  # 1 to skip; the gradients must then be zero
+    products = torch.float32
 
     def __init__(self, matrices: Iterable[Tensor], weight_decay: float) -> None:
         super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
@@ -48,7 +49,8 @@ class Muon(torch.optim.Optimizer):
         rate = taken * group["lr"]
         torch._foreach_mul_(weights, 1 - rate * group["weight_decay"])
         for (_, columns), pairs in alike.items():  # one product for all of a shape: a GPU's time goes into launches
-            targets, updates = [weight for weight, _ in pairs], _orthogonalise(torch.stack([each for _, each in pairs]))
+            targets, directions = [weight for weight, _ in pairs], torch.stack([each for _, each in pairs])
+            updates = _orthogonalise(directions.to(self.products)).float()
             size = -rate * 0.2 * columns**0.5  # that of an AdamW step, so that both can share one learning rate
             if isinstance(size, Tensor):
                 updates, size = updates * size, 1

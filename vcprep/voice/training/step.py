@@ -63,7 +63,8 @@ class Stepper:
             fused=mode.fused,
             capturable=mode.fused and device.type == "cuda",
         )
-        self.optimisers: list[torch.optim.Optimizer] = [adam, Muon(matrices, weight_decay=0.25)]
+        self._muon = Muon(matrices, weight_decay=0.25)
+        self.optimisers: list[torch.optim.Optimizer] = [adam, self._muon]
         for optimiser in self.optimisers:
             optimiser.param_groups[0]["lr"] = rate if mode.fused else 0.0
         self.reset()
@@ -74,6 +75,8 @@ class Stepper:
         self.scaler = torch.amp.GradScaler(
             self.device.type, self.state.loss_scale, growth_interval=500, enabled=self.state.precision == "fp16"
         )
+        on_fast_cpu = (self.device.type, self.state.precision) == ("cpu", "bf16")  # a card has TF32 for this
+        self._muon.products = torch.bfloat16 if on_fast_cpu else torch.float32
         self.graphs = [Graphed(work, self.device, enabled=self.mode.graphs) for work in (self._backward, self._update)]
 
     def backward(self, batch: Batch, seed: int) -> None:

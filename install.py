@@ -179,7 +179,20 @@ def compile_everything(environment: Path, *more: Path) -> None:
     )
 
 
-def next_steps(environment: Path) -> str:
+def write_starter(environment: Path, folder: Path) -> Path | None:
+    """Something to double-click. Without it, the terminal still works."""
+    from vcprep.runtime.shell import starters
+
+    try:
+        for name, text in (written := starters(program(environment, "vcprep"), sys.platform)).items():
+            (folder / name).write_bytes(text.encode())
+            (folder / name).chmod(0o755)
+    except OSError:
+        return None
+    return folder / next(iter(written))
+
+
+def next_steps(environment: Path, starter: Path | None = None) -> str:
     from vcprep.runtime.shell import shown
 
     if os.name == "nt":
@@ -187,7 +200,9 @@ def next_steps(environment: Path) -> str:
     else:
         where, activate = "a terminal", shown(["source", environment / "bin/activate"])
     return (
-        f"vcprep is installed. To use it, open {where} and enter:\n\n    {activate}\n    vcprep demo\n\n"
+        "vcprep is installed. "
+        + (f"To use it in a browser, double-click:\n\n    {starter}\n\nOr open" if starter else "To use it, open")
+        + f" {where} and enter:\n\n    {activate}\n    vcprep demo\n\n"
         "The first line is needed once in each new window. For your own recordings: vcprep run RAW OUT"
     )
 
@@ -213,7 +228,8 @@ def install(asked_place: Path | None, asked_build: str | None, dev: bool) -> Non
     compile_everything(environment, *([HERE / "vcprep"] if dev else []))
     if subprocess.run([program(environment, "vcprep"), "doctor"]).returncode:
         sys.exit("Everything was downloaded, but `vcprep doctor` failed. Its message is above.")
-    print(f"\n{next_steps(environment)}")
+    starter = None if dev else write_starter(environment, environment.parent if asked_place else HERE)
+    print(f"\n{next_steps(environment, starter)}")
     if driver_warning:  # by now the first has scrolled out of sight
         print(f"\n{driver_warning}")
 

@@ -14,6 +14,7 @@ __all__ = [
     "Progress",
     "VcprepError",
     "convert",
+    "correct",
     "demo",
     "doctor",
     "exclude",
@@ -29,7 +30,9 @@ __all__ = [
     "tidy",
     "track_pitch",
     "train",
+    "transcribe",
     "tune",
+    "ui",
 ]
 
 if TYPE_CHECKING:
@@ -46,7 +49,9 @@ if TYPE_CHECKING:
     from vcprep.pipeline.overview import status
     from vcprep.pipeline.tidying import tidy
     from vcprep.pipeline.training import train, tune
+    from vcprep.pipeline.transcribing import correct, transcribe
     from vcprep.runtime.events import Message, Progress
+    from vcprep.web.server import ui
 
 _HOMES = {
     "audio.loudness": ("measure_loudness",),
@@ -62,7 +67,9 @@ _HOMES = {
     "pipeline.overview": ("status",),
     "pipeline.tidying": ("tidy",),
     "pipeline.training": ("train", "tune"),
+    "pipeline.transcribing": ("correct", "transcribe"),
     "runtime.events": ("Message", "Progress"),
+    "web.server": ("ui",),
 }
 
 

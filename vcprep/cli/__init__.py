@@ -22,14 +22,22 @@ class _InOrder(click.Group):
 def cli() -> None:
     """From a folder of raw recordings to a voice-conversion training run that fits this machine.
 
-    To begin:  vcprep run RAW OUT
+    To begin:  vcprep ui, in a browser; or vcprep run RAW OUT
     """
 
 
 for _command in (
-    *(training.run, preparing.slice_, preparing.features, training.tune, training.train, training.convert),
+    *(
+        reviewing.ui,
+        training.run,
+        preparing.slice_,
+        preparing.features,
+        training.tune,
+        training.train,
+        training.convert,
+    ),
     *(training.export, reviewing.doctor, reviewing.report, reviewing.exclude, reviewing.include),
-    *(reviewing.status, reviewing.tidy, preparing.stats, training.demo),
+    *(preparing.transcribe, reviewing.correct, reviewing.status, reviewing.tidy, preparing.stats, training.demo),
 ):
     cli.add_command(_command)
 

@@ -37,6 +37,22 @@ def features(**options: Any) -> None:
 
 
 @click.command()
+@shared.dataset
+@click.option(
+    "--model",
+    metavar="NAME",
+    help="Whisper: tiny, base, small, turbo, a Hugging Face name or a folder.  [default: by the machine]",
+)
+@click.option("--language", metavar="CODE", help="Such as en, ja or zh.  [default: auto, from each speaker's speech]")
+@shared.device
+@shared.workers
+@shared.as_json
+def transcribe(**options: Any) -> None:
+    """Give each clip its text. Your own text comes first."""
+    shared.call("transcribe", **options)
+
+
+@click.command()
 @click.argument("raw")
 @click.option("-o", "--output", metavar="FILE", help="A .csv, .tsv or .jsonl table.  [default: stats.csv]")
 @shared.pitch

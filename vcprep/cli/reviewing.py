@@ -1,6 +1,7 @@
 """The commands that look at a machine or a dataset, and choose clips."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -67,8 +68,19 @@ def exclude(**options: Any) -> None:
 @_selection
 @click.option("--all", "everything", is_flag=True, help="Every excluded clip.")
 def include(**options: Any) -> None:
-    """Take excluded clips back."""
+    """Take excluded clips back, or accept doubtful text."""
     shared.call("include", **_dataset_first(options))
+
+
+@click.command()
+@click.argument("dataset")
+@click.argument("clip")
+@click.argument("text", required=False)
+@click.option("--undo", is_flag=True, help="Take the clip's correction back.")
+@shared.as_json
+def correct(**options: Any) -> None:
+    """Say what one clip's words are. For many, edit transcripts.csv."""
+    shared.call("correct", **options)
 
 
 @click.command()
@@ -86,3 +98,17 @@ def status(**options: Any) -> None:
 def tidy(**options: Any) -> None:
     """Free what can be made again. Clips, checkpoints and models stay."""
     shared.call("tidy", **options)
+
+
+@click.command()
+@click.argument("folder", required=False)
+@click.option(
+    "--port", type=click.IntRange(0, 65535), metavar="N", help="A free one is used if it is taken.  [default: 7965]"
+)
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+def ui(**options: Any) -> None:
+    """Do the whole job in a browser.
+
+    FOLDER is a dataset to open, or where to keep projects. The first line printed is the address.
+    """
+    shared.call("ui", as_json=False, **options, on_address=partial(print, flush=True))

@@ -68,6 +68,7 @@ slicing = together(
     ),
     click.option("--clean/--no-clean", default=None, help="Leave out what has no voice; remove hum and noise."),
     click.option("--separate/--no-separate", default=None, help="Take the voice out of songs. Slow."),
+    click.option("--sentences/--no-sentences", default=None, help="Cut where sentences and clauses end."),
     track,
     click.option("--strict", is_flag=True, help="Fail if any file cannot be used in full."),
     click.option("--rebuild-missing", is_flag=True, help="Make deleted clips again."),

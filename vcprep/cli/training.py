@@ -99,7 +99,11 @@ def convert(**options: Any) -> None:
 @click.command()
 @click.argument("dataset")
 @click.argument("dest")
-@click.option("--to", required=True, type=click.Choice([*TRAINERS[1:], "audiofolder", "lhotse"]))
+@click.option(
+    "--to",
+    required=True,
+    type=click.Choice([*TRAINERS[1:], "gpt-sovits", "ljspeech", "piper", "f5-tts", "audiofolder", "lhotse"]),
+)
 @_preset
 @shared.machine
 @shared.device

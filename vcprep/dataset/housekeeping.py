@@ -25,7 +25,10 @@ def remove_temporaries(root: Path) -> None:
 def working_copy(dataset: Dataset, scratch: Path, also: Iterable[FeatureSet[Any]]) -> Dataset:
     """The records and these features, copied. The clips stay where they are."""
     copy = scratch / dataset.root.name
-    paths = [dataset.root / name for name in (MARKER, "config.json", "decisions.jsonl")]
+    paths = [
+        dataset.root / name
+        for name in (MARKER, "config.json", "decisions.jsonl", "corrections.jsonl", "transcripts.csv")
+    ]
     for folder in (dataset.root / "records", *(each.folder for each in also)):
         paths += [Path(entry.path) for _, entry in files.list_files(folder)]
     for path in filter(Path.is_file, paths):

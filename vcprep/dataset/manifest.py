@@ -28,6 +28,7 @@ class Columns:
     kind: type
     journal: Callable[[Dataset], Journal[Any]]
     blank: Mapping[str, object] = field(default_factory=dict)  # for a clip that has no record yet
+    shared: tuple[str, ...] = ()  # that a table may have too, and that keep their names there
 
     def lookup(self, dataset: Dataset) -> Callable[[Clip], files.JsonObject]:
         by_id = any(each.name == "id" for each in fields(self.kind))
@@ -55,17 +56,18 @@ class Manifest:
             *_OWN_COLUMNS,
             *(each.name for kind in (Clip, *(s.kind for s in self.stages)) for each in fields(kind)),
         }
-        taken.discard("checksum")  # it is no column, so a table may have one
+        taken -= {"checksum", *(name for stage in self.stages for name in stage.shared)}  # the first is no column
         for record in dataset.sorted_sources():
-            carried = _table_columns(record, taken)
+            carried = _table_columns(record, taken, is_whole := record.whole and not record.uncut)
             for clip in record.clips:
                 row = carried | files.as_row(clip) | blank | {"kept": clip.id not in out, "cleaned": clip.cleaned or []}
                 for cells in lookups:
-                    row |= cells(clip)
+                    more = cells(clip)
+                    row |= more | ({"flags": row["flags"] + more["flags"]} if "flags" in more else {})
                 if clip.id in out:
                     row["excluded_because"] = out[clip.id]
                 if record.columns is not None:
-                    row["whole_source"] = record.whole
+                    row["whole_source"] = is_whole
                 yield row
 
     def refresh(self, context: Context, dataset: Dataset) -> None:
@@ -85,13 +87,13 @@ class Manifest:
         dataset.changed = False
 
 
-def _table_columns(record: SourceRecord, taken: set[str]) -> files.JsonObject:
+def _table_columns(record: SourceRecord, taken: set[str], is_whole: bool) -> files.JsonObject:
     """A transcript describes its whole recording. On a mere piece, its name says so."""
     columns = record.columns or {}
     if spelt := next((name for name in columns if name.strip().lower() == "text"), None):
         columns = columns | {"text": columns.get("text", columns[spelt])}
     return {
-        f"source_{name}" if name in taken or (not record.whole and _is_transcript(name)) else name: value
+        f"source_{name}" if name in taken or (not is_whole and _is_transcript(name)) else name: value
         for name, value in columns.items()
     }
 

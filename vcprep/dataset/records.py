@@ -9,7 +9,7 @@ from vcprep.errors import UsageError
 from vcprep.runtime import files
 
 NORMALIZE_MODES = ("clip", "recording", "off")
-MODEL_SETTINGS = ("voice", "clean", "separate")
+MODEL_SETTINGS = ("voice", "clean", "separate", "sentences")
 OPTIONAL_SETTINGS = (*MODEL_SETTINGS, "track")  # stored only when they are on
 MAIN, EACH, ALL = "main", "each", "all"
 LeftOut = Literal["other-speaker", "no-voice"]
@@ -38,6 +38,7 @@ class SliceSettings:
     clean: bool = False
     separate: bool = False
     track: int | None = None  # from 1. It is in each source's stamp, and so not in the recipe.
+    sentences: bool = False
 
     def __post_init__(self) -> None:
         for flag, value, low, high in (

@@ -4,8 +4,6 @@ import gzip
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from io import BytesIO
 from pathlib import Path
@@ -15,13 +13,11 @@ import numpy as np
 from vcprep.audio import wav
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
-from vcprep.dataset.identity import identity
 from vcprep.dataset.inspection import is_as_made
-from vcprep.dataset.journal import read_record
 from vcprep.dataset.records import Clip
-from vcprep.errors import VcprepError
+from vcprep.exports.claim import claim
 from vcprep.exports.handover import ExportResult
-from vcprep.exports.tenancy import LEDGER, clear_changed, ledger_of, move_out
+from vcprep.exports.tenancy import clear_changed, ledger_of
 from vcprep.runtime import files, temporary
 from vcprep.runtime.cache import Checked
 from vcprep.runtime.context import Context
@@ -29,19 +25,10 @@ from vcprep.runtime.ledger import SET_ASIDE, Ledger
 from vcprep.stages.manifest import MANIFEST
 
 FORMATS = ("audiofolder", "lhotse")
-_MARKER = ".vcprep-export"
 _OWN_AUDIO = re.compile(r"[0-9a-f]{2}/[0-9a-f]{20}\.wav")
 _SET_ASIDE = f"__{SET_ASIDE}"  # `datasets` loads every folder whose name does not begin so
 _LHOTSE_FILES = ("recordings.jsonl.gz", "supervisions.jsonl.gz", "cuts.jsonl.gz")
 _INTERNAL = ("path", "digest", "bytes", "kept", "edited_from", "piece_of")
-
-
-@dataclass(frozen=True)
-class _Marker:
-    format: int = 1
-    to: str | None = None
-    dataset: str | None = None  # its identity
-    dataset_name: str | None = None
 
 
 def export_corpus(context: Context, dataset: Dataset, folder: Path, to: str) -> ExportResult:
@@ -75,23 +62,12 @@ def export_corpus(context: Context, dataset: Dataset, folder: Path, to: str) -> 
 
 
 def _claim(context: Context, dataset: Dataset, folder: Path, home: Path, to: str) -> None:
-    marker, stored = folder / _MARKER, _Marker()
-    with suppress(VcprepError):  # a damaged marker still shows that the folder is an export
-        stored = read_record(marker, _Marker)
-    files.check_format(marker, stored.format, 1)
-    others = [path for path in folder.glob("*") if not path.name.endswith(temporary.SUFFIX) and path.name != _SET_ASIDE]
-    if stored.to not in (None, to) or (others and not marker.exists()):
-        raise VcprepError(f"{folder} already holds other files. Nothing was touched. Choose a new or empty folder.")
-    if stored.dataset:
-        is_own = stored.dataset == identity(dataset)
-    else:  # an export that does not name its dataset is known by its clips
+    def has_its_clips() -> bool:
         present = {name for name, _ in files.list_files(home / "audio") if _OWN_AUDIO.fullmatch(name)}
-        is_own = 2 * len(present & {_audio_name(clip.digest) for clip in dataset.clips()}) >= len(present)
-    if not is_own:
-        own = [home / "audio", *(home / name for name in ("metadata.jsonl", *_LHOTSE_FILES)), folder / LEDGER]
-        move_out(context, folder, own, stored.dataset_name, _SET_ASIDE)
-    temporary.remove_all(folder, below=False)
-    files.write_json(marker, _Marker(1, to, identity(dataset), dataset.root.name))
+        return 2 * len(present & {_audio_name(clip.digest) for clip in dataset.clips()}) >= len(present)
+
+    own = [home / name for name in ("audio", "metadata.jsonl", *_LHOTSE_FILES)]
+    claim(context, dataset, folder, to, own, has_its_clips, _SET_ASIDE)
 
 
 def _kept_rows(dataset: Dataset) -> Iterator[files.JsonObject]:
@@ -151,8 +127,9 @@ def _write_lhotse(dataset: Dataset, folder: Path, ledger: Ledger) -> None:
             recording = {"id": row["id"], "sources": [source], "sampling_rate": rate, "num_samples": samples}
             recording |= {"duration": samples / rate, "channel_ids": [0]}
             supervision = whole | {"recording_id": row["id"], "speaker": row["speaker"]}
-            supervision |= {"text": row["text"]} if row.get("text") else {}
+            supervision |= {key: row[key] for key in ("text", "language") if row.get(key)}
             custom = {key: value for key, value in row.items() if key not in (*_INTERNAL, *supervision, "end")}
+            custom |= {"language": row["language"]} if row.get("language") else {}  # a table's is looked for here
             supervision["custom"] = custom | {"source_start": row["start"], "source_end": row["end"]}
             yield whole | {"supervisions": [supervision], "recording": recording, "type": "MonoCut"}
 

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from vcprep.errors import VcprepError
 from vcprep.models.encoders import hubert, whisper
-from vcprep.models.encoders.layers import Network
+from vcprep.models.encoders.layers import DTYPES, Network
 from vcprep.models.encoders.weights import Weights
 from vcprep.models.hub import EncoderSource, Precision
 from vcprep.runtime import files
@@ -22,7 +22,6 @@ HOP = 320
 _LONGEST = 1450 * HOP  # Whisper has positions for 30 s
 _FIRST_WINDOW = 400
 _BATCH_S = 120  # with its padding
-_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _LOADING = threading.Lock()
 
 
@@ -61,7 +60,7 @@ class Encoder:
     ) -> None:
         self.source, self.device, self.precision = source, torch.device(device), precision
         self._batch_samples = _BATCH_S * RATE_HZ if batched else 0
-        self._network = _network(source, self.device, _DTYPES[precision])
+        self._network = _network(source, self.device, DTYPES[precision])
 
     @torch.no_grad()
     def encode(self, clips: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -17,6 +17,7 @@ from vcprep.runtime.names import fingerprint, slug
 DEFAULT_ENCODER = "openai/whisper-base"
 Precision = Literal["fp32", "bf16", "fp16"]
 PRECISIONS: tuple[Precision, ...] = ("bf16", "fp16", "fp32")
+HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _FAMILIES = ("whisper", "hubert", "wav2vec2", "wavlm")
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
 _SAMPLE_BYTES = 4096
@@ -81,13 +82,18 @@ def _identity(weights: Path) -> str:
     if weights.suffix == ".bin":  # where its tensors lie is known only to a pickle
         with open(weights, "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
+    return weights_identity(weights.parent, without="decoder.")
+
+
+def weights_identity(folder: Path, without: str | None = None) -> str:
     samples: dict[str, bytes] = {}
     try:
-        for shard in weight_files(weights.parent):
+        for shard in weight_files(folder):
             samples |= _sample_tensors(shard)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise VcprepError(f"The encoder in {weights.parent} is incomplete ({error}). Download it again.") from None
-    return hashlib.sha256(b"".join(samples[name] for name in sorted(samples) if "decoder." not in name)).hexdigest()
+        raise VcprepError(f"The model in {folder} is incomplete ({error}). Download it again.") from None
+    wanted = [name for name in sorted(samples) if not (without and without in name)]
+    return hashlib.sha256(b"".join(samples[name] for name in wanted)).hexdigest()
 
 
 def _sample_tensors(path: Path) -> dict[str, bytes]:
@@ -131,7 +137,7 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 def _download(context: Context, name: str) -> Path:
-    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
+    if not HUB_NAME.fullmatch(name):
         raise VcprepError(f"The encoder {name} is neither a folder nor a Hugging Face name such as {DEFAULT_ENCODER}.")
     from huggingface_hub import try_to_load_from_cache
 

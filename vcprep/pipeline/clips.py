@@ -5,16 +5,20 @@ import os
 import threading
 from pathlib import Path
 
+from vcprep.dataset.captions import captions_journal
 from vcprep.dataset.folder import Dataset, is_dataset
 from vcprep.dataset.records import ALL, EACH, MAIN, SliceSettings
 from vcprep.errors import UsageError, VcprepError
 from vcprep.pipeline import StrPath
 from vcprep.pipeline.session import begin, slicing
+from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
 from vcprep.runtime.options import gather, given_for
-from vcprep.sources.listing import list_sources, merged_folders
+from vcprep.sources.listing import Listing, list_sources, merged_folders
+from vcprep.stages.slicing.captions import take_in_captions
 from vcprep.stages.slicing.stage import SliceOptions, slice_dataset
 from vcprep.stages.slicing.summary import SliceResult, summarise
+from vcprep.stages.transcripts.records import texts_journal
 
 
 def slice(
@@ -29,6 +33,7 @@ def slice(
     voice: StrPath | None = None,
     clean: bool | None = None,
     separate: bool | None = None,
+    sentences: bool | None = None,
     track: int | str | None = None,
     strict: bool = False,
     rebuild_missing: bool = False,
@@ -58,7 +63,7 @@ def slice(
     if raw.resolve().is_relative_to(out.resolve()) and raw.exists():
         raise VcprepError(f"RAW ({raw}) is inside OUT ({out}). Give the dataset a new folder of its own.")
     listing = list_sources(context, raw, is_dataset)
-    if asked.listens:
+    if asked.listens or asked.sentences:
         from vcprep.stages.slicing.directing import fetch_models
 
         fetch_models(context, asked)
@@ -69,7 +74,12 @@ def slice(
         for name, value in dataclasses.asdict(settings).items():
             if name not in given and value != usual[name]:
                 context.say(f"Keeping this dataset's --{name.replace('_', '-')}{'' if value is True else f' {value}'}.")
+        if texts_journal(dataset).path.exists():
+            from vcprep.stages.transcripts.sheet import take_in_sheet
+
+            take_in_sheet(context, dataset, strict=False)  # while the clips that it names are there
         sliced = slice_dataset(context, dataset, raw, listing, settings, options)
+        _keep_texts(context, dataset, listing, may_lie_beside=bool(listing.passed_over) or not raw.is_dir())
         by_folders = raw.is_dir() and not (settings.speaker or settings.voice)
         merged = merged_folders(raw, listing.sources) if by_folders else None
         result = summarise(dataset, sliced, len(listing.passed_over), [*listing.notes(), *filter(None, [merged])])
@@ -82,6 +92,16 @@ def slice(
     if strict and result.problems:
         raise VcprepError(f"--strict was given, and not every file could be used in full.\n{result}")
     return result
+
+
+def _keep_texts(context: Context, dataset: Dataset, listing: Listing, *, may_lie_beside: bool) -> None:
+    """Recordings with no text pay nothing for this."""
+    if may_lie_beside or captions_journal(dataset).path.exists():
+        take_in_captions(context, dataset, listing)
+    if texts_journal(dataset).path.exists() or captions_journal(dataset).path.exists():
+        from vcprep.stages.transcripts.stage import ensure_texts
+
+        ensure_texts(context, dataset)
 
 
 def _read_voice(voice: StrPath, out: Path) -> tuple[str | None, Path | None]:

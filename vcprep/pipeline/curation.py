@@ -18,13 +18,15 @@ from vcprep.runtime import wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
 from vcprep.runtime.shell import shown
+from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.quality.flags import ensure_flags
-from vcprep.stages.quality.records import flags_journal
-from vcprep.stages.quality.rules import FLAGS
+from vcprep.stages.quality.records import DOUBTFUL
+from vcprep.stages.quality.rules import FLAGS, SOUND_FLAGS
 from vcprep.stages.report.page import write_report
 from vcprep.stages.report.verdict import Verdict
 from vcprep.stages.slicing.cuts import apply_cuts, cuts_due
 from vcprep.stages.slicing.missing import settle_missing
+from vcprep.stages.transcripts.stage import accept_texts, ensure_texts
 
 _WHOLE = 0.0, math.inf
 
@@ -62,10 +64,19 @@ def report(
 def review(context: Context, dataset: Dataset, *, exclude_flagged: bool = False) -> Verdict:
     """The caller holds the lock for writing."""
     if exclude_flagged:  # a clip that the user has taken back stays
-        count = _exclude_flagged(context, dataset, list(FLAGS), "flagged", spared=decisions.verdicts(dataset))
+        count = _exclude_flagged(context, dataset, SOUND_FLAGS, "flagged", spared=decisions.verdicts(dataset))
         context.say(f"{wording.count(count, 'flagged clip')} excluded. `vcprep include --all` undoes this.")
     ensure_flags(context, dataset)
+    ensure_texts(context, dataset)
     return write_report(context, dataset)
+
+
+def refresh_report(context: Context, dataset: Dataset) -> None:
+    """After a change, where there is a page to go stale."""
+    if (dataset.root / "report.html").exists():
+        review(context, dataset)
+    else:
+        ensure_texts(context, dataset)
 
 
 def exclude(
@@ -112,15 +123,21 @@ def include(
     on_event: Listener | None = None,
     cancel: threading.Event | None = None,
 ) -> CurationResult:
-    """Take excluded clips back. Items and times are as for `exclude`."""
+    """Take excluded clips back. Items and times are as for `exclude`.
+
+    For a clip that is in anyway, or with the flag "doubtful-text", it accepts text that was in doubt.
+    """
     context, span = begin(locals()), span_between(start, end, has_flags=bool(flags))
     _check_choice(items, flags, everything, "--all")
     with reviewing(context, dataset, strict=False) as (opened, alone):
         chosen, found = select(opened, items), inspect_clips(opened)
         settle_missing(context, opened, found)
         before = _standings(opened)
+        kept = [clip for clip in (opened.clips() if DOUBTFUL in as_list(flags) else chosen.clips) if before[clip.id]]
+        if accepted := accept_texts(context, opened, kept):
+            context.say(f"The text of {wording.count(accepted, 'clip')} is accepted as it is.")
         # Including a clip that is in anyway is recorded too: it then stays under --exclude-flagged.
-        chosen.clips += _flagged(context, opened, as_list(flags))
+        chosen.clips += _flagged(context, opened, [flag for flag in as_list(flags) if flag != DOUBTFUL])
         chosen.clips += [clip for clip in opened.clips() if clip.left_out_as in as_list(flags)]
         _check_span(chosen, span)
         _take_back(context, opened, chosen, span, everything=everything)
@@ -194,7 +211,8 @@ def _flagged(context: Context, dataset: Dataset, names: Sequence[str]) -> list[C
     if not names:
         return []
     ensure_flags(context, dataset)
-    ids = {row.id for row in flags_journal(dataset).read() if set(row.flags) & set(names)}
+    ensure_texts(context, dataset)
+    ids = {row["id"] for row in MANIFEST.rows(dataset) if set(row["flags"]) & set(names)}
     return [clip for clip in dataset.clips() if clip.id in ids]
 
 
@@ -212,8 +230,7 @@ def _conclude(
         context.say(
             "The clips are in use, so the next command cuts them. Until then, any that the span touches stay out."
         )
-    if (dataset.root / "report.html").exists():
-        review(context, dataset)
+    refresh_report(context, dataset)
     remaining = decisions.kept_clips(dataset)
     return CurationResult(
         action="included" if kept else "excluded",

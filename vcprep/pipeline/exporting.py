@@ -8,11 +8,12 @@ from vcprep import trainers
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
 from vcprep.errors import UsageError, VcprepError
-from vcprep.exports import corpora
+from vcprep.exports import corpora, speech_lists
 from vcprep.exports.handover import ExportResult
 from vcprep.pipeline import StrPath
 from vcprep.pipeline.curation import review
 from vcprep.pipeline.session import begin, on_device, reading, require_audio, writing
+from vcprep.pipeline.transcribing import give_texts
 from vcprep.runtime.events import Listener
 from vcprep.runtime.machine.probe import probe_machine, read_machine
 from vcprep.runtime.machine.record import Machine
@@ -53,7 +54,7 @@ def export(
 ) -> ExportResult:
     """Write the kept clips to `dest` as a folder that the trainer or library `to` can use as it is."""
     arguments = dict(locals())
-    if to not in (known := (*trainers.NAMES[1:], *corpora.FORMATS)):
+    if to not in (known := (*trainers.NAMES[1:], *corpora.FORMATS, *speech_lists.LAYOUTS)):
         raise UsageError(f"There is no export called {to!r}. Choose from {', '.join(known)}.")
     context, options, tuning = begin(arguments), gather(TrainOptions, arguments), gather(TuneOptions, arguments)
     dest = Path(dest).resolve()
@@ -68,7 +69,7 @@ def export(
         ):
             raise VcprepError(f"{dest} cannot take an export. Choose a new folder beside the dataset.")
         with writing(context, opened):
-            if exclude_flagged or to in corpora.FORMATS:
+            if exclude_flagged or to not in trainers.NAMES:
                 review(context, opened, exclude_flagged=exclude_flagged)
             else:
                 ensure_pitch(context, opened, kept_clips(opened))
@@ -76,6 +77,9 @@ def export(
             require_audio(opened)
         if to in corpora.FORMATS:
             return corpora.export_corpus(context, opened, dest, to)
+        if to in speech_lists.LAYOUTS:
+            give_texts(context, opened, needs_language=bool(speech_lists.LAYOUTS[to].languages))
+            return speech_lists.export_list(context, opened, dest, to)
         adapter = trainers.adapter(to)(context, opened, options)
         assert isinstance(adapter, External)
         adapter.destination = dest

@@ -28,6 +28,8 @@ from vcprep.stages.quality.records import flags_journal
 from vcprep.stages.slicing.origin import own_raw
 from vcprep.stages.slicing.stage import changed_sources, describe_damage
 from vcprep.stages.slicing.upkeep import settings_hold
+from vcprep.stages.transcripts.records import Setup, read_setup, texts_journal
+from vcprep.stages.transcripts.sheet import SHEET, has_news
 from vcprep.voice.model.archive import MODEL_FILE
 from vcprep.voice.training.checkpoints import checkpoint_paths, load_checkpoint
 from vcprep.voice.training.state import INTERRUPTED, UNFINISHED, data_key_of
@@ -79,6 +81,7 @@ def status(
     steps = [
         _slicing(context, opened, root, found, kept),
         _features(opened, kept, read_until),
+        *_texts(opened, root, kept),
         _report(opened, root, found),
     ]
     steps += [_tuning(opened), *(runs or [Step("train", "to do", "no model yet")])]
@@ -131,6 +134,23 @@ def _features(dataset: Dataset, kept: Sequence[Clip], read_until: float) -> Step
     pitch = sounds - len(latest_pitch_set(dataset).missing(kept, read_until))
     detail = f"pitch for {pitch:,} and content for {content:,} of {wording.count(sounds, 'clip')}"
     return Step("features", "done" if pitch == content == sounds > 0 else "stale" if content else "to do", detail)
+
+
+def _texts(dataset: Dataset, root: Path, kept: Sequence[Clip]) -> Iterator[Step]:
+    """Voice conversion needs none, so they are a step only once they have been asked for."""
+    if read_setup(dataset) != Setup():
+        sounds = {(clip.id, clip.digest) for clip in kept}
+        own = [each for each in texts_journal(dataset).read() if (each.id, each.digest) in sounds]
+        detail = f"{sum(bool(each.text) for each in own):,} of {wording.count(len(kept), 'clip')} have text"
+        detail += f", {sum(bool(each.text_doubt) for each in own):,} in doubt"
+        if has_news(dataset):
+            yield Step("text", "stale", f"{detail}; {SHEET} was edited", ("transcribe", root))
+        else:
+            yield (
+                Step("text", "done", detail)
+                if len(own) == len(kept)
+                else Step("text", "stale", detail, ("transcribe", root))
+            )
 
 
 def _report(dataset: Dataset, root: Path, found: Inspection) -> Step:

@@ -9,6 +9,7 @@ from typing import Any
 
 from vcprep.dataset import decisions, locks
 from vcprep.dataset.decisions import kept_clips
+from vcprep.dataset.features import all_feature_sets
 from vcprep.dataset.folder import Dataset, find_dataset
 from vcprep.dataset.housekeeping import remove_temporaries, working_copy
 from vcprep.errors import VcprepError
@@ -24,6 +25,7 @@ from vcprep.stages.features.records import pitch_set
 from vcprep.stages.hearing.records import clip_set
 from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.quality.records import quality_set
+from vcprep.stages.report.edition import note_edition
 from vcprep.stages.slicing.upkeep import settle
 
 _LEAST_S = 15
@@ -79,7 +81,12 @@ def slicing(context: Context, root: Path) -> Iterator[Dataset]:
     """For changing the clips, which nothing may run beside."""
     with locks.working(root), writing(context, dataset := Dataset(root)):
         _enter(context, dataset, alone=True)
-        yield dataset
+        try:
+            yield dataset
+        finally:
+            if dataset.changed or not dataset.origin.finished:
+                with suppress(OSError):
+                    note_edition(dataset, None)
 
 
 @contextmanager
@@ -112,7 +119,8 @@ def reading(context: Context, given: StrPath | None) -> Iterator[Dataset]:
     with scratch_folder() as scratch:
         original = Dataset(root)
         kept = (pitch_set(original), pitch_set(original, 1), quality_set(original.root), clip_set(original))
-        dataset = working_copy(original, scratch, kept)
+        words = [store for store in all_feature_sets(original.root) if store.folder.name.startswith("words-")]
+        dataset = working_copy(original, scratch, [*kept, *words])
         settle(context, dataset, alone=False)
         require_clips(dataset)
         yield dataset

@@ -35,6 +35,7 @@ _KINDS = {
     "runs/builtin/checkpoints/": "checkpoints, for training to go on from",
     "runs/": "models, samples and logs",
     "edited/|set-aside/": "files that were set aside, yours to delete (edited/, set-aside/)",
+    "converted/|exports/": "conversions and exports, yours to delete (converted/, exports/)",
     "": "records, the report and other files",
 }
 
@@ -108,7 +109,7 @@ def spare_files(dataset: Dataset, *, checks_exports: bool) -> dict[Path, str]:
 
 
 def _spare_features(dataset: Dataset) -> Iterator[tuple[Path, str]]:
-    """Pitch and measurements stay: they are small, and the manifest and the report show them."""
+    """Pitch, measurements and words stay: they are small, and the manifest and the report show them."""
     in_use, choices = (
         (latest_pitch_set(dataset).folder, quality_set(dataset.root).folder, clip_set(dataset).folder),
         dataset.choices,
@@ -119,7 +120,12 @@ def _spare_features(dataset: Dataset) -> Iterator[tuple[Path, str]]:
     clipless = {clip.digest for clip in kept_clips(dataset) if clip.path not in present}
     for store in all_feature_sets(dataset.root):
         kind = re.match("[a-z]*", store.folder.name)[0]  # type: ignore[index]
-        if store.folder in in_use or store.is_linked or (encoder_is_gone and kind in ("content", "disguise")):
+        if (
+            store.folder in in_use
+            or kind == "words"
+            or store.is_linked
+            or (encoder_is_gone and kind in ("content", "disguise"))
+        ):
             continue
         what = {"content": "content features", "disguise": "content features of perturbed copies"}.get(
             kind, "other features"

@@ -60,6 +60,7 @@ class Meter:
 
     def __init__(self, on_event: Listener, task: str, total: float, done: float) -> None:
         self.total, self.done, self.detail = total, done, ""
+        self.loss: float | None = None
         self._on_event, self._task, self._pace, self._sent_at = on_event, task, Pace(), 0.0
 
     def advance(self, amount: float = 1) -> None:
@@ -73,5 +74,13 @@ class Meter:
         self._sent_at, left_s = time.monotonic(), self._pace.seconds_left(self.total)
         done = min(self.done, self.total)  # a sum of durations can overshoot by its rounding
         self._on_event(
-            Progress(task=self._task, done=done, total=self.total, seconds_left=left_s, detail=self.detail, ended=ended)
+            Progress(
+                task=self._task,
+                done=done,
+                total=self.total,
+                seconds_left=left_s,
+                detail=self.detail,
+                loss=self.loss,
+                ended=ended,
+            )
         )

@@ -20,6 +20,7 @@ class Progress:
     total: float  # it can change, as under a time limit
     seconds_left: float | None = None  # None until that can be told
     detail: str = ""
+    loss: float | None = None  # in training, where the trainer tells it
     ended: bool = False  # also after a failure, with `done` short of `total`
 
 

@@ -14,6 +14,20 @@ def shown(command: Iterable[object], *, windows: bool = os.name == "nt") -> str:
     return " ".join((_for_cmd if windows else shlex.quote)(str(word)) for word in command)
 
 
+def starters(program: object, platform: str) -> dict[str, str]:
+    """By their names, the files that run `vcprep ui` at a double-click. Each waits after an error, to be read."""
+    if platform == "win32":
+        command = f'"{str(program).replace("%", "%%")}" ui'
+        return {"Start vcprep.bat": f"@echo off\r\nchcp 65001 >nul\r\n{command}\r\nif errorlevel 1 pause\r\n"}
+    script = f"#!/bin/sh\n{shown([program, 'ui'], windows=False)} || {{ echo 'Press Enter to close.'; read -r _; }}\n"
+    if platform == "darwin":
+        return {"Start vcprep.command": script}
+    # Some desktops run the one, and some the other. A .desktop file is unescaped twice.
+    quoted = re.sub(r'(["`$\\])', r"\\\1", str(program)).replace("\\", "\\\\").replace("%", "%%")
+    entry = f'[Desktop Entry]\nType=Application\nName=vcprep\nExec="{quoted}" ui\nTerminal=true\n'
+    return {"Start vcprep.desktop": entry, "Start vcprep.sh": script}
+
+
 def _for_cmd(word: str) -> str:
     """`subprocess.list2cmdline` quotes for the program alone, and leaves < > & | ^ and % live for cmd."""
     if re.fullmatch(r"[\w.:/\\+@-]+", word):

@@ -1,5 +1,6 @@
 """Numbers and names as people read them."""
 
+import json
 import math
 import re
 import unicodedata
@@ -13,6 +14,15 @@ _THOUSANDS = re.compile(
 def printable(text: str) -> str:
     """File names can hold escape codes and undecodable bytes; neither may reach the terminal."""
     return "".join(c if c == "\n" or c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def as_cell(cell: object) -> object:
+    """A spreadsheet runs a cell that begins like a formula. An apostrophe keeps it text."""
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False)
+    if isinstance(cell, str) and re.match(r"\s*[=+@-]|[\t\r]", cell) and not re.fullmatch(r"-\d+([.,]\d+)?", cell):
+        return f"'{cell}"
+    return cell
 
 
 def count(number: int, noun: str) -> str:

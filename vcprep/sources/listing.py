@@ -28,6 +28,13 @@ class Listing:
     unreadable_folders: list[str]
     others: dict[Kind, list[str]] = field(default_factory=dict)  # the files that were passed over, by what they are
 
+    def forget(self, used: set[str]) -> None:
+        """These files were of use after all."""
+        self.passed_over = [name for name in self.passed_over if name not in used]
+        self.others = {
+            kind: left for kind, names in self.others.items() if (left := [n for n in names if n not in used])
+        }
+
     def notes(self) -> list[str]:
         """On what was passed over."""
         notes = [_named(kind, names) for kind, names in self.others.items() if kind.hides_audio]

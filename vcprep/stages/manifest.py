@@ -3,5 +3,6 @@
 from vcprep.dataset.manifest import Manifest
 from vcprep.stages.features.records import PITCH_COLUMNS
 from vcprep.stages.quality.records import FLAG_COLUMNS
+from vcprep.stages.transcripts.records import TEXT_COLUMNS
 
-MANIFEST = Manifest([PITCH_COLUMNS, FLAG_COLUMNS])
+MANIFEST = Manifest([PITCH_COLUMNS, FLAG_COLUMNS, TEXT_COLUMNS])

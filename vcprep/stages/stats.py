@@ -2,9 +2,7 @@
 
 import csv
 import io
-import json
 import math
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import astuple, dataclass
@@ -166,15 +164,6 @@ def _write_table(ledger: Ledger, table: Path, rows: Iterator[files.JsonObject], 
         # The BOM is how Excel knows that it is UTF-8.
         text = io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="")
         writer = csv.writer(text, delimiter="\t" if table.suffix.lower() == ".tsv" else ",")
-        writer.writerow(map(_as_text, columns))
-        writer.writerows([_as_text(row.get(column)) for column in columns] for row in rows)
+        writer.writerow(map(wording.as_cell, columns))
+        writer.writerows([wording.as_cell(row.get(column)) for column in columns] for row in rows)
         text.detach()
-
-
-def _as_text(cell: Any) -> Any:
-    """A spreadsheet runs a cell that begins like a formula. An apostrophe keeps it text."""
-    if isinstance(cell, list | dict):
-        return json.dumps(cell, ensure_ascii=False)
-    if isinstance(cell, str) and re.match(r"\s*[=+@-]|[\t\r]", cell) and not re.fullmatch(r"-\d+([.,]\d+)?", cell):
-        return f"'{cell}"
-    return cell

@@ -32,6 +32,7 @@ _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x1b\]8;.*?\x1b\\")  # colours an
 _ON_THE_CARD = re.compile(r"\b(CUDA|HIP|XPU|MPS)\b|OutOfMemoryError|ALLOC_FAILED|Invalid buffer size")
 _WORKER_STARVED = re.compile(r"killed by signal: (Killed|Bus error)|out of shared memory|Cannot allocate memory")
 # Rich's bar is known by its count and its clock. Into a Windows pipe it is drawn with "-", and at 0% with nothing.
+_LOSS = re.compile(r"\bloss(?:_mel|/g/mel)?(?:=|: )(\d+(?:\.\d+)?)")  # of a GAN's, only the mel loss falls
 _BAR = re.compile(r"(.*?)[\s━╸╺-]+(\d+/\S+) +[\d-]+:[\d-]{2}:[\d-]{2}")
 _GRACE_S = 15
 
@@ -103,6 +104,8 @@ def launch(
                     file.write(line + "\n")
                     outcome.last_lines.append(line)
                     outcome.short_of = outcome.short_of or shortage_in(line)
+                    if told := _LOSS.search(line):
+                        meter.loss = float(told[1])
                     if (step := parse_step(line)) is not None and step > outcome.step:
                         meter.advance(min(step, steps[1]) - meter.done)
                         outcome.step = step

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from vcprep.models.encoders.weights import Weights
 
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _ROWS_HINT = 400
 
 
@@ -54,6 +55,15 @@ def linear(weights: Weights, name: str, *, gelu: bool = False) -> Linear:
     return Linear(weights[f"{name}.weight"], weights.get(f"{name}.bias"), weights.dtype, gelu=gelu)
 
 
+def joined_linear(weights: Weights, attention: str, letters: str) -> Linear:
+    """Several of an attention's projections, such as "qkv", as one product."""
+    parts = [f"{attention}.{letter}_proj" for letter in letters]
+    weight = torch.cat([weights[f"{part}.weight"] for part in parts])
+    biases = [weights.get(f"{part}.bias") for part in parts]
+    bias = torch.cat([weight.new_zeros(len(weight) // len(parts)) if each is None else each for each in biases])
+    return Linear(weight, bias, weights.dtype)
+
+
 class Convolution:
     """With a GELU, over (frames, channels): each window's frames lie in a row, so it is one matrix product."""
 
@@ -77,15 +87,8 @@ class Norm:
 
 class Attention:
     def __init__(self, weights: Weights, name: str, heads: int) -> None:
-        parts = [f"{name}.{letter}_proj" for letter in "qkv"]
-        weight = torch.cat([weights[f"{part}.weight"] for part in parts])
-        biases = [weights.get(f"{part}.bias") for part in parts]
-        bias = torch.cat([weight.new_zeros(len(weight) // 3) if each is None else each for each in biases])
-        self._all, self._out, self._heads = (
-            Linear(weight, bias, weights.dtype),
-            linear(weights, f"{name}.out_proj"),
-            heads,
-        )
+        self._all, self._out = joined_linear(weights, name, "qkv"), linear(weights, f"{name}.out_proj")
+        self._heads = heads
 
     def __call__(self, hidden: Tensor, mask: Tensor | None) -> Tensor:
         query, key, value = self._all(hidden).unflatten(2, (3, self._heads, -1)).permute(2, 0, 3, 1, 4)

@@ -1,28 +1,26 @@
 """Send many clips through an encoder: whole on each core, or with the cores feeding the cards."""
 
 import math
-import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
-from vcprep.models.hub import EncoderSource, find_encoder
+from vcprep.models.hub import EncoderSource, Precision, find_encoder
 from vcprep.runtime.context import Context
-from vcprep.runtime.machine.devices import Device, choose_device
+from vcprep.runtime.machine.devices import Device
 from vcprep.runtime.machine.limits import usable_cores
-from vcprep.runtime.machine.record import Gpu
 from vcprep.runtime.parallel.executor import Executor, Job, Pool, Task, batches
-from vcprep.runtime.parallel.local import SINGLE_THREADED, ProcessExecutor
 from vcprep.runtime.parallel.workers import Workers
 from vcprep.runtime.temporary import scratch_folder
-from vcprep.stages.features.precision import card_precision, cpu_precision
+from vcprep.stages.features.cards import MOST_THREADS, card_workers, own_card, sharing_cores
+from vcprep.stages.features.precision import cpu_precision
 
 if TYPE_CHECKING:
     from vcprep.models.content import Encoder
@@ -31,9 +29,7 @@ Item = TypeVar("Item")
 Held = TypeVar("Held")
 Result = TypeVar("Result")
 _ENCODER_WORKER_BYTES, _THREAD_BYTES = 700 * 2**20, 150 * 2**20
-_MOST_THREADS = 4  # that share one encoder, each with a clip of its own. More would wait for the interpreter.
 _FEEDER_BYTES = 400 * 2**20
-_LEAST_VRAM_GB = 1.5
 _LOADING_S = 100  # loading a model takes a core as long as this much audio
 _CORE_TASK_S, _CARD_TASK_S = 120, 240
 _ITEM_OVERHEAD_S = 0.5
@@ -67,11 +63,7 @@ def encode_all(
                 (_relay(encoding, group, Path(folder, str(n)), on_results) for n, group in numbered)
             )
         return
-    threads = 1
-    if not context.workers.cluster:
-        cores = context.workers.jobs or min(usable_cores(), math.ceil(total_s / _LOADING_S) * _MOST_THREADS)
-        processes = math.ceil(cores / _MOST_THREADS)
-        context, threads = replace(context, workers=Workers(processes)), cores // processes
+    context, threads = sharing_cores(context, math.ceil(total_s / _LOADING_S) * MOST_THREADS)
     with context.pool(worker_bytes=_ENCODER_WORKER_BYTES + threads * _THREAD_BYTES, shared=shared) as pool:
         work = partial(_encode_whole, encoding, device is None, threads)
         limit_s = min(_CORE_TASK_S * threads, total_s / (4 * pool.executor.jobs))
@@ -101,17 +93,12 @@ class _CardsAndCores:
 
 @contextmanager
 def _cards_and_cores(context: Context, source: EncoderSource, device: Device) -> Iterator[_CardsAndCores]:
-    workers = context.workers
-    roomy = [card for card in device.gpus if card[1].vram_free_gb >= _LEAST_VRAM_GB] or device.gpus[:1]
-    environments = [SINGLE_THREADED | {"VCPREP_CARD": _card(device.kind, *card)} for card in roomy[: workers.jobs]]
-    feeders = Workers(workers.jobs or max(1, usable_cores() - len(environments)))
-    with (
-        closing(ProcessExecutor(len(environments), environments)) as cards,
-        closing(feeders.start(_FEEDER_BYTES, (), context.warn)) as cores,
-    ):
-        for _ in environments:  # each loads its encoder while the first sounds are made
-            cards.submit(partial(_encode, source, []))
-        yield _CardsAndCores(cards, cores)
+    with closing(card_workers(context, device)) as cards:
+        feeders = Workers(context.workers.jobs or max(1, usable_cores() - cards.jobs))
+        with closing(feeders.start(_FEEDER_BYTES, (), context.warn)) as cores:
+            for _ in range(cards.jobs):  # each loads its encoder while the first sounds are made
+                cards.submit(partial(_encode, source, []))
+            yield _CardsAndCores(cards, cores)
 
 
 def _relay(
@@ -164,12 +151,12 @@ def _encode_whole(
 def _encode(
     source: EncoderSource, sounds: Sequence[list[np.ndarray]], chooses_card: bool = False
 ) -> list[list[np.ndarray]]:
-    encoder = _own_encoder(source, _cluster_card() if chooses_card else os.environ.get("VCPREP_CARD"))
+    encoder = _own_encoder(source, own_card(chooses_card))
     contents = iter(encoder.encode([sound for each in sounds for sound in each]))
     return [[next(contents) for _ in each] for each in sounds]
 
 
-def _own_encoder(source: EncoderSource, card: str | None) -> "Encoder":
+def _own_encoder(source: EncoderSource, card: tuple[str, Precision] | None) -> "Encoder":
     import torch
 
     from vcprep.models.content import load_encoder
@@ -177,22 +164,8 @@ def _own_encoder(source: EncoderSource, card: str | None) -> "Encoder":
     if not source.folder.is_dir():  # a cluster's worker keeps its downloads elsewhere
         source = replace(source, folder=find_encoder(Context(), source.name).folder)
     if card:
-        device, precision = card.split()
+        device, precision = card
         return load_encoder(source, device, "fp32" if "fp32" in (precision, source.precision) else "fp16", batched=True)
     # A batch gains nothing on one core, and one clip at a time gives the same bytes for any number of jobs.
     torch.set_num_threads(1)
     return load_encoder(source, "cpu", cpu_precision() if source.precision == "bf16" else "fp32")
-
-
-def _card(kind: str, index: int, gpu: Gpu) -> str:
-    return f"{kind}:{index} {card_precision(gpu)}"
-
-
-@cache
-def _cluster_card() -> str | None:
-    from vcprep.runtime.machine.probe import probe_machine
-    from vcprep.runtime.parallel.cluster import place_on_host
-
-    chosen = choose_device(probe_machine())
-    cards = sorted(chosen.gpus, key=lambda card: card[0])
-    return _card(chosen.kind, *cards[place_on_host() % len(cards)]) if cards else None

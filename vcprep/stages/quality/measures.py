@@ -30,7 +30,7 @@ from vcprep.stages.quality.records import PICTURE, VOICE, QualityRecord
 _QUANTISATION_POWER = 1 / 12 / 32768**2
 _SUSTAINED_SHARE = 0.75  # of frames with a pitch
 _VOICE_FRAMES = 160
-_PICTURE_SIZE = (360, 48)
+_PICTURE_SIZE = (480, 80)
 _PICTURE_COLOURS = np.array([[16, 20, 38], [62, 44, 122], [186, 62, 118], [250, 150, 70], [255, 244, 190]])
 
 

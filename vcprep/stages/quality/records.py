@@ -8,6 +8,7 @@ from vcprep.dataset.folder import Dataset
 from vcprep.dataset.journal import Journal
 from vcprep.dataset.manifest import Columns
 
+DOUBTFUL = "doubtful-text"  # the one flag that is not about the sound, and is raised by the transcripts
 VOICE, PICTURE = ".voice", ".jpg"
 
 

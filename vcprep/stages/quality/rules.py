@@ -8,7 +8,7 @@ from vcprep.dataset.records import Clip
 from vcprep.models.events import MUSIC_LIKELY
 from vcprep.stages.features.records import PitchRecord
 from vcprep.stages.hearing.records import HeardClip
-from vcprep.stages.quality.records import QualityRecord
+from vcprep.stages.quality.records import DOUBTFUL, QualityRecord
 
 # name: (what it means, what to do about it), worst first
 FLAGS = {
@@ -22,7 +22,9 @@ FLAGS = {
     "narrowband": ("are duller than the rest, like a phone call", "Exclude them, or find a better copy."),
     "duplicate": ("repeat a take that is there in a better copy", "Exclude them; the better copy stays."),
     "unvoiced": ("hold next to no voice: noise, breath or whisper", "Listen, and exclude any that are not speech."),
+    DOUBTFUL: ("have text that may be wrong, and stay out of lists for text to speech", "Correct it, or accept it."),
 }
+SOUND_FLAGS = tuple(flag for flag in FLAGS if flag != DOUBTFUL)
 NEED_MODELS = ("music", "no-voice", "reverb")
 _CLIPPED_SHARE = 0.0004
 _ALWAYS_NOISY_DB, _NEVER_NOISY_DB, _NOISIER_BY_DB = 15, 21, 8

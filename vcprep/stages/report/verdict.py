@@ -13,7 +13,7 @@ from vcprep.runtime.shell import shown
 from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.quality.flags import read_survey
 from vcprep.stages.quality.records import Survey
-from vcprep.stages.quality.rules import FLAGS, NEED_MODELS
+from vcprep.stages.quality.rules import FLAGS, NEED_MODELS, SOUND_FLAGS
 from vcprep.stages.slicing.origin import own_raw
 
 _AMOUNTS = (
@@ -26,7 +26,7 @@ _CLEANABLE = {"no-voice", "music", "noisy", "hum"}
 _UNCHECKED = f"Not checked: {', '.join(NEED_MODELS)}; and other-speaker only roughly. "
 _NARROW_HZ = 12000
 _LISTED_SPEAKERS = 10
-_LISTED_FIXES = 5
+_NAMED_FILES = 3
 
 
 class SpeakerVerdict(TypedDict):
@@ -88,7 +88,7 @@ def judge_dataset(dataset: Dataset) -> Verdict:
         if row["kept"] or "left_out_as" not in row:
             seconds[row["speaker"]] += row["duration"] * row["kept"]
         if row["kept"]:
-            sound_s[row["speaker"]] += row["duration"] * (not row["flags"])
+            sound_s[row["speaker"]] += row["duration"] * set(row["flags"]).isdisjoint(SOUND_FLAGS)
             clips += 1
             bandwidths += [row["bandwidth_hz"]] if "bandwidth_hz" in row else []
             for flag in row["flags"]:
@@ -105,9 +105,11 @@ def judge_dataset(dataset: Dataset) -> Verdict:
         }
         for flag in sorted(counts, key=lambda flag: -flagged_s[flag])
     ]
-    if broken := sum(record.status in ("failed", "partial") for record in dataset.sources.values()):
-        problem = f"{wording.count(broken, 'file')} could not be read in full."
-        fixes.insert(0, {"problem": problem, "remedy": "sources.jsonl says why.", "flag": None})
+    if broken := [record for record in dataset.sorted_sources() if record.status in ("failed", "partial")]:
+        problem = f"{wording.count(len(broken), 'file')} could not be read in full."
+        reasons = [f"{record.source}: {str(record.reason).rstrip('.')}." for record in broken[:_NAMED_FILES]]
+        reasons += ['The page lists them all, under "Where the audio went".'] * (len(broken) > _NAMED_FILES)
+        fixes.insert(0, {"problem": problem, "remedy": " ".join(reasons), "flag": None})
     notes = []
     if bandwidths and (usual_hz := statistics.median(bandwidths)) < _NARROW_HZ:
         notes.append(
@@ -127,9 +129,9 @@ def judge_dataset(dataset: Dataset) -> Verdict:
             for name, total in sorted(seconds.items())
         ],
         flags=dict(counts),
-        fixes=fixes[:_LISTED_FIXES],
+        fixes=fixes,
         notes=notes,
-        commands=_mending(dataset, set(counts), len(seconds), survey),
+        commands=_mending(dataset, set(counts).intersection(SOUND_FLAGS), len(seconds), survey),
         people={person.name: person.seconds for person in survey.people},
         unchecked=survey.unheard and _UNCHECKED + survey.unheard,
     )

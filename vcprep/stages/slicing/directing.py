@@ -1,4 +1,4 @@
-"""What `--voice`, `--clean` and `--separate` add around slicing. Plain slicing imports none of it."""
+"""What `--voice`, `--clean`, `--separate` and `--sentences` add around slicing. Plain slicing imports none of it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
@@ -6,6 +6,7 @@ from dataclasses import fields
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import SliceSettings, Turn
 from vcprep.models import store
+from vcprep.models.words.source import SENTENCE_MODEL, find_whisper
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.sources.source import Source
@@ -17,6 +18,8 @@ from vcprep.stages.slicing.turns import HeardSource
 def fetch_models(context: Context, settings: SliceSettings) -> None:
     """All at once, so that a missing one does not come to light after an hour of listening."""
     store.fetch(context, [*store.FOR_HEARING * settings.listens, *[store.DENOISER] * settings.clean])
+    if settings.sentences:
+        find_whisper(context, SENTENCE_MODEL)
 
 
 def directed(
@@ -25,6 +28,8 @@ def directed(
     """The sources with their turns and their vocals, ready to be sliced."""
     if todo and settings.clean:
         store.fetch(context, [store.EVENTS, store.EVENT_STATISTICS, store.DENOISER])
+    if todo and settings.sentences:
+        find_whisper(context, SENTENCE_MODEL)
     todo = [_with_turns(source, turns[source.key]) if source.key in turns else source for source in todo]
     return with_vocals(context, dataset, todo) if settings.separate else todo
 

@@ -1,5 +1,6 @@
 """Choose all of a recording's cuts together, by dynamic programming. Lengths are in 10 ms frames."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,16 @@ _ROOM = 30  # kept before and after the sound
 _MOST_ROOM = 48  # for a clip that would be short otherwise
 _LONGEST_GAP_INSIDE = 220
 _UNTRIMMED_EDGE = 150
+_REAL_PAUSE_COST = 20  # a dip that costs more may be the silence within a word
+_MID_SENTENCE_COST, _MID_CLAUSE_COST = 6, 30
+
+
+class Stop(NamedTuple):
+    """Somewhere from `first` to `last`, a sentence or a clause ends."""
+
+    first: int
+    last: int
+    ends_sentence: bool
 
 
 class _Boundary(NamedTuple):
@@ -23,7 +34,7 @@ class _Boundary(NamedTuple):
 
 
 def plan_clips(
-    activity: Activity, frames: int, cap: int, shortest: int = 200, *, is_file: bool = True
+    activity: Activity, frames: int, cap: int, shortest: int = 200, *, is_file: bool = True, stops: Sequence[Stop] = ()
 ) -> list[tuple[int, int]]:
     """(first frame, frame after the last) of each clip: in order, never overlapping, none longer than `cap`."""
     runs = _speech_runs(activity.runs)
@@ -33,7 +44,8 @@ def plan_clips(
         start, end = runs[0][0], runs[-1][1]
         start = 0 if start <= _UNTRIMMED_EDGE else start - _MOST_ROOM
         return [(start, frames if frames - end <= _UNTRIMMED_EDGE else end + _MOST_ROOM)]
-    boundaries = _boundaries(runs, activity.dips, frames, cap)
+    boundaries = _boundaries(runs, activity.dips, frames, cap, 0 if stops else cap // 3)
+    boundaries = _preferring(stops, boundaries) if stops else boundaries
     shortest = min(shortest, cap // 2)
     chosen = _cheapest_path(boundaries, cap, shortest)
     return [_with_room(boundaries, i, j, cap, shortest) for i, j in chosen]
@@ -52,7 +64,8 @@ def _speech_runs(runs: np.ndarray) -> list[tuple[int, int]]:
     return list(zip(starts[keep].tolist(), ends[keep].tolist(), strict=True))
 
 
-def _boundaries(runs: list[tuple[int, int]], dips: np.ndarray, frames: int, cap: int) -> list[_Boundary]:
+def _boundaries(runs: list[tuple[int, int]], dips: np.ndarray, frames: int, cap: int, unbroken: int) -> list[_Boundary]:
+    """Every gap, and the dips of any run that is longer than `unbroken`."""
     places, costs = dips[:, 0].astype(int), dips[:, 1]
     # Local minima, and the best of every few cells, so that even a drone has a cut within reach.
     useful = (costs <= np.append(np.inf, costs[:-1])) & (costs < np.append(costs[1:], np.inf)) & (costs < 50)
@@ -64,7 +77,7 @@ def _boundaries(runs: list[tuple[int, int]], dips: np.ndarray, frames: int, cap:
     found = [_Boundary(-runs[0][0], runs[0][0], 0)]  # mirrored, so that half the gap is all there is before it
     inner = np.searchsorted(places, np.array(runs) + np.array([5, -5])).tolist()
     for (start, end), (first, last), following in zip(runs, inner, [*runs[1:], None], strict=True):
-        if end - start > cap // 3:
+        if end - start > unbroken:
             found += map(_Boundary, *[places[first:last].tolist()] * 2, costs[first:last].tolist())
         found.append(
             _Boundary(end, following[0], 45 / (following[0] - end))
@@ -72,6 +85,17 @@ def _boundaries(runs: list[tuple[int, int]], dips: np.ndarray, frames: int, cap:
             else _Boundary(end, 2 * frames - end, 0)
         )
     return found
+
+
+def _preferring(stops: Sequence[Stop], boundaries: list[_Boundary]) -> list[_Boundary]:
+    """The clearest pause at each stop keeps its cost, and all others cost more. No new place to cut is made."""
+    ends, starts, costs = np.array(boundaries).T
+    extra = np.full(len(boundaries), float(_MID_CLAUSE_COST))
+    for stop in stops:
+        first, last = int(np.searchsorted(starts, stop.first)), int(np.searchsorted(ends, stop.last, side="right"))
+        if first < last and costs[best := first + int(costs[first:last].argmin())] < _REAL_PAUSE_COST:
+            extra[best] = min(extra[best], 0 if stop.ends_sentence else _MID_SENTENCE_COST)
+    return [each._replace(cost=each.cost + more) for each, more in zip(boundaries, extra.tolist(), strict=True)]
 
 
 def _cheapest_path(boundaries: list[_Boundary], cap: int, shortest: int) -> list[tuple[int, int]]:

@@ -15,7 +15,7 @@ from vcprep.audio.reader import Scan, Steps, scan
 from vcprep.dataset.records import SliceSettings, SourceRecord, Turn
 from vcprep.runtime.parallel.executor import Watched, batches
 from vcprep.sources.source import Source, content_of
-from vcprep.stages.slicing.planner import plan_clips
+from vcprep.stages.slicing.planner import Stop, plan_clips
 from vcprep.stages.slicing.render import CONTEXT_S, Renderer, Span
 from vcprep.stages.slicing.turns import HeardSource, plan_turns
 from vcprep.stages.slicing.vad import Activity, Vad, level_vad
@@ -43,7 +43,13 @@ def unusable(source: Source, settings: SliceSettings, reason: str) -> SourceReco
 
 
 def plan_steps(
-    scanned: Scan, vad: Vad, max_seconds: float, shortest_s: float = 2.0, turns: Sequence[Turn] | None = None
+    scanned: Scan,
+    vad: Vad,
+    max_seconds: float,
+    shortest_s: float = 2.0,
+    turns: Sequence[Turn] | None = None,
+    *,
+    sentences: bool = False,
 ) -> Steps:
     """Yields the tasks that judge a scanned recording, and returns the `Span` of each clip. None crosses a turn."""
     rate = scanned.mono.info.sample_rate
@@ -52,12 +58,19 @@ def plan_steps(
     cap_samples, shortest = int(max_seconds * rate), round(shortest_s * rate / hop)
     # The samples after the last whole frame must fit too, or the last clip would end short of the file.
     cap = cap_samples // hop if scanned.frames <= cap_samples else min(cap_samples // hop, frames - 1)
-    if turns is None:
-        planned: Iterable[tuple[int, int, Turn | None]] = (
-            (*each, None) for each in plan_clips(activity, frames, cap, shortest)
-        )
-    else:
-        planned = plan_turns(scanned, activity, turns, cap, shortest)
+
+    def plan(cap: int, stops: Sequence[Stop] = ()) -> Iterable[tuple[int, int, Turn | None]]:
+        if turns is None:
+            return ((*each, None) for each in plan_clips(activity, frames, cap, shortest, stops=stops))
+        return plan_turns(scanned, activity, turns, cap, shortest, stops)
+
+    stops: list[Stop] = []
+    if sentences and frames > cap:
+        from vcprep.stages.slicing.sentences import PASSAGE_FRAMES, stop_steps
+
+        passages = [(a, b) for a, b, turn in plan(PASSAGE_FRAMES) if turns is None or (turn and turn.is_wanted)]
+        stops = yield from stop_steps(scanned, passages)
+    planned = plan(cap, stops)
     spans = [Span(scanned.first + start * hop, scanned.first + end * hop, turn) for start, end, turn in planned]
     last = scanned.first + scanned.frames
     if spans and spans[-1].end == scanned.first + frames * hop and last - spans[-1].start <= cap_samples:
@@ -70,7 +83,9 @@ def slice_steps(root: Path, settings: SliceSettings, source: Source, info: Audio
     scanned: Scan = yield from scan(info, scratch, source.start_s, source.end_s)
     rate, turns = scanned.mono.info.sample_rate, source.turns if isinstance(source, HeardSource) else None
     scanned.shortfall = scanned.shortfall or source.shortfall
-    spans: list[Span] = yield from plan_steps(scanned, level_vad, settings.max_seconds, turns=turns)
+    spans: list[Span] = yield from plan_steps(
+        scanned, level_vad, settings.max_seconds, turns=turns, sentences=settings.sentences
+    )
     bare = source
     if isinstance(source, HeardSource):  # sound that is nobody's is filed with the first person, and makes no speaker
         bare = replace(source, turns=[], speaker=(turns and turns[0].speaker) or source.speaker)

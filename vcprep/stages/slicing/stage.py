@@ -263,13 +263,15 @@ def _slice_sources(context: Context, dataset: Dataset, raw: Path, todo: Sequence
         if settings.clean
         else Work("Slicing", steps, 150 * 2**20, 12 * 2**20, 0.45)
     )
+    if settings.sentences:
+        work = Work("Finding sentences", steps, 1000 * 2**20, 3 * 2**20, 0.3)
     work_through(context, dataset.root, work, todo, record, [raw.resolve(), dataset.origin_file])
 
 
 def _directed(
     context: Context, dataset: Dataset, todo: Sequence[Source], turns: Mapping[str, list[Turn]], settings: SliceSettings
 ) -> Sequence[Source]:
-    if not (settings.listens or settings.separate):
+    if not (settings.listens or settings.separate or settings.sentences):
         return todo
     from vcprep.stages.slicing.directing import directed
 

@@ -13,7 +13,7 @@ from vcprep.audio.reader import Scan
 from vcprep.audio.windows import sliding_mean
 from vcprep.dataset.records import Turn
 from vcprep.sources.source import Source
-from vcprep.stages.slicing.planner import MIN_CLIP_FRAMES, plan_clips
+from vcprep.stages.slicing.planner import MIN_CLIP_FRAMES, Stop, plan_clips
 from vcprep.stages.slicing.vad import Activity
 
 _MARGIN = 35  # beside a turn, for the soft ends of words
@@ -35,7 +35,9 @@ class _Region(NamedTuple):
         return bool(self.turn and self.turn.is_wanted)
 
 
-def plan_turns(scanned: Scan, activity: Activity, turns: Sequence[Turn], cap: int, shortest: int) -> Iterator[_Region]:
+def plan_turns(
+    scanned: Scan, activity: Activity, turns: Sequence[Turn], cap: int, shortest: int, stops: Sequence[Stop] = ()
+) -> Iterator[_Region]:
     """Each clip, with the turn that it lies in. A recording that is all one turn is cut as plain slicing cuts it."""
     rate, frames = scanned.mono.info.sample_rate, scanned.track.shape[1]
 
@@ -47,7 +49,12 @@ def plan_turns(scanned: Scan, activity: Activity, turns: Sequence[Turn], cap: in
     for first, stop, turn in regions:
         own = _within(activity, first, stop)
         if stop - first >= MIN_CLIP_FRAMES and len(own.dips):
-            for start, end in plan_clips(own, stop - first, cap, shortest, is_file=len(regions) == 1):
+            near = [
+                Stop(s.first - first, s.last - first, s.ends_sentence)
+                for s in stops
+                if first < s.last and s.first < stop
+            ]
+            for start, end in plan_clips(own, stop - first, cap, shortest, is_file=len(regions) == 1, stops=near):
                 if end - start >= MIN_CLIP_FRAMES:
                     yield _Region(first + start, first + end, turn)
 

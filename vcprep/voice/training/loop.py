@@ -25,7 +25,7 @@ from vcprep.voice.training.batches import Batch, batches
 from vcprep.voice.training.checkpoints import load_checkpoint, save_checkpoint
 from vcprep.voice.training.corpus import Windows
 from vcprep.voice.training.learner import Learner
-from vcprep.voice.training.outputs import Curves, publish
+from vcprep.voice.training.outputs import Curves, LossCurve, publish
 from vcprep.voice.training.plan import TrainingPlan
 from vcprep.voice.training.ranks import ALONE, Ranks
 from vcprep.voice.training.state import INTERRUPTED, UNFINISHED
@@ -89,6 +89,7 @@ class Run:
                 moments.setdefault(int(name.partition(".")[0]), {})[name.partition(".")[2]] = tensor
             optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
         self.first_step = self._saved_step = self.state.step
+        self._curve = LossCurve(plan.run / "summary.json", self.first_step)
 
     @cached_property
     def _validator(self) -> Validator:
@@ -127,8 +128,11 @@ class Run:
             while True:
                 for step, loss in enumerate(latest := self._take_steps(upcoming), state.step - len(latest) + 1):
                     losses += [loss] if math.isfinite(loss) else []
-                    if ranks.is_main and losses and (step % 10 == 0 or step == 1):
-                        curves.add(step, loss_train=float(np.mean(losses[-10:])), rate=state.schedule.rate_at(step))
+                    if ranks.is_main and losses and (step % 10 == 0 or step < 10):
+                        curves.add(
+                            step, loss_train=(mean := float(np.mean(losses[-10:]))), rate=state.schedule.rate_at(step)
+                        )
+                        self._curve.add(step, mean)
                 elapsed_s = time.monotonic() - began
                 if ranks.is_main:
                     self._show(meter, losses, elapsed_s, limit_s)
@@ -165,6 +169,7 @@ class Run:
         meter.total = max(step, int(min(self.plan.settings.max_steps, self.first_step + speed * limit_s)))
         loss = np.mean(losses[-10:]) if losses else math.nan
         meter.detail = f"step {step}, loss {loss:.3f}, {speed:.1f} steps/s"
+        meter.loss = float(loss) if losses else None
         meter.advance(step - meter.done)
 
     def _validate(self, losses: list[float]) -> float:
@@ -218,6 +223,7 @@ class Run:
             "skipped_steps": state.skipped_steps,
             "events": state.events,
             "history": state.history,
+            "curve": self._curve.points,
         }
         files.write_json(plan.run / "summary.json", summary)
         return Ending(state.step, self.first_step or None, stopped, plan.run / "model.safetensors", samples)

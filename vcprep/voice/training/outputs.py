@@ -14,7 +14,9 @@ from tensorboardX.summary import scalar
 from torch import Tensor
 
 from vcprep.audio import wav
+from vcprep.errors import VcprepError
 from vcprep.models import pitch
+from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.runtime.ledger import Ledger
 from vcprep.voice.model.archive import MODEL_FILE
@@ -28,6 +30,7 @@ from vcprep.voice.training.perturbation import perturb
 from vcprep.voice.training.plan import TrainingPlan
 
 _KEPT_SAMPLES = 20
+_CURVE_POINTS = 100  # as the gaps grow with the run, each tenfold length adds about 230
 _BANK_FRAMES = 30_000  # ten minutes, for each speaker
 _ALL_BANKS_FRAMES = 150_000
 
@@ -75,6 +78,20 @@ def _gather_banks(network: Network, corpus: Corpus) -> list[Tensor]:
             hidden[rows] = network.encode(*batch.on(device))[0].cpu()
         banks.append(hidden)
     return banks
+
+
+class LossCurve:
+    """The training loss as the pages draw it: a few hundred (step, loss) points, however long the run."""
+
+    def __init__(self, summary: Path, until_step: int) -> None:
+        self.points: list[tuple[int, float]] = []
+        with suppress(VcprepError, KeyError, TypeError, ValueError):
+            earlier = files.read_json(summary)["curve"]
+            self.points = [(step, float(loss)) for step, loss in earlier if step <= until_step]
+
+    def add(self, step: int, loss: float) -> None:
+        if not self.points or step - self.points[-1][0] >= step / _CURVE_POINTS:
+            self.points.append((step, round(loss, 4)))
 
 
 class Curves:

@@ -1,0 +1,85 @@
+"""The `wavs/` folder of a text-to-speech export: the clips at the trainer's rate, and nothing of the user's lost."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from io import BytesIO
+from pathlib import Path
+
+from vcprep.audio import wav
+from vcprep.dataset.folder import Dataset
+from vcprep.dataset.journal import Journal
+from vcprep.dataset.records import Clip
+from vcprep.exports.tenancy import clear_changed
+from vcprep.runtime import files, temporary
+from vcprep.runtime.cache import Checked
+from vcprep.runtime.context import Context
+from vcprep.runtime.parallel.executor import batches
+from vcprep.stages.features.fill import LIGHT_WORKER_BYTES
+
+AUDIO, JOURNAL = "wavs", ".vcprep-audio.jsonl"
+_TASK_S = 300
+
+
+@dataclass(frozen=True)
+class _Written:
+    name: str
+    digest: str  # of its clip
+    checksum: int
+
+
+def _journal(folder: Path) -> Journal[_Written]:
+    return Journal(folder / JOURNAL, _Written)
+
+
+def names_written(folder: Path) -> set[str]:
+    return {each.name for each in _journal(folder).read()}
+
+
+def write_audio(context: Context, dataset: Dataset, folder: Path, clips: Sequence[Clip], rate_hz: int) -> None:
+    temporary.remove_all(audio := folder / AUDIO)
+    journal, checked, wanted = _journal(folder), Checked(audio), {f"{clip.id}.wav": clip for clip in clips}
+    known, sound, changed = {each.name: each for each in journal.read()}, dict[str, _Written](), []
+    for name, entry in files.list_files(audio):
+        path, record, clip = Path(entry.path), known.get(name), wanted.get(name)
+        if record and checked.holds(record.checksum, entry.stat(), partial(_has_checksum, path, record.checksum)):
+            if clip and clip.digest == record.digest:
+                sound[name] = record
+            elif files.is_inside(path, folder):
+                path.unlink()
+        elif record or (clip and path.read_bytes() != _packed(dataset.clip_file(clip), rate_hz)):  # not a killed run's
+            changed.append(path)
+    clear_changed(context, folder, changed)
+
+    def note(records: list[_Written]) -> None:
+        journal.append(records)
+        for each in records:
+            sound[each.name] = each
+            checked.add(each.checksum, (audio / each.name).stat())
+        meter.advance(len(records))
+
+    if todo := [clip for name, clip in wanted.items() if name not in sound]:
+        files.require_space(folder, 2 * rate_hz * sum(clip.duration for clip in todo), "The export")
+        with context.pool(worker_bytes=LIGHT_WORKER_BYTES) as pool, context.progress("Resampling", len(todo)) as meter:
+            groups = batches(todo, lambda clip: clip.duration, _TASK_S)
+            pool.run_tasks((partial(_write, dataset.audio_root, audio, rate_hz, group) for group in groups), note)
+    journal.rewrite(sound[name] for name in sorted(sound))
+    checked.save()
+
+
+def _has_checksum(path: Path, checksum: int) -> bool:
+    return files.checksum(path) == checksum
+
+
+def _packed(path: Path, rate_hz: int) -> bytes:
+    wav.pack_pcm16(packed := BytesIO(), wav.to_pcm16(wav.read_clip(path, rate_hz)), rate_hz)
+    return packed.getvalue()
+
+
+def _write(root: Path, audio: Path, rate_hz: int, clips: Sequence[Clip]) -> list[_Written]:
+    written = []
+    for clip in clips:
+        files.write_bytes(audio / f"{clip.id}.wav", data := _packed(root / clip.path, rate_hz))
+        written.append(_Written(f"{clip.id}.wav", clip.digest, zlib.crc32(data)))
+    return written

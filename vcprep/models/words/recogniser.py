@@ -1,0 +1,152 @@
+"""Sounds at 16 kHz in, words out, by greedy decoding."""
+
+import threading
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from vcprep.errors import ModelError, VcprepError
+from vcprep.models.encoders.layers import DTYPES
+from vcprep.models.encoders.weights import Weights
+from vcprep.models.encoders.whisper import TAIL_FRAMES, Whisper
+from vcprep.models.hub import Precision
+from vcprep.models.words.decoder import Decoder, Memory
+from vcprep.models.words.source import WhisperSource, read_vocabulary
+from vcprep.models.words.timing import Hearing, into_words, token_starts
+from vcprep.runtime import files
+from vcprep.runtime.machine.shortage import is_out_of_memory
+
+_RATE_HZ, _HOP, _WINDOW_FRAMES = 16000, 320, 1500
+_MOST_TOKENS_PER_S = 22  # scripts that take several tokens a letter come near this
+_LOADING = threading.Lock()
+# Whisper learnt on 30 s, and most of its time goes into the silence that pads a clip. With less of that it is as
+# accurate, as long as a good deal is left; where it then stumbles, the clip is heard again in full.
+_SHORT_WINDOW_S, _SHORT_SILENCE_S, _NEARLY_FULL_S = 12, 4, 25
+_WIDEST_SHORTENED = 768  # whisper-small's; larger models have not been shown to bear it
+_SURE = -0.5
+
+
+def load_recogniser(source: WhisperSource, device: str, precision: Precision) -> "Recogniser":
+    """One model for each process, however many tasks and threads use it."""
+    with _LOADING:
+        return _loaded(source, device, precision)
+
+
+@lru_cache(maxsize=1)
+def _loaded(source: WhisperSource, device: str, precision: Precision) -> "Recogniser":
+    try:
+        return Recogniser(source, device, precision)
+    except Exception as error:  # the readers of weights raise many kinds
+        if is_out_of_memory(error):
+            raise ModelError(f"{source.name} does not fit in the memory of {device}. Give a smaller --model.") from None
+        if isinstance(error, VcprepError):
+            raise
+        raise ModelError(f"The model in {source.folder} cannot be loaded ({error}). Download it again.") from None
+
+
+def _may_have_stumbled(hearing: Hearing) -> bool:
+    """What a short window does to Whisper is mostly that it begins the text again."""
+    words = [word.strip(" .,!?").casefold() for word in hearing.words]
+    begins_again = any(words[at : at + 2] == words[:2] for at in range(1, len(words))) or len(set(words)) == 1
+    return hearing.ran_on or hearing.confidence < _SURE or begins_again
+
+
+class Recogniser:
+    def __init__(self, source: WhisperSource, device: str, precision: Precision = "fp32") -> None:
+        config, told = (files.read_json(source.folder / name) for name in ("config.json", "generation_config.json"))
+        self._device = torch.device(device)
+        weights = Weights(source.folder, self._device, DTYPES[precision])
+        self._encoder = Whisper(weights, config, (config["encoder_layers"],))
+        self._scale, self._shift = (weights[f"encoder.layer_norm.{part}"] for part in ("weight", "bias"))
+        self._decoder = Decoder(weights, config, told.get("alignment_heads"))
+        self._pieces, self._end = read_vocabulary(source.folder), config["eos_token_id"]
+        self._start, self._untimed = config["decoder_start_token_id"], told["no_timestamps_token_id"]
+        self._task = (told.get("task_to_id") or {}).get("transcribe", 0)
+        self._languages = {token.strip("<|>"): number for token, number in (told.get("lang_to_id") or {}).items()}
+        barred = torch.zeros(config["vocab_size"])
+        barred[self._end + 1 :] = barred[told.get("suppress_tokens") or []] = -torch.inf
+        self._shortens = self._device.type == "cpu" and config["d_model"] <= _WIDEST_SHORTENED
+        self._barred = barred.to(self._device)
+
+    @torch.no_grad()
+    def languages(self, sounds: Sequence[np.ndarray]) -> list[dict[str, float]]:
+        """How likely each language is, for each sound of up to 30 s."""
+        return self._begin(self._decoder.listen([self._encode(sound, False) for sound in sounds], 1))[0]
+
+    @torch.no_grad()
+    def hear(self, sounds: Sequence[np.ndarray], language: str | None) -> list[Hearing]:
+        """Each of up to 30 s. With no language, each is heard in the one that it seems to be in."""
+        try:
+            hearings = self._hear(sounds, language, self._shortens)
+            short = [row for row, sound in enumerate(sounds) if len(sound) < _NEARLY_FULL_S * _RATE_HZ]
+            if again := [row for row in short if self._shortens and _may_have_stumbled(hearings[row])]:
+                for row, each in zip(again, self._hear([sounds[row] for row in again], language, False), strict=True):
+                    hearings[row] = each
+            return hearings
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            if len(sounds) == 1:
+                raise ModelError(f"{self._device} ran out of memory. Give a smaller --model.") from None
+        return [*self.hear(sounds[: len(sounds) // 2], language), *self.hear(sounds[len(sounds) // 2 :], language)]
+
+    def _encode(self, sound: np.ndarray, shortened: bool) -> Tensor:
+        samples = (_WINDOW_FRAMES - TAIL_FRAMES) * _HOP - 1
+        if shortened:
+            samples = min(samples, max(_SHORT_WINDOW_S * _RATE_HZ, len(sound) + _SHORT_SILENCE_S * _RATE_HZ))
+        padded = F.pad(torch.from_numpy(sound).to(self._device), (0, samples - len(sound)))
+        (hidden,) = self._encoder.layers(self._encoder.front(padded)[None], None)
+        return torch.addcmul(self._shift, hidden[0], self._scale)
+
+    def _begin(self, memory: Memory) -> tuple[list[dict[str, float]], list[float]]:
+        """The first token tells the language, and how likely it is that nobody speaks."""
+        logits = self._decoder.step(self._all(self._start, memory), memory)[0].cpu()
+        shares = logits[:, list(self._languages.values())].softmax(1).tolist()
+        languages = [dict(zip(self._languages, row, strict=True)) or {"en": 1.0} for row in shares]
+        return languages, logits.softmax(1)[:, self._untimed - 1].tolist()
+
+    def _all(self, token: int, memory: Memory) -> Tensor:
+        return torch.full((memory.heard[0].shape[1],), token, device=self._device)
+
+    def _hear(self, sounds: Sequence[np.ndarray], language: str | None, shortened: bool) -> list[Hearing]:
+        most = self._decoder.most_tokens // 2
+        limits = [min(most, 8 + _MOST_TOKENS_PER_S * len(sound) // _RATE_HZ) for sound in sounds]
+        memory = self._decoder.listen([self._encode(sound, shortened) for sound in sounds], max(limits) + 4)
+        languages, no_speech = self._begin(memory)
+        if self._languages:
+            spoken = [self._languages[language or max(each, key=each.__getitem__)] for each in languages]
+            self._decoder.step(torch.tensor(spoken, device=self._device), memory)
+            self._decoder.step(self._all(self._task, memory), memory)
+        hearings = []
+        for row, (tokens, scores, looks) in enumerate(self._decode(memory, limits)):
+            attention = torch.stack(looks)[..., : len(sounds[row]) // _HOP + 1].float().cpu().numpy()
+            words, times_s = into_words([self._pieces[token] for token in tokens[:-1]], token_starts(attention))
+            likeliest = dict(sorted(languages[row].items(), key=lambda pair: -pair[1])[:3])
+            ran_on = tokens[-1] != self._end
+            hearings.append(Hearing(words, times_s, float(np.mean(scores)), no_speech[row], likeliest, ran_on))
+        return hearings
+
+    def _decode(self, memory: Memory, limits: list[int]) -> list[tuple[list[int], list[float], list[Tensor]]]:
+        """For each sound: its tokens, their log probabilities, and the attention (heads, frames) that found each."""
+        found: list[tuple[list[int], list[float], list[Tensor]]] = [([], [], []) for _ in limits]
+        rows, going, last = list(range(len(limits))), set(range(len(limits))), self._all(self._untimed, memory)
+        while going:
+            logits, attention = self._decoder.step(last, memory)
+            best, last = (logits + self._barred).log_softmax(1).max(1)
+            for row, token, score, look in zip(rows, last.tolist(), best.tolist(), attention, strict=True):
+                if row in going:
+                    tokens, scores, looks = found[row]
+                    tokens.append(token)
+                    scores.append(score)
+                    looks.append(look)
+                    if token == self._end or len(tokens) == limits[row]:
+                        going.remove(row)
+            if 0 < len(going) <= len(rows) // 2:  # dropping rows copies the memory, which costs a few steps
+                kept = torch.tensor([index for index, row in enumerate(rows) if row in going], device=self._device)
+                memory.keep(kept)
+                rows, last = sorted(going), last[kept]
+        return found

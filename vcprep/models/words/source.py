@@ -1,0 +1,100 @@
+"""Find a Whisper model's files, without loading torch."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from vcprep.errors import ModelError
+from vcprep.models import store
+from vcprep.models.download import download
+from vcprep.models.hub import HUB_NAME, weight_files, weights_identity
+from vcprep.runtime import files
+from vcprep.runtime.context import Context
+from vcprep.runtime.machine.devices import Device
+from vcprep.runtime.names import fingerprint
+
+BASE, SMALL, TURBO = "openai/whisper-base", "openai/whisper-small", "openai/whisper-large-v3-turbo"
+SENTENCE_MODEL = BASE  # for --sentences on every machine, so that the same recording gives the same cuts
+_SHORT_NAME = re.compile(r"(tiny|base|small|medium)(\.en)?|large(-v\d)?(-turbo)?")
+_SETTINGS, _VOCABULARIES = ("config.json", "generation_config.json"), ("vocab.json", "tokenizer.json")
+_TURBO_VRAM_GB, _SMALL_RAM_BYTES = 3.5, 6 * files.GB
+
+
+@dataclass(frozen=True)
+class WhisperSource:
+    name: str  # the hub name, or the folder's absolute path
+    folder: Path
+    key: str  # the same weights give the same key, wherever they lie
+    languages: tuple[str, ...]
+    weight_bytes: int  # in fp32
+
+
+def default_model(device: Device | None, ram_bytes: float) -> str:
+    """Turbo makes far fewer errors, above all outside English, but a CPU would take as long as the speech itself."""
+    if device and device.gpu and device.gpu.vram_free_gb >= _TURBO_VRAM_GB:
+        return TURBO
+    return SMALL if ram_bytes >= _SMALL_RAM_BYTES else BASE
+
+
+def find_whisper(context: Context, name: str) -> WhisperSource:
+    if local := os.path.isdir(name):
+        folder = Path(name).resolve()
+    else:
+        short = {"turbo": "large-v3-turbo"}.get(name.lower(), name.lower()).removeprefix("whisper-")
+        name = f"openai/whisper-{short}" if _SHORT_NAME.fullmatch(short) else name
+        folder = _fetch(context, name)
+    if not _is_complete(folder) or (config := files.read_json(folder / "config.json")).get("model_type") != "whisper":
+        raise ModelError(
+            f"{name} is not a Whisper model as Transformers saves it, with config.json, generation_config.json, "
+            f"tokenizer.json and model.safetensors. Give --model such a folder, or a name such as {SMALL}."
+        )
+    tokens = files.read_json(folder / "generation_config.json").get("lang_to_id") or ["<|en|>"]
+    layers = 12 * config["encoder_layers"] + 16 * config["decoder_layers"]
+    return WhisperSource(
+        name=str(folder) if local else name,
+        folder=folder,
+        key=f"whisper{config['d_model']}-{fingerprint(weights_identity(folder), 8)}",
+        languages=tuple(token.strip("<|>") for token in tokens),
+        weight_bytes=4 * config["d_model"] * (layers * config["d_model"] + 2 * config["vocab_size"]),
+    )
+
+
+def read_vocabulary(folder: Path) -> dict[int, str]:
+    path = next(path for name in _VOCABULARIES if (path := folder / name).is_file())
+    stored = files.read_json(path)
+    return {number: token for token, number in (stored if path.stem == "vocab" else stored["model"]["vocab"]).items()}
+
+
+def _is_complete(folder: Path) -> bool:
+    return (
+        all((folder / name).is_file() for name in _SETTINGS)
+        and any((folder / name).is_file() for name in _VOCABULARIES)
+        and any(path.suffix == ".safetensors" for path in weight_files(folder))
+    )
+
+
+def _fetch(context: Context, name: str) -> Path:
+    if not HUB_NAME.fullmatch(name):
+        raise ModelError(f"The model {name} is neither a folder nor a Hugging Face name such as {SMALL}.")
+    own_name = name.rpartition("/")[2]
+    if (given := os.environ.get("VCPREP_MODELS")) and _is_complete(Path(given, own_name)):
+        return Path(given, own_name)
+    from huggingface_hub import try_to_load_from_cache
+
+    if isinstance(cached := try_to_load_from_cache(name, "config.json"), str) and _is_complete(Path(cached).parent):
+        return Path(cached).parent
+    why = "VCPREP_OFFLINE is set"
+    if not store.is_offline():
+        context.say(f"Downloading the speech recogniser {name}. This happens once.")
+        try:
+            weights = ("model.safetensors", "model.safetensors.index.json", "model-*.safetensors")
+            return download(context, name, [*_SETTINGS, *_VOCABULARIES, *weights])
+        except Exception as error:
+            context.check()
+            why = type(error).__name__
+    raise ModelError(
+        f"{name} could not be downloaded ({why}). Check the name and the connection; where huggingface.co is blocked, "
+        f"set HF_ENDPOINT to a mirror. Or fetch it on another machine with `hf download {name} "
+        f"--local-dir {own_name}`, and put that in a folder that the variable VCPREP_MODELS names."
+    )

@@ -1,0 +1,144 @@
+"""`transcribe` and `correct`."""
+
+import threading
+from collections import Counter
+from dataclasses import dataclass
+
+from vcprep.dataset.decisions import kept_clips
+from vcprep.dataset.folder import Dataset, is_dataset
+from vcprep.errors import UsageError, VcprepError
+from vcprep.pipeline import StrPath
+from vcprep.pipeline.curation import refresh_report
+from vcprep.pipeline.selection import select
+from vcprep.pipeline.session import begin, reviewing, working_on, writing
+from vcprep.runtime import wording
+from vcprep.runtime.context import Context
+from vcprep.runtime.events import Listener
+from vcprep.runtime.machine.power import awake
+from vcprep.runtime.shell import shown
+from vcprep.sources.listing import list_sources
+from vcprep.stages.quality.records import DOUBTFUL
+from vcprep.stages.slicing.captions import take_in_captions
+from vcprep.stages.slicing.origin import own_raw
+from vcprep.stages.transcripts.corrections import add_corrections, correction
+from vcprep.stages.transcripts.languages import code_of, name_of
+from vcprep.stages.transcripts.records import read_setup, texts_journal
+from vcprep.stages.transcripts.sheet import SHEET, take_in_sheet
+from vcprep.stages.transcripts.stage import ensure_texts, ensure_words
+
+_ORIGINS = {"user": "you", "table": "the table", "subtitles": "text beside the recordings", "model": "the model"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TranscribeResult:
+    dataset: str
+    clips: int  # that are kept, as in all the counts below
+    transcribed_now: int
+    model: str | None
+    text_from: dict[str, int]
+    languages: dict[str, int]
+    doubtful: dict[str, int]  # by the reason
+    sheet: str
+
+    def __str__(self) -> str:
+        names = _ORIGINS | {"model": self.model or _ORIGINS["model"]}
+        origins = ", ".join(f"{number:,} from {names[origin]}" for origin, number in self.text_from.items())
+        have = f"{sum(self.text_from.values()):,} of {wording.count(self.clips, 'clip')} have text"
+        lines = [f"{have}: {origins}." if origins else f"{have}."]
+        if self.languages:
+            lines.append(f"  Language: {', '.join(map(name_of, self.languages))}")
+        if self.doubtful:
+            lines.append(
+                f"  {wording.count(sum(self.doubtful.values()), 'clip')} flagged {DOUBTFUL}, and left out of lists:"
+            )
+            lines += [f"    {number:,}: {reason}" for reason, number in self.doubtful.items()]
+            lines.append(
+                f"  To accept them all as they are: {shown(['vcprep', 'include', self.dataset, '--flag', DOUBTFUL])}"
+            )
+        return "\n".join([*lines, f"Read and correct the texts in a spreadsheet: {self.sheet}"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorrectionResult:
+    id: str
+    text: str | None
+    text_from: str | None
+
+    def __str__(self) -> str:
+        return f"{self.id}: {self.text or '(no text)'}"
+
+
+def transcribe(
+    dataset: StrPath | None = None,
+    *,
+    model: StrPath | None = None,
+    language: str | None = None,
+    device: str | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    on_event: Listener | None = None,
+    cancel: threading.Event | None = None,
+) -> TranscribeResult:
+    """Give each kept clip its text. The dataset keeps `model` and `language`; "auto" lets vcprep find the language."""
+    context = begin(locals())
+    with working_on(context, dataset) as opened:
+        heard = give_texts(context, opened, str(model) if model else None, language, needs_language=True)
+        kept = {clip.id for clip in kept_clips(opened)}
+        records = [record for record in texts_journal(opened).read() if record.id in kept]
+        return TranscribeResult(
+            dataset=str(opened.root),
+            clips=len(kept),
+            transcribed_now=heard,
+            model=read_setup(opened).model,
+            text_from=dict(Counter(str(record.text_from) for record in records if record.text).most_common()),
+            languages=dict(Counter(code_of(record.language) for record in records if record.language).most_common()),
+            doubtful=dict(Counter(record.text_doubt for record in records if record.text_doubt).most_common()),
+            sheet=str(opened.root / SHEET),
+        )
+
+
+def give_texts(
+    context: Context, dataset: Dataset, model: str | None = None, language: str | None = None, *, needs_language: bool
+) -> int:
+    """The caller has the dataset to itself. Returns how many clips the model had to hear."""
+    with writing(context, dataset):
+        take_in_sheet(context, dataset)
+        if raw := own_raw(dataset):  # text may have been put beside the recordings since they were sliced
+            try:
+                take_in_captions(context, dataset, list_sources(context, raw, is_dataset))
+            except VcprepError:
+                context.say(f"{raw} cannot be read now, so the text that lay there at slicing is used.")
+    with awake():
+        heard = ensure_words(context, dataset, model, language, needs_language=needs_language)
+    with writing(context, dataset):
+        ensure_texts(context, dataset)
+        refresh_report(context, dataset)
+    return heard
+
+
+def correct(
+    dataset: StrPath | None,
+    clip: StrPath,
+    text: str | None = None,
+    *,
+    undo: bool = False,
+    on_event: Listener | None = None,
+    cancel: threading.Event | None = None,
+) -> CorrectionResult:
+    """Say what a clip's words are; "" for none. No later run overwrites that, but `undo` takes it back."""
+    context = begin(locals())
+    if undo == (text is not None):
+        raise UsageError("Give the clip's text in quotes, or --undo.")
+    with reviewing(context, dataset, strict=False) as (opened, _):
+        chosen = select(opened, [clip])
+        if len(clips := [*chosen.clips, *(each for record in chosen.records for each in record.clips)]) != 1:
+            raise UsageError(f"{clip} is {wording.count(len(clips), 'clip')}. Name one, by its id or its file.")
+        take_in_sheet(context, opened)
+        record = next(record for record in opened.sources.values() if clips[0] in record.clips)
+        add_corrections(opened, [correction(record, clips[0].start, clips[0].end, text)])
+        ensure_texts(context, opened)
+        refresh_report(context, opened)
+        now = next((each for each in texts_journal(opened).read() if each.id == clips[0].id), None)
+        return CorrectionResult(
+            id=clips[0].id, text=now.text if now else None, text_from=now.text_from if now else None
+        )

@@ -1,0 +1,1 @@
+"""Each clip's words: the user's own where there are any, and otherwise Whisper's."""

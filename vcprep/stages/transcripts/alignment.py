@@ -1,0 +1,70 @@
+"""Find, in a long text, the words that were heard in one clip."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from vcprep.models.words.timing import UNSPACED
+
+_WORD = re.compile(rf"[{UNSPACED}][^\w\s]*\s*|[^\s{UNSPACED}\u2014]+\u2014*\s*|\u2014+\s*|\s+")
+_GRAM = 4
+_COMMON = 40  # a run of letters with more places than this says nothing of where a clip lies
+_WHOLLY_SEARCHED = 1500  # letters
+_MOST_ERRORS = 0.22  # of the letters
+
+
+def letters_of(text: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
+
+
+class Script:
+    def __init__(self, text: str) -> None:
+        self._words = _WORD.findall(text)
+        spelt = list(map(letters_of, self._words))
+        self._letters, self._ends = "".join(spelt), np.cumsum([len(each) for each in spelt])
+        self._middles = self._ends - np.array([len(each) for each in spelt]) / 2
+        self._places: dict[str, list[int]] = defaultdict(list)
+        for at in range(len(self._letters) if len(self._letters) > _WHOLLY_SEARCHED else 0):
+            self._places[self._letters[at : at + _GRAM]].append(at)
+
+    def find(self, heard: str) -> str | None:
+        """The script's own words for what was heard, or None if no stretch of it is close."""
+        if len(wanted := letters_of(heard)) < 2 or not self._letters:
+            return None
+        low, high = self._surroundings(wanted)
+        errors = _errors_by_end(wanted, self._letters[low:high])
+        if errors.min() > _MOST_ERRORS * len(wanted):
+            return None
+        end = low + _likeliest(errors, self._ends - low)
+        start = end - _likeliest(_errors_by_end(wanted[::-1], self._letters[low:end][::-1]), end - self._ends)
+        first, stop = np.searchsorted(self._middles, [start, end], side="right")
+        return "".join(self._words[first:stop]).strip() or None
+
+    def _surroundings(self, wanted: str) -> tuple[int, int]:
+        """Each run of letters votes for where the clip begins."""
+        if not self._places:
+            return 0, len(self._letters)
+        runs = [(at, self._places.get(wanted[at : at + _GRAM], [])) for at in range(len(wanted))]
+        most = max(_COMMON, len(self._letters) // 2000)
+        votes = Counter((place - at) // 32 for at, places in runs if len(places) <= most for place in places)
+        start = 32 * max(votes, key=lambda cell: 2 * votes[cell] + votes[cell - 1] + votes[cell + 1], default=0)
+        return max(0, start - 100), start + len(wanted) + 150
+
+
+def _errors_by_end(wanted: str, text: str) -> np.ndarray:
+    """The edit distance from `wanted` to the closest stretch of `text` that ends at each place."""
+    codes, places = np.array(list(map(ord, text)), int), np.arange(len(text) + 1)
+    row = np.zeros(len(text) + 1, int)
+    for count, letter in enumerate(wanted, 1):
+        row = np.append(count, np.minimum(row[1:] + 1, row[:-1] + (codes != ord(letter))))
+        row = np.minimum.accumulate(row - places) + places
+    return row
+
+
+def _likeliest(errors: np.ndarray, word_edges: np.ndarray) -> int:
+    """Of equally good ends, one between two words; and the later, since a misheard word was still spoken."""
+    best = np.flatnonzero(errors == errors.min())
+    best = best[best < best[0] + 12]
+    return int(max(best, key=lambda at: (at in word_edges, at)))

@@ -1,0 +1,62 @@
+"""What the user said that a clip's words are. Like a decision, a correction is about a span of a recording."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vcprep.dataset.decisions import Decision, Recordings
+from vcprep.dataset.folder import Dataset
+from vcprep.dataset.journal import Journal
+from vcprep.dataset.records import SourceRecord
+from vcprep.runtime import files
+
+_TOUCHING_S = 0.35  # other cuts put the edge elsewhere in the same pause
+
+
+@dataclass(frozen=True, kw_only=True)
+class Correction:
+    """A line of corrections.jsonl."""
+
+    source: str
+    start: float
+    end: float
+    text: str | None  # None takes an earlier correction back
+    content: str | None = None
+    sound: str | None = None
+    stretch: str | None = None
+
+    def overlaps(self, start: float, end: float) -> bool:
+        return min(end, self.end) - max(start, self.start) > _TOUCHING_S
+
+    def is_about(self, start: float, end: float) -> bool:
+        return max(abs(start - self.start), abs(end - self.end)) <= _TOUCHING_S
+
+
+def corrections_journal(dataset: Dataset) -> Journal[Correction]:
+    return Journal(dataset.root / "corrections.jsonl", Correction)
+
+
+def correction(record: SourceRecord, start: float, end: float, text: str | None) -> Correction:
+    marks = {name: getattr(record, name) for name in ("source", "content", "sound", "stretch")}
+    return Correction(start=start, end=end, text=text and " ".join(text.split()), **marks)
+
+
+def add_corrections(dataset: Dataset, new: Sequence[Correction]) -> None:
+    """The file is written whole and flushed: unlike other journals, it holds what cannot be made again."""
+    if new:
+        path = corrections_journal(dataset).path
+        old = files.read_bytes(path).rstrip() + b"\n" if path.exists() else b""
+        files.write_bytes(path, old + b"".join(map(files.json_line, new)), durable=True)
+
+
+def corrections_by_record(dataset: Dataset) -> dict[str, list[Correction]]:
+    """Those in force, by each record's key. A later one replaces any that it overlaps."""
+    found: dict[str, list[Correction]] = defaultdict(list)
+    if made := list(corrections_journal(dataset).read()):
+        recordings = Recordings(dataset)
+        for new in made:
+            about = Decision(source=new.source, kept=True, content=new.content, sound=new.sound, stretch=new.stretch)
+            for record in recordings.about(about):
+                others = [old for old in found[record.key] if not old.overlaps(new.start, new.end)]
+                found[record.key] = others + [new] * (new.text is not None)
+    return found

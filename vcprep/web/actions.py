@@ -1,0 +1,84 @@
+"""What each button calls, and the command that does the same."""
+
+from dataclasses import dataclass, field
+
+from vcprep.errors import UsageError, VcprepError
+from vcprep.runtime.shell import shown
+from vcprep.web.projects import Project, safe_name, typed_path
+
+CONVERTED, ORIGINALS, EXPORTS = "converted", "converted/originals", "exports"
+Value = str | int | float | bool | None
+
+
+@dataclass(frozen=True)
+class Call:
+    function: str
+    arguments: list[str] = field(default_factory=list)
+    options: dict[str, Value] = field(default_factory=dict)
+
+    @property
+    def command(self) -> str | None:
+        """None for what only the page offers."""
+        if self.function == "preview_cleaning":
+            return None
+        words = ["vcprep", self.function, *self.arguments]
+        for name, value in self.options.items():
+            flag = name.replace("_", "-")
+            words += (
+                [f"--{flag}"] if value is True else [f"--no-{flag}"] if value is False else [f"--{flag}", str(value)]
+            )
+        return shown(words)
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that the page may choose."""
+
+    action: str
+    only_show: bool = False
+    raw: str | None = None
+    voice: str | None = None
+    clean: bool | None = None
+    sentences: bool | None = None
+    rebuild_missing: bool | None = None
+    language: str | None = None
+    trainer: str | None = None
+    trainer_path: str | None = None
+    device: str | None = None
+    max_minutes: int | float | None = None
+    max_steps: int | None = None
+    from_scratch: bool | None = None
+    original: str | None = None
+    speaker: str | None = None
+    transpose: int | float | None = None
+    to: str | None = None
+
+    def options(self, *names: str) -> dict[str, Value]:
+        return {name: value for name in names if (value := getattr(self, name)) not in (None, "")}
+
+
+def calls_for(project: Project, request: Request, raw: str | None) -> list[Call]:
+    root = project.path
+    match request.action:
+        case "slice":
+            if not raw:
+                raise VcprepError("This project's recordings are not where they were. Choose their folder first.")
+            options = request.options("voice", "clean", "sentences", "rebuild_missing")
+            return [Call("slice", [raw, root], options), Call("report", [root])]
+        case "report" | "tidy" | "preview_cleaning":
+            return [Call(request.action, [root])]
+        case "transcribe":
+            return [Call("transcribe", [root], request.options("language"))]
+        case "train":
+            options = request.options("trainer", "device", "max_minutes", "max_steps", "from_scratch")
+            place: dict[str, Value] = (
+                {"trainer_path": str(typed_path(request.trainer_path))} if request.trainer_path else {}
+            )
+            return [Call("train", [root], options | place)]
+        case "convert":
+            original = project.root / ORIGINALS / safe_name(request.original or "RECORDING")
+            options = request.options("speaker", "transpose") | {"output": str(project.root / CONVERTED)}
+            return [Call("convert", [root, str(original)], options)]
+        case "export" if request.to:
+            return [Call("export", [root, str(project.root / EXPORTS / safe_name(request.to))], request.options("to"))]
+    raise UsageError(f"The page cannot do {request.action!r}. Reload it.")

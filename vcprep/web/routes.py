@@ -1,0 +1,246 @@
+"""The requests that the page makes."""
+
+import json
+import os
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, dataclass, replace
+from importlib import import_module
+from inspect import iscoroutinefunction
+from pathlib import Path
+from typing import Any, TypeVar
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+import vcprep
+from vcprep.dataset.folder import is_dataset
+from vcprep.dataset.journal import parse
+from vcprep.errors import UsageError, VcprepError
+from vcprep.runtime import files, wording
+from vcprep.runtime.failures import as_vcprep_error
+from vcprep.runtime.shell import shown
+from vcprep.web import actions, transfers
+from vcprep.web.decisions import DecisionQueue
+from vcprep.web.jobs import Jobs
+from vcprep.web.page import page
+from vcprep.web.projects import Project, Projects, look_into, numbered, safe_name, typed_path
+
+T = TypeVar("T")
+_MOST_BODY_BYTES = 8 * 2**20
+_MACHINE = "machine"  # owns the doctor's job
+
+
+@dataclass(frozen=True)
+class _NewProject:
+    folder: str | None = None
+    name: str = "My"
+
+
+@dataclass(frozen=True)
+class _Decision:
+    ids: list[str]
+    kept: bool
+
+
+@dataclass(frozen=True)
+class _Correction:
+    id: str
+    text: str | None
+
+
+def _viewing() -> Any:
+    """Loaded on first use, so that the page is up before NumPy is."""
+    return import_module("vcprep.pipeline.viewing")
+
+
+def _quietly(event: object) -> None:
+    """Short calls have nothing to tell that their result does not."""
+
+
+def _json(value: object, status: int = 200) -> Response:
+    return Response(json.dumps(value, separators=(",", ":")), status, media_type="application/json")
+
+
+async def _body(request: Request, kind: type[T]) -> T:
+    data = bytearray()
+    async for block in request.stream():
+        if len(data := data + block) > _MOST_BODY_BYTES:
+            raise HTTPException(413, "That is too much at once. Do it in parts.")
+    try:
+        return parse(bytes(data), kind)
+    except ValueError as error:
+        raise UsageError(f"The page sent something that vcprep does not understand ({error}). Reload it.") from None
+
+
+class Api:
+    """A method gets the request, and its body if the route names a type for that."""
+
+    def __init__(self, projects: Projects, jobs: Jobs) -> None:
+        self._projects, self._jobs = projects, jobs
+        self._queues: dict[str, DecisionQueue] = {}
+
+    def _project(self, request: Request) -> Project:
+        return self._projects.get(request.path_params["project"])
+
+    def _job_of(self, owner: str) -> files.JsonObject | None:
+        return job.snapshot() if (job := self._jobs.latest(owner)) else None
+
+    def _raw(self, project: Project) -> str | None:
+        known = _viewing().recordings_of(project.root) if is_dataset(project.root) else None
+        return next((str(path) for path in (known, project.raw) if path and os.path.exists(path)), None)
+
+    def home(self, request: Request) -> object:
+        listed = [
+            {"id": each.id, "name": each.root.name, "path": each.path, "job": self._job_of(each.id)}
+            for each in self._projects.all().values()
+        ]
+        return {
+            "home": str(self._projects.home),
+            "opened": self._projects.opened and self._projects.opened.id,
+            "projects": listed,
+            "upload_limit": wording.size(transfers.MOST_UPLOAD_BYTES),
+        }
+
+    def doctor(self, request: Request) -> object:
+        if request.method == "POST" or not self._jobs.latest(_MACHINE):
+            self._jobs.start(_MACHINE, "doctor", [actions.Call("doctor")], or_join=True)
+        return self._job_of(_MACHINE)
+
+    def load(self, request: Request) -> object:
+        return _viewing().machine_load()
+
+    def folders(self, request: Request) -> object:
+        return look_into(typed_path(request.query_params.get("path") or "~"))
+
+    def create(self, request: Request, new: _NewProject) -> object:
+        project = (
+            self._projects.from_folder(typed_path(new.folder)) if new.folder else self._projects.for_uploads(new.name)
+        )
+        return {"id": project.id, "is_new": not is_dataset(project.root)}
+
+    def project(self, request: Request) -> object:
+        project = self._project(request)
+        about = {"id": project.id, "name": project.root.name, "path": project.path, "dropped": project.dropped}
+        if not is_dataset(root := project.root):
+            return about | {"raw": self._raw(project), "status": None, "contents": None}
+        originals = sorted(files.list_files(root / actions.ORIGINALS), key=lambda pair: -pair[1].stat().st_mtime)
+        pairs = [(f"{actions.ORIGINALS}/{name}", f"{actions.CONVERTED}/{Path(name).stem}.wav") for name, _ in originals]
+        return about | {
+            "raw": self._raw(project),
+            "status": asdict(vcprep.status(root, on_event=_quietly)),
+            "status_command": shown(["vcprep", "status", root]),
+            "contents": _viewing().contents(root),
+            "conversions": [pair for pair in pairs if (root / pair[1]).is_file()],
+            "exports": sorted(path.name for path in (root / actions.EXPORTS).glob("*") if path.is_dir()),
+        }
+
+    def pulse(self, request: Request) -> object:
+        """Asked every second. `stamp` changes with the dataset, whoever changes it."""
+        project = self._project(request)
+        return {"job": self._job_of(project.id), "stamp": _viewing().stamp_of(project.root)}
+
+    def start(self, request: Request, asked: actions.Request) -> object:
+        project = self._project(request)
+        raw = str(typed_path(asked.raw)) if asked.raw else self._raw(project)
+        calls = actions.calls_for(project, asked, raw or ("RAW" if asked.only_show else None))
+        if asked.only_show:
+            return {"commands": [call.command for call in calls]}
+        if asked.raw:
+            self._projects.remember(replace(project, raw=raw, dropped=False))
+        return self._jobs.start(project.id, asked.action, calls).snapshot()
+
+    def stop(self, request: Request) -> object:
+        if job := self._jobs.latest(owner := self._project(request).id):
+            job.stop()
+        return self._job_of(owner)
+
+    async def decide(self, request: Request, decision: _Decision) -> object:
+        project = self._project(request)
+        queue = self._queues.setdefault(project.id, DecisionQueue(project.path))
+        queue.add(decision.ids, decision.kept)  # here, and not in a thread, so that they keep their order
+        await run_in_threadpool(queue.store)
+        words = ["vcprep", "include" if decision.kept else "exclude", project.path, *decision.ids[:3]]
+        return {"command": shown(words) + " ..." * (len(decision.ids) > 3)}
+
+    def correct(self, request: Request, typed: _Correction) -> object:
+        root = self._project(request).path
+        result = vcprep.correct(root, typed.id, typed.text, undo=typed.text is None, on_event=_quietly)
+        last = ["--undo"] if typed.text is None else ["--"] * typed.text.startswith("-") + [typed.text]
+        return asdict(result) | {"command": shown(["vcprep", "correct", root, typed.id, *last])}
+
+    def waveform(self, request: Request) -> object:
+        return _viewing().waveform(self._project(request).root, request.query_params.getlist("clip"))
+
+    def file(self, request: Request) -> object:
+        asked = request.query_params
+        return transfers.send_file(self._project(request).root, asked.get("path", ""), asked.get("save_as"))
+
+    def export(self, request: Request) -> object:
+        name = safe_name(request.query_params.get("to", ""))
+        return transfers.send_zip(self._project(request).root, f"{actions.EXPORTS}/{name}")
+
+    async def add_recording(self, request: Request) -> object:
+        if not ((project := self._project(request)).dropped and project.raw):
+            raise VcprepError("vcprep only reads this project's recordings. Put new ones in their folder yourself.")
+        return {
+            "name": (
+                await transfers.receive_file(request, Path(project.raw), request.query_params.get("name", ""))
+            ).name
+        }
+
+    async def add_original(self, request: Request) -> object:
+        if not is_dataset(root := self._project(request).root):
+            raise VcprepError("This project has no voice yet. Train one first.")
+        # Each gets a stem of its own, since that names its conversion.
+        name, folder = Path(safe_name(request.query_params.get("name", ""))), root / actions.ORIGINALS
+        taken = {Path(each).stem.casefold() for each, _ in files.list_files(folder)}
+        free = next(path for path in numbered(name) if path.stem.casefold() not in taken)
+        return {"name": (await transfers.receive_file(request, root, f"{actions.ORIGINALS}/{free}")).name}
+
+
+def _endpoint(method: Callable[..., Any], body: type | None) -> Callable[[Request], Awaitable[Response]]:
+    async def answer(request: Request) -> Response:
+        try:
+            arguments = (request, await _body(request, body)) if body else (request,)
+            result = await (
+                method(*arguments) if iscoroutinefunction(method) else run_in_threadpool(method, *arguments)
+            )
+        except HTTPException as refusal:
+            return _json({"error": refusal.detail}, refusal.status_code)
+        except ClientDisconnect:
+            return _json({"error": "The upload was cut off."}, 400)
+        except Exception as error:
+            return _json({"error": str(error if isinstance(error, VcprepError) else as_vcprep_error(error))}, 400)
+        return result if isinstance(result, Response) else _json(result)
+
+    return answer
+
+
+def application(projects: Projects, jobs: Jobs) -> Starlette:
+    api, one = Api(projects, jobs), "/api/projects/{project}"
+    table: list[tuple[str, str, Callable[..., Any], type | None]] = [
+        ("GET", "/", lambda request: page(), None),
+        ("GET", "/api/home", api.home, None),
+        ("GET POST", "/api/doctor", api.doctor, None),
+        ("GET", "/api/load", api.load, None),
+        ("GET", "/api/folders", api.folders, None),
+        ("POST", "/api/projects", api.create, _NewProject),
+        ("GET", one, api.project, None),
+        ("GET", f"{one}/pulse", api.pulse, None),
+        ("POST", f"{one}/jobs", api.start, actions.Request),
+        ("POST", f"{one}/stop", api.stop, None),
+        ("POST", f"{one}/decisions", api.decide, _Decision),
+        ("POST", f"{one}/text", api.correct, _Correction),
+        ("GET", f"{one}/waveform", api.waveform, None),
+        ("GET", f"{one}/file", api.file, None),
+        ("GET", f"{one}/export", api.export, None),
+        ("PUT", f"{one}/recordings", api.add_recording, None),
+        ("PUT", f"{one}/originals", api.add_original, None),
+    ]
+    return Starlette(
+        routes=[Route(path, _endpoint(do, body), methods=verbs.split()) for verbs, path, do, body in table]
+    )

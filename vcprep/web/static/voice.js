@@ -1,0 +1,46 @@
+
+// Whose voice to keep, and whether to clean it.
+
+function peopleCard(contents) {
+  const keep = (voice) => () => ({ action: "slice", voice });
+  if (!contents.people.length) {
+    return card("Who is heard", make("p.quiet.lines", {}, contents.verdict.unchecked ?? "vcprep has not listened to these clips yet."),
+      actions(jobButton("Listen for people", () => ({ action: "report" }))));
+  }
+  const isAlone = contents.people.length === 1;
+  const person = (each, index) => personEntry(each, contents,
+    each.name !== contents.target && jobButton("Keep only this voice", keep(each.name), index || contents.target || isAlone ? "" : "primary"));
+  return card(isAlone ? "One person is heard" : "Whose voice do you want?",
+    quiet(isAlone ? "If you hear others in the clips, keep only this voice." : "Listen to each. The others are left out, and you can take any of their clips back."),
+    make("div.scrolls", { id: "people" }, contents.people.map(person)),
+    contents.settings.voice && actions(jobButton("Keep everyone again", keep("all"))),
+    liveCommand(keep(contents.target ?? contents.people[0].name)));
+}
+
+function cleaningCard(contents) {
+  const isOn = contents.settings.clean;
+  const request = () => ({ action: "slice", clean: !isOn });
+  const preview = state.job?.action === "preview_cleaning" && state.job.results[0];
+  const pairs = isOn ? contents.cleaned : (preview?.value?.pairs ?? []);
+  const isWanted = ["music", "noisy", "hum", "no-voice"].some((flag) => contents.verdict.flags[flag]);
+  return card(isOn ? "Cleaning is on" : "Clean the sound?",
+    quiet("Cleaning removes music, noise and hum from behind the voice, and leaves out what has no voice. Clean clips stay untouched."),
+    make("div", { id: "cleaned" }, pairs.map((pair, index) => make("div.entry", {}, make("span.grow.quiet", {}, `Clip ${index + 1}`), beforeAndAfter(pair)))),
+    isOn && make("p", {}, `${count(contents.summary.denoised, "clip")} cleaned, and ${span(contents.summary.seconds_no_voice)} with no voice left out.`),
+    !isOn && preview && !pairs.length && make("p", {}, preview.text),
+    actions(!isOn && !preview && jobButton("Hear it first", () => ({ action: "preview_cleaning" })),
+      jobButton(isOn ? "Turn cleaning off" : "Turn cleaning on", request, !isOn && isWanted ? "primary" : "")),
+    liveCommand(request));
+}
+
+function voiceScreen({ contents }) {
+  function showFlag(flag) {
+    Object.assign(reviewOf().view, { filter: flag, search: "", page: 0 });
+    location.hash = `${state.id}/clips`;
+  }
+  return [
+    split(peopleCard(contents), cleaningCard(contents)),
+    split(enoughCard(contents), fixesCard(contents, showFlag)),
+    actions(stepLink("clips", "Next: review the clips"), make("a", { href: `#${state.id}/train` }, "or go straight to training")),
+  ];
+}

@@ -10,6 +10,7 @@ import vcprep
 from vcprep.models import store
 from vcprep.models.separator import WEIGHTS
 from vcprep.runtime import files
+from vcprep.runtime.context import Context
 
 # Tests run side by side, and a torch thread that spins while it waits would starve the one that it waits for.
 os.environ["OMP_WAIT_POLICY"] = "passive"
@@ -27,6 +28,32 @@ def models():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VCPREP_MODELS", os.path.abspath(folder))
         yield
+
+
+@pytest.fixture(scope="session")
+def whisper():
+    from vcprep.models.words.source import BASE, find_whisper
+
+    try:
+        return find_whisper(Context(), BASE)
+    except vcprep.VcprepError:
+        pytest.skip(f"needs {BASE} in Hugging Face's cache: hf download {BASE}")
+
+
+@pytest.fixture
+def tab():
+    """A page in real Chromium. A script's error fails the test, and so does a request to any other host."""
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        pytest.skip("no Chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
+        page, problems, own = browser.new_page(), [], ("file:", "data:", "blob:", "http://127.0.0.1:")
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda request: request.url.startswith(own) or problems.append(request.url))
+        yield page
+        assert problems == []
 
 
 @pytest.fixture(scope="session", autouse=True)

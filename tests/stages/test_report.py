@@ -1,6 +1,7 @@
 """Flags, curation and the page."""
 
 import os
+import shlex
 import shutil
 
 import numpy as np
@@ -99,30 +100,17 @@ def test_exclude_flagged_spares_what_the_user_included_and_exports_obey(faulty, 
 
 
 @pytest.fixture
-def page(faulty):
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("no Chromium on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
-        page, problems = browser.new_page(offline=True), []
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on(
-            "request",
-            lambda request: request.url.startswith(("file:", "data:", "blob:")) or problems.append(request.url),
-        )
-        page.goto((faulty / "report.html").as_uri())
-        yield page
-        assert problems == []
+def page(faulty, tab):
+    tab.goto((faulty / "report.html").as_uri())
+    return tab
 
 
 def test_the_page_filters_plays_and_yields_a_list_by_keyboard(page, faulty, tmp_path):
     assert "enough to try" in page.inner_text("#verdict").lower()
     page.fill("#search", HOSTILE)
-    assert page.inner_text("#table tbody .name") == f"clean {HOSTILE}.wav"
+    assert page.text_content("#table tbody .name") == f"clean {HOSTILE}.wav"
     assert page.title() == "out · vcprep report"
-    page.press(".play", "Space")
+    page.press("#table .play", "Space")
     page.wait_for_function("player.currentTime > 0 && document.querySelector('#table img').naturalWidth > 0")
 
     page.fill("#search", "")
@@ -136,3 +124,64 @@ def test_the_page_filters_plays_and_yields_a_list_by_keyboard(page, faulty, tmp_
     download.value.save_as(tmp_path / "clips.txt")
     vcprep.exclude(faulty, [tmp_path / "clips.txt"])
     assert excluded(faulty) == ["clean0.wav", "clean1.wav"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the command is split as a POSIX shell would")
+def test_ticks_outlast_a_reload_and_the_command_works_as_shown_after_a_move(page, faulty):
+    page.select_option("#filter", "clipped")
+    page.check("#table tbody input")
+    page.goto("data:text/html,elsewhere")
+    page.go_back()
+    page.reload()
+    assert page.input_value("#filter") == "clipped" and page.is_checked("#table tbody input")
+    cli(*shlex.split(page.input_value("#command"))[1:])
+    assert excluded(faulty) == ["clipped.wav"]
+    page.evaluate("dispatchEvent(new Event('focus'))")
+    page.click("text=Load the new one")
+    page.wait_for_selector("#table tr.out")
+    assert page.is_hidden("#ticked")
+
+
+def test_a_duplicate_names_and_plays_its_original_and_one_sound_stops_another(page):
+    page.select_option("#filter", "duplicate")
+    assert "clean5.wav" in page.inner_text(".original")
+    page.click("#table .lead .play")
+    page.click(".original .play")
+    page.wait_for_function("player.currentTime > 0 && player.src.includes('clean5')")
+    assert page.locator("audio").count() == page.locator(".play[aria-pressed=true]").count() == 1
+
+
+def test_names_sort_by_their_numbers_and_the_focused_row_is_never_covered(page):
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.select_option("#filter", "clean")
+    page.click("th[data-key=source] button")
+    assert page.locator("#table tbody .name").all_text_contents()[1:13] == [f"clean{n}.wav" for n in range(12)]
+    page.press("#table tbody input", "Space")
+    page.wait_for_function("document.documentElement.style.getPropertyValue('--covered') > '12px'")
+    for _ in range(6):
+        page.keyboard.press("ArrowDown")
+        row, panel = (page.locator(each).bounding_box() for each in ("#table tr.current", "#ticked"))
+        assert row["y"] + row["height"] <= panel["y"] + 1
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_after_a_new_slice_the_page_says_that_it_is_stale_and_why_a_clip_does_not_play(tab, tmp_path):
+    save(tmp_path / "raw/a.wav", talk(12)[0])
+    vcprep.slice(tmp_path / "raw", out := tmp_path / "out")
+    vcprep.report(out)
+    vcprep.slice(tmp_path / "raw", out)
+    tab.goto((out / "report.html").as_uri(), wait_until="networkidle")
+    assert tab.is_hidden("#stale")
+    vcprep.slice(tmp_path / "raw", out, speaker="other")
+    tab.reload()
+    tab.wait_for_selector("#stale >> text=vcprep report")
+    tab.click("#table .play")
+    tab.wait_for_selector("#toast >> text=cannot be played")
+
+
+def test_a_short_run_has_a_curve_and_samples(tab, ready):
+    vcprep.train(ready, max_steps=12)
+    tab.goto((ready / "report.html").as_uri())
+    assert len(tab.get_attribute(".run polyline", "points").split()) == 10
+    tab.click(".play:text('Disguised')")
+    tab.wait_for_function("player.currentTime > 0")

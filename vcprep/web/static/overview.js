@@ -35,7 +35,7 @@ function overviewScreen(project) {
   const { status, contents } = project;
   const step = ({ name, state: word, detail }) => make("div.entry", {},
     make(`span.state.${{ done: "good", stale: "doubtful", damaged: "bad" }[word] ?? "quiet"}`, {}, capital(word)),
-    make("p.grow", {}, make("strong", {}, STEP_NAMES[name] ?? name), make("br"), make("span.quiet", {}, capital(detail))));
+    make("p.grow", {}, make("strong", {}, STEP_NAMES[name] ?? name), make("br"), make("span.quiet", {}, detail)));
   const spare = status.disk.filter((use) => use.can_be_made_again).reduce((sum, use) => sum + use.bytes, 0);
   const use = ({ what, bytes, can_be_made_again }) => make("div.entry", {},
     make("p.grow", {}, capital(what), can_be_made_again && [" ", make("span.pill.plain", {}, "can be made again")]), make("span.quiet", {}, size(bytes)));

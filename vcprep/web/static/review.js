@@ -3,7 +3,8 @@
 
 const WAVE_S = 60;
 const KEYS = [["↑ ↓", "move"], ["Space", "play"], ["X", "exclude"], ["K", "keep"], ["E", "edit the text"], ["U", "undo"]];
-const reviewOf = () => formOf("review", { view: { search: "", filter: "all", key: "source", sign: 1, page: 0 }, undo: [], current: null, peaks: new Map(), command: null });
+const reviewOf = () => formOf("review", { view: { search: "", filter: "all", key: "source", sign: 1, page: 0 }, undo: [], current: null, command: null });
+const peaks = new Map(); // of the clips that were drawn lately, by their sound
 let saving = 0; // requests under way. Until they are in, what the server has is older than what the page shows.
 let edits = 0; // ever made, so that an answer that was asked for before the latest can be told
 
@@ -125,11 +126,11 @@ class Review {
   // A minute of the recording around a clip, and below it the whole recording.
   async drawWave(clip) {
     this.memory.current = clip.id;
-    const [all, length, peaks] = [this.recordings.get(clip.source), this.lengths.get(clip.source), this.memory.peaks];
+    const [all, length] = [this.recordings.get(clip.source), this.lengths.get(clip.source)];
     const width = Math.min(length, Math.max(1.2 * clip.duration, innerWidth < 700 ? WAVE_S / 2.5 : WAVE_S));
     const from = Math.max(0, Math.min(length - width, clip.start + clip.duration / 2 - width / 2));
     const near = all.filter((each) => each.start < from + width && each.start + each.duration > from);
-    if (this.memory.peaks.size > 2000) peaks.clear();
+    if (peaks.size > 2000) peaks.clear();
     const wanted = near.filter((each) => !peaks.has(each.digest));
     if (wanted.length) {
       const found = await ask(inProject("waveform"), { query: wanted.map((each) => ["clip", each.id]) });

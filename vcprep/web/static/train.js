@@ -47,7 +47,7 @@ function trainScreen({ contents }) {
     contents.verdict.flags["other-speaker"] > 0 && !contents.target && make("section.card.warning", {},
       "Some clips seem to hold someone else, and the voice would be a mix. ", make("a", { href: `#${state.id}/voice` }, "Choose one voice first.")),
     split(trainingCard(), make("div.stack", {},
-      card("Progress", run && !isRunning(state.job) && make("p", {}, capital(runSummary(run))), make("div", { id: "loss" }), make("div.gauges", { id: "load" })),
+      card("Progress", run && !isRunning(state.job) && make("p", {}, runSummary(run)), make("div", { id: "loss" }), make("div.gauges", { id: "load" })),
       card("Latest sample", runSamples(run)))),
     run?.model && actions(stepLink("use", "Next: use the voice")),
   ];

@@ -32,7 +32,7 @@ function convertCard({ contents, conversions }) {
 }
 
 function modelsCard({ contents, name }) {
-  const model = (run) => make("div.entry", {}, make("p.grow", {}, capital(runSummary(run)), !run.model_file && [make("br"), make("span.quiet", {}, run.model)]),
+  const model = (run) => make("div.entry", {}, make("p.grow", {}, runSummary(run), !run.model_file && [make("br"), make("span.quiet", {}, run.model)]),
     run.model_file && download(run.model_file, run.trainer === "builtin" ? `${name}.safetensors` : lastPart(run.model_file), "Download the model"));
   const finished = contents.runs.filter((run) => run.model);
   return finished.length > 0 && card("Models", finished.map(model));

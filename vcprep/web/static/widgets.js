@@ -11,9 +11,10 @@ function size(bytes) {
   return `${+(bytes / 1024 ** power).toPrecision(3)} ${["bytes", "kB", "MB", "GB", "TB"][power]}`;
 }
 
-// What is typed or chosen outlasts the redrawing of its screen.
-const forms = {};
+// What is typed or chosen outlasts the redrawing of its screen, and a reload.
+const forms = JSON.parse(sessionStorage.getItem("forms") ?? "{}");
 const formOf = (name, defaults) => (forms[`${state.id} ${name}`] ??= defaults);
+addEventListener("pagehide", () => sessionStorage.setItem("forms", JSON.stringify(forms)));
 
 function choice(form, key, options, attributes = {}) {
   const select = make("select", attributes, options.map(([value, label]) => make("option", { value, selected: value === form[key] }, label)));

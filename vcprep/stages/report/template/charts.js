@@ -104,7 +104,7 @@ function lossChart(run, live = []) {
   ];
 }
 
-const runSummary = (run) => `${run.trainer}, ${count(run.steps ?? 0, "step")}${run.stopped ? `: ${run.stopped}` : ""}.`;
+const runSummary = (run) => `${run.trainer === "builtin" ? "The built-in voice" : run.trainer}, ${count(run.steps ?? 0, "step")}${run.stopped ? `: ${run.stopped}` : ""}.`;
 
 function runSamples(run) {
   if (run?.samples.length !== 2) return quiet(run && run.trainer !== "builtin" ? `${run.trainer} writes no sample here. Try its model in that program.` : "There is no sample yet. One is made at each checkpoint, every two minutes.");

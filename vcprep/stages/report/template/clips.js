@@ -9,7 +9,7 @@ const clipsOf = (contents) => contents.clips.map((row) => Object.fromEntries(con
 const CLIPS_PER_PAGE = 20;
 const FIGURES = [
   ["Length", "duration", 1, "s"],
-  ["LUFS", "lufs", 0, "LUFS"],
+  ["Level", "lufs", 0, "LUFS"],
   ["Pitch", "pitch_median_hz", 0, "Hz"],
   ["Over noise", "snr_db", 0, "dB"],
   ["Highs", "bandwidth_hz", 1, "kHz", 1000],
@@ -92,7 +92,7 @@ class ClipTable {
       make("div.line", {},
         make("span.quiet", {}, `at ${clock(clip.start)}`, who && [", ", make("bdi", {}, who)], clip.cleaned.map((done) => `, ${done}`)),
         make("span", {}, !clip.kept && make("span.pill.plain", {}, WHY_OUT[standing(clip)]),
-          clip.flags.map((flag) => make("span.pill", { title: `Such clips ${this.contents.flags[flag]?.[0]}.` }, flag))),
+          clip.flags.filter((flag) => flag !== clip.excluded_because).map((flag) => make("span.pill", { title: `Such clips ${this.contents.flags[flag]?.[0]}.` }, flag))),
         clip.uncleaned && playButton(clip.uncleaned, { label: "Before cleaning" })),
       clip.duplicate_of && make("div.line.original", {},
         make("span.quiet", {}, `Repeats ${original ? `${original.source} at ${clock(original.start)}` : clip.duplicate_of}`),

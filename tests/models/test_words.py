@@ -1,0 +1,70 @@
+"""Whisper itself, and the cuts that its words choose."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+from signals import manifest, save, tone
+
+import vcprep
+from vcprep.models.words.timing import token_starts
+from vcprep.stages.slicing.planner import Stop, plan_clips
+from vcprep.stages.slicing.vad import Activity
+
+
+def demo(seconds):
+    audio, rate = soundfile.read(Path(vcprep.__file__).with_name("demo.opus"), dtype="float32")
+    return soxr.resample(audio[: seconds * rate], rate, 16000)
+
+
+def test_tokens_begin_where_the_attention_moves_on():
+    starts, attention = [0, 7, 9, 30], np.random.default_rng(0).uniform(0, 0.05, (4, 3, 40))
+    for token, (start, stop) in enumerate(zip(starts, [*starts[1:], 40], strict=True)):
+        attention[token, :, start:stop] += 1
+    assert token_starts(attention).tolist() == starts
+
+
+def test_stops_choose_among_real_pauses_and_make_none():
+    runs = np.array([[0, 400, -20], [440, 700, -20], [780, 1300, -20]], float)
+    activity = Activity(runs, np.column_stack([np.arange(10, 1300, 20), np.full(65, 90.0)]))
+
+    def first_cut(*stops):
+        return plan_clips(activity, 1300, 1000, stops=stops)[0][1]
+
+    assert (first_cut(), first_cut(Stop(370, 410, True)), first_cut(Stop(540, 580, True))) == (730, 420, 730)
+
+
+def test_it_hears_what_transformers_hears(whisper):
+    import transformers
+
+    from vcprep.models.words.recogniser import Recogniser
+
+    sounds = [demo(27), demo(5)]
+    model = transformers.WhisperForConditionalGeneration.from_pretrained(whisper.folder)
+    features = transformers.WhisperFeatureExtractor()(sounds[0], sampling_rate=16000, return_tensors="pt")
+    tokens = model.generate(features.input_features, language="en", task="transcribe")[0].tolist()
+    recogniser = Recogniser(whisper, "cpu")
+    long, short = recogniser.hear(sounds, None)
+    spelt = "".join(recogniser._pieces.get(token, "") for token in tokens if token < model.config.eos_token_id)
+    assert "".join(long.words).split() == spelt.replace("\u0120", " ").split()
+    assert short.words[:6] == long.words[:6] and long.languages["en"] > 0.9
+    assert np.abs(short.times_s[1:6] - long.times_s[1:6]).max() < 0.3
+
+
+def test_from_recordings_to_a_list(whisper, tmp_path):
+    save(tmp_path / "raw/speech.wav", demo(28), 16000)
+    save(tmp_path / "raw/music.wav", tone(np.repeat([262, 330, 392, 330], 32000), 8, 16000, harmonics=6), 16000)
+    vcprep.slice(tmp_path / "raw", out := tmp_path / "out", sentences=True)
+    result, (music, *speech) = vcprep.transcribe(out, model="base"), manifest(out)
+    assert "doubtful-text" in music["flags"] and list(result.languages) == ["en"]
+    assert all(row["text"][-1] in ".,?!" and row["duration"] <= 10 and not row["flags"] for row in speech[:-1])
+    vcprep.tidy(out)
+    assert vcprep.transcribe(out).transcribed_now == 0
+    assert vcprep.export(out, tmp_path / "ready", to="gpt-sovits").clips == len(speech)
+    with pytest.raises(vcprep.VcprepError, match="does not know the language 'xx'"):
+        vcprep.transcribe(out, language="xx")
+    assert vcprep.transcribe(out, language="de", jobs=1).languages == {"de": len(speech) + 1}
+    vcprep.slice(tmp_path / "raw", out, sentences=False)
+    assert "sentences" not in (out / "dataset.json").read_text("utf-8")

@@ -79,13 +79,15 @@ gpu:
 DOWNLOAD = $(PYTHON) -m pip download -q -d $(WHEELS) --only-binary=:all: --python-version $(GPU_PYTHON)
 
 gpu-wheels:
-	$(DOWNLOAD) av chardet decorator msgspec platformdirs pooch pydantic pydub soundfile soxr
+	$(DOWNLOAD) av chardet decorator msgspec platformdirs pooch pydantic pydub soundfile soxr starlette uvicorn
 	$(DOWNLOAD) --no-deps librosa "swift-f0<0.4" tensorboardX
 	rm $(WHEELS)/numpy-*
 
 benchmarks: $(VENV)/.dev
 	$(BIN)/python benchmarks/cuts.py $(AUDIO)/speech $(TOOLS) $(SCRATCH)
 	$(BIN)/python benchmarks/words.py $(AUDIO)/long $(SCRATCH)
+	$(BIN)/python benchmarks/sentences.py $(AUDIO) $(SCRATCH)
+	$(BIN)/python benchmarks/transcripts.py $(AUDIO)/speech $(SCRATCH)
 	$(BIN)/python benchmarks/slicing.py $(AUDIO)/speech/lj $(SCRATCH)
 	$(BIN)/python benchmarks/rows.py $(AUDIO)/speech/lj $(SCRATCH)
 	$(BIN)/python benchmarks/ready.py $(AUDIO)/speech/lj $(SCRATCH) $(addprefix --fork ,$(wildcard .venv-sovits))

@@ -63,7 +63,10 @@ class Builtin(Trainer):
         return sum(clip.duration for clip in self.clips)
 
     def cost(self, model_size: str) -> Cost:
-        return sizes.cost(sizes.SIZES[model_size], self._dimensions, self._seconds)
+        cost = sizes.cost(sizes.SIZES[model_size], self._dimensions, self._seconds)
+        if self._under_way and self._under_way.vocoder == 1:  # such a run goes on exactly as it would have
+            return cost
+        return replace(cost, half_precision_on=(*cost.half_precision_on, "cpu"))
 
     def settled(self) -> dict[str, Value]:
         return {"model_size": self._under_way.model_size} if self._under_way else {}

@@ -1,6 +1,6 @@
 """The model's sizes, and what each costs. Nothing here needs torch, so another machine can be planned for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vcprep.runtime.files import GB
 from vcprep.sizing.cost import Cost
@@ -9,6 +9,7 @@ from vcprep.voice.model.frames import COLUMNS, FRAMES_PER_CONTENT
 WINDOW = 64  # content frames in one item of a batch: 1.28 s
 WINDOW_S = WINDOW / 50
 _MOST_PERTURBATIONS = 12
+_SCARCE_S = 300
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,10 @@ class Size:
     # Minutes of one voice are soon learnt by heart, and the sooner the larger the model.
     dropout: float
     varied: bool  # windows are stretched in time, and the pitch that the network sees is detuned
+
+    def trained_on(self, seconds: float) -> "Size":
+        """Even the small model knows three minutes by heart within a few hundred steps."""
+        return replace(self, dropout=0.4, varied=True) if seconds < _SCARCE_S else self
 
     def perturbations(self, seconds: float) -> float:
         """Perturbed copies per clip. Under 1, only that share of the clips gets one."""
@@ -53,7 +58,6 @@ def cost(size: Size, dimensions: int, seconds: float) -> Cost:
         largest_batch=size.largest_batch,
         largest_cpu_batch=min(size.largest_batch, 32),
         batches_per_epoch=3,
-        half_precision_on=("cuda", "mps", "xpu", "cpu"),
         keys=(
             *("batch_size", "num_workers", "precision", "device", "threads", "prefetch"),
             *("data_on_device", "processes", "model_size", "max_steps"),

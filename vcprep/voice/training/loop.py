@@ -19,7 +19,7 @@ from vcprep.runtime.machine.shortage import is_out_of_memory
 from vcprep.runtime.machine.signals import interruptible
 from vcprep.voice.model.frames import VOCODER
 from vcprep.voice.model.network import RANDOM_LOCK, Network, shape_of
-from vcprep.voice.model.sizes import SIZES
+from vcprep.voice.model.sizes import SIZES, Size
 from vcprep.voice.model.voice import arrays_of, tensors_under
 from vcprep.voice.training.batches import Batch, batches
 from vcprep.voice.training.checkpoints import load_checkpoint, save_checkpoint
@@ -48,8 +48,11 @@ class Ending(NamedTuple):
     samples: list[Path]
 
 
-def new_network(model_size: str, dimensions: int, speakers: int, vocoder: int = VOCODER) -> Network:
-    size = SIZES[model_size]
+def new_network(
+    model_size: str, dimensions: int, speakers: int, vocoder: int = VOCODER, size: Size | None = None
+) -> Network:
+    """`size` is the model size's, as it is trained on this much speech."""
+    size = size or SIZES[model_size]
     with RANDOM_LOCK:
         torch.manual_seed(0)
         return Network(shape_of(model_size, dimensions, speakers, vocoder), size.dropout, detunes=size.varied)
@@ -70,7 +73,9 @@ class Run:
         self.device = ranks.device(plan.settings.device)
         self.watch = Watch(context, self.device)
         set_up_torch(plan.settings.threads, self.device)
-        network = new_network(self.state.model_size, plan.dimensions, len(self.state.speakers), self.state.vocoder)
+        size, vocoder = SIZES[self.state.model_size], self.state.vocoder
+        self._size = size.trained_on(plan.training.lengths.sum() / 50) if vocoder > 1 else size
+        network = new_network(self.state.model_size, plan.dimensions, len(self.state.speakers), vocoder, self._size)
         stored = load_checkpoint(plan.checkpoint)[1] if plan.checkpoint else {}
         if stored:
             network.load_state_dict(tensors_under(stored, "network"))
@@ -115,7 +120,7 @@ class Run:
         if state.step >= plan.settings.max_steps:
             return "it was there already; raise --max-steps to go on"
         windows = Windows(
-            plan.training, state.effective_batch, ranks.rank, ranks.world_size, stretched=SIZES[state.model_size].varied
+            plan.training, state.effective_batch, ranks.rank, ranks.world_size, stretched=self._size.varied
         )
         limit_s, losses = 60 * (plan.max_minutes or math.inf), list[float]()
         with (

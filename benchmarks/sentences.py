@@ -81,7 +81,8 @@ def main(audio, scratch):
             inside = sum(start + 0.03 < edge < end - 0.03 for edge in edges for _, start, end in words)
             print(
                 f"{path.name} {' '.join(flags)}: {len(cuts) - len(missed)} of {len(cuts)} at an end, not after "
-                f"{missed}; {inside} in a word; longest {max(clip['duration'] for clip in clips):.1f} s; {seconds:.1f} s",
+                f"{missed}; {inside} in a word; longest {max(clip['duration'] for clip in clips):.1f} s; "
+                f"took {seconds:.1f} s",
                 flush=True,
             )
 

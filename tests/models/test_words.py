@@ -9,9 +9,15 @@ import soxr
 from signals import manifest, save, tone
 
 import vcprep
+from vcprep.dataset.folder import Dataset
 from vcprep.models.words.timing import token_starts
+from vcprep.runtime.context import Context
+from vcprep.runtime.machine.devices import Device
+from vcprep.runtime.machine.record import Gpu
 from vcprep.stages.slicing.planner import Stop, plan_clips
 from vcprep.stages.slicing.vad import Activity
+from vcprep.stages.transcripts.records import words_set
+from vcprep.stages.transcripts.stage import ensure_words
 
 
 def demo(seconds):
@@ -68,3 +74,14 @@ def test_from_recordings_to_a_list(whisper, tmp_path):
     assert vcprep.transcribe(out, language="de", jobs=1).languages == {"de": len(speech) + 1}
     vcprep.slice(tmp_path / "raw", out, sentences=False)
     assert "sentences" not in (out / "dataset.json").read_text("utf-8")
+
+
+def test_a_cards_worker_hears_a_clip_of_over_30_s_to_its_end(whisper, tmp_path):
+    save(tmp_path / "raw/speech.wav", np.concatenate([demo(28), demo(8)]), 16000)
+    vcprep.slice(tmp_path / "raw", out := tmp_path / "out", max_seconds=40)
+    pascal = Gpu("nvidia", "GeForce GTX 1080", 8, 8, "6.1")  # which works in fp32, as a CPU can
+    on_card, dataset = Context(device=lambda: Device("cpu", ((0, pascal),), "A stand-in for a card.")), Dataset(out)
+    assert ensure_words(on_card, dataset, whisper.name, "en", needs_language=False) == 1
+    (heard,) = (store := words_set(dataset.root, whisper.key, "en")).records().values()
+    assert "".join(heard.words).lower().count("a small program read them aloud") == 2
+    assert store.load(heard.digest)[-1, 1] > 33

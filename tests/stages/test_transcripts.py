@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from signals import RATE, manifest, phrase, save
+from signals import RATE, cli, manifest, phrase, save
 from texts import SURE, hear, read_sheet, save_sheet, texts_of
 
 import vcprep
@@ -57,6 +57,13 @@ def test_text_of_a_whole_recording_reaches_a_piece_only_when_aligned(sliced, bes
     assert texts_of(out) == [(None, None)] * 3
     hear(out, [*HEARD[:2], aside := "and this was never in the script"])
     assert texts_of(out) == [(SAID[0], "subtitles"), (SAID[1], "subtitles"), (aside, "model")]
+
+
+def test_own_text_needs_no_model_even_with_no_language(sliced, monkeypatch, tmp_path):
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
+    out = sliced({"a.srt": subtitles(*((6 * n, 6 * n + 3, text) for n, text in enumerate(SAID)))})
+    done = cli("transcribe", out, "--device", "cpu")
+    assert "3 of 3 clips have text" in done.stdout and "give --language" in done.stderr
 
 
 def test_subtitles_in_another_language_are_not_used(sliced):

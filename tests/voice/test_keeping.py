@@ -68,7 +68,8 @@ def test_a_checkpoint_converts_and_mp3_is_written(out, tmp_path):
     assert len(audio) / rate == pytest.approx(2, rel=0.03)
     # The tracker cannot follow the buzz of a model two steps old, but its odd harmonics show the octave.
     per_hz = np.abs(np.fft.rfft(audio[rate // 2 :][:rate] * np.hanning(rate)))
-    assert all(per_hz[hz - 3 : hz + 4].max() > 5 * np.median(per_hz[hz + 30 : hz + 80]) for hz in (110, 330, 550))
+    ratios = [per_hz[hz - 3 : hz + 4].max() / np.median(per_hz[hz + 30 : hz + 80]) for hz in range(110, 1700, 220)]
+    assert ratios[0] > 5 and np.median(ratios) > 5  # its envelope is still random, and hides some
 
 
 def test_tidy_frees_what_it_says_and_training_reaches_the_same_weights(out, tmp_path):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset, is_dataset
-from vcprep.errors import UsageError, VcprepError
+from vcprep.errors import ModelError, UsageError, VcprepError
 from vcprep.pipeline import StrPath
 from vcprep.pipeline.curation import refresh_report
 from vcprep.pipeline.selection import select
@@ -82,8 +82,13 @@ def transcribe(
     """Give each kept clip its text. The dataset keeps `model` and `language`; "auto" lets vcprep find the language."""
     context = begin(locals())
     with working_on(context, dataset) as opened:
-        heard = give_texts(context, opened, str(model) if model else None, language, needs_language=True)
+        heard = give_texts(context, opened, str(model) if model else None, language, needs_language=False)
         kept = {clip.id for clip in kept_clips(opened)}
+        if any(not record.language for record in texts_journal(opened).read() if record.id in kept):
+            try:
+                give_texts(context, opened, needs_language=True)
+            except ModelError as error:  # the user's own text is there all the same
+                context.warn(f"The language is not known, so give --language. {error}")
         records = [record for record in texts_journal(opened).read() if record.id in kept]
         return TranscribeResult(
             dataset=str(opened.root),

@@ -12,7 +12,8 @@ import uvicorn
 
 from vcprep.errors import UsageError
 from vcprep.pipeline import StrPath
-from vcprep.runtime.events import Listener, Message
+from vcprep.runtime.context import Context
+from vcprep.runtime.events import Listener
 from vcprep.web.guard import Guard
 from vcprep.web.jobs import Jobs
 from vcprep.web.projects import Projects
@@ -34,10 +35,11 @@ def ui(
 
     `on_address` is given the address to open, whose token is new at every start.
     """
+    context = Context(on_event=on_event or Context().on_event, cancel=cancel or threading.Event())
+    context.check()
     if not 0 <= port < 2**16:
         raise UsageError(f"--port must be from 0 to 65535, not {port}.")
     projects, jobs, token = Projects(Path(folder) if folder else None), Jobs(), secrets.token_urlsafe(24)
-    say = on_event or (lambda event: None)
     config = uvicorn.Config(
         Guard(application(projects, jobs), token),
         log_config=None,
@@ -57,14 +59,15 @@ def ui(
         threading.Thread(target=end_when_set, args=[cancel], daemon=True).start()
     with _listen(port) as listener:
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}"
-        on_address(address) if on_address else say(Message(address))
-        say(Message(f"Projects are kept in {projects.home}. Leave this window open; Ctrl-C ends vcprep."))
+        (on_address or context.say)(address)
+        context.say(f"Projects are kept in {projects.home}. Leave this window open; Ctrl-C ends vcprep.")
         if not no_browser:
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         try:
             server.run([listener])
         finally:
             jobs.close()
+    context.check()
 
 
 def _listen(port: int) -> socket.socket:

@@ -159,8 +159,8 @@ def _floor(audio: np.ndarray, frames: np.ndarray) -> np.ndarray:
 
 
 def noise_shares(frames: np.ndarray) -> np.ndarray:
-    """The share of power that noise gets. It is less than what does not repeat, of which much is jitter and onsets."""
-    return frames[:, APERIODICITY] ** 3
+    """The share of power that noise gets. It is far less than what does not repeat, which is mostly jitter."""
+    return frames[:, APERIODICITY] ** 6
 
 
 def _periodicity(audio: np.ndarray, centres: np.ndarray, f0_hz: np.ndarray) -> np.ndarray:

@@ -48,7 +48,7 @@ def prepare(
     clips: Sequence[Clip],
     encoder: EncoderSource,
     perturbations: float,
-    vocoder: int,
+    vocoder: int = VOCODER,
 ) -> Stores:
     """The clips must have their pitch."""
     stores = stores_for(dataset, encoder, perturbations, vocoder)

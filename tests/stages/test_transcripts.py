@@ -59,6 +59,14 @@ def test_text_of_a_whole_recording_reaches_a_piece_only_when_aligned(sliced, bes
     assert texts_of(out) == [(SAID[0], "subtitles"), (SAID[1], "subtitles"), (aside, "model")]
 
 
+def test_an_emptied_text_hides_the_tables(tmp_path):
+    save(tmp_path / "a.wav", phrase(3))
+    (tmp_path / "list.csv").write_text(f"path,text\na.wav,{SAID[0]}\n", "utf-8")
+    vcprep.slice(tmp_path / "list.csv", out := tmp_path / "out")
+    vcprep.correct(out, "a.wav", "")
+    assert texts_of(out) == [("", "user")]
+
+
 def test_own_text_needs_no_model_even_with_no_language(sliced, monkeypatch, tmp_path):
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
     out = sliced({"a.srt": subtitles(*((6 * n, 6 * n + 3, text) for n, text in enumerate(SAID)))})

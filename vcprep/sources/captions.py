@@ -47,7 +47,7 @@ def find_beside(recordings: Iterable[str]) -> dict[str, list[Beside]]:
 
 def _texts_in(folder: str) -> dict[str, list[Beside]]:
     texts: dict[str, list[Beside]] = defaultdict(list)
-    for name in os.listdir(folder) if os.access(folder, os.R_OK) else ():
+    for name in os.listdir(folder) if os.path.isdir(folder) and os.access(folder, os.R_OK) else ():
         if name.lower().endswith(SUFFIXES):
             stem, path = name[:-4].casefold(), os.path.join(folder, name)
             texts[stem].append(Beside(path, None))

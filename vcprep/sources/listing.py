@@ -27,9 +27,10 @@ class Listing:
     passed_over: list[str]
     unreadable_folders: list[str]
     others: dict[Kind, list[str]] = field(default_factory=dict)  # the files that were passed over, by what they are
+    texts: list[str] = field(default_factory=list)  # the files that hold a recording's words
 
-    def forget(self, used: set[str]) -> None:
-        """These files were of use after all."""
+    def use_as_texts(self, used: set[str]) -> None:
+        self.texts = sorted(used)
         self.passed_over = [name for name in self.passed_over if name not in used]
         self.others = {
             kind: left for kind, names in self.others.items() if (left := [n for n in names if n not in used])
@@ -42,6 +43,9 @@ class Listing:
             notes.append(f"Not used: {', '.join(f'{names[0]} ({kind.name})' for kind, names in known)}.")
         if tables := [n for n in self.others.get(TEXT, ()) if "/" not in n and n.lower().endswith(_TABLE_SUFFIXES)]:
             notes.append(f"{tables[0]} is not read. If it lists the recordings, give it in place of the folder.")
+        if self.texts:
+            more = f" and {len(self.texts) - 1:,} more" * (len(self.texts) > 1)
+            notes.append(f"{self.texts[0]}{more}: kept as subtitles, the text of the recording beside it.")
         return notes
 
 

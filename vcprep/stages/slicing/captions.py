@@ -34,17 +34,17 @@ def take_in_captions(context: Context, dataset: Dataset, listing: Listing) -> No
                 context.warn(f"The text beside {name} is not used: {error}")
     if (new := sorted(new, key=lambda each: each.source)) != old:
         journal.rewrite(new)
-    listing.forget({each.source[: each.source.rfind("/") + 1] + each.file for each in new})
+    listing.use_as_texts({each.source[: each.source.rfind("/") + 1] + each.file for each in new})
 
 
 def _read(context: Context, source: str, beside: Beside, known: Captions | None) -> Captions:
     status = os.stat(beside.path)
-    if known and known.stamp == (f"{status.st_size}/{status.st_mtime_ns}"):
+    stamp = f"{status.st_size}/{status.st_mtime_ns}"
+    if known and known.stamp == stamp:
         return known
     if status.st_size > _MOST_BYTES or not os.path.isfile(beside.path):
         raise VcprepError(f"{beside.path} is not a text file of up to {wording.size(_MOST_BYTES)}.")
     if not (read := read_captions(files.read_text(Path(beside.path)))):
         context.say(f"{beside.path} holds no words that vcprep can use, so its recording's text comes from the model.")
     text, cues = (read, None) if isinstance(read, str) else ("", [(cue.start, cue.end, cue.text) for cue in read])
-    stamp = f"{status.st_size}/{status.st_mtime_ns}"
     return Captions(source, os.path.basename(beside.path), stamp, beside.tag, text, cues)

@@ -69,9 +69,9 @@ class Texts:
             for index, clip in enumerate(source.clips):
                 record = TextRecord(clip.id, clip.digest, language=self.language(source, clip))
                 if choice := recording.choose(index, record.language):
-                    record.text, record.text_doubt = choice.text or None, choice.doubt
-                    record.text_from = choice.origin if choice.text or choice.origin == "user" else None
-                    record.flags = [DOUBTFUL] * bool(choice.doubt)
+                    if choice.text or choice.origin == "user":  # who may say that it has none
+                        record.text, record.text_from = choice.text, choice.origin
+                    record.text_doubt, record.flags = choice.doubt, [DOUBTFUL] * bool(choice.doubt)
                 yield clip, record
 
 

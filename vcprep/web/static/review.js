@@ -37,7 +37,7 @@ class Review {
     this.table = new ClipTable(contents, state.clips, this.memory.view, {
       leadTitle: "",
       lead: (clip) => make("button.keep", { onclick: () => this.decide([clip], !clip.kept) }, clip.kept ? "Exclude" : "Keep"),
-      text: (clip) => make("button.plain.words", { dir: "auto", title: "Correct the text", onclick: () => this.edit(clip) }, clip.text ?? make("span.quiet", {}, "Add text")),
+      text: (clip) => make("button.plain.words", { dir: "auto", title: "Correct the text", onclick: () => this.edit(clip) }, clip.text || make("span.quiet", {}, "Add text")),
       tools: [button("Exclude all shown", all(false)), button("Keep all shown", all(true))],
       focused: (clip) => this.drawWave(clip),
     });
@@ -88,7 +88,7 @@ class Review {
   // `text` null gives the clip back the text that it had before any correction.
   correct(clip, text, { undoable = true } = {}) {
     if (undoable) this.memory.undo.push({ ids: [clip.id], text: clip.text_from === "user" ? (clip.text ?? "") : null });
-    Object.assign(clip, { text: text || null, text_from: "user", text_doubt: null, flags: clip.flags.filter((flag) => flag !== "doubtful-text") });
+    Object.assign(clip, { text, text_from: "user", text_doubt: null, flags: clip.flags.filter((flag) => flag !== "doubtful-text") });
     this.table.redraw(clip);
     save("text", { id: clip.id, text });
   }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, replace
 from importlib import import_module
@@ -89,6 +90,9 @@ class Api:
     def _job_of(self, owner: str) -> files.JsonObject | None:
         return job.snapshot() if (job := self._jobs.latest(owner)) else None
 
+    def _queue(self, project: Project) -> DecisionQueue:
+        return self._queues.setdefault(project.id, DecisionQueue(project.path))
+
     def _raw(self, project: Project) -> str | None:
         known = _viewing().recordings_of(project.root) if is_dataset(project.root) else None
         return next((str(path) for path in (known, project.raw) if path and os.path.exists(path)), None)
@@ -141,7 +145,9 @@ class Api:
     def pulse(self, request: Request) -> object:
         """Asked every second. `stamp` changes with the dataset, whoever changes it."""
         project = self._project(request)
-        return {"job": self._job_of(project.id), "stamp": _viewing().stamp_of(project.root)}
+        queue = self._queue(project)
+        decisions = {"is_saving": queue.is_saving, "failure": queue.failures.pop(0) if queue.failures else None}
+        return decisions | {"job": self._job_of(project.id), "stamp": _viewing().stamp_of(project.root)}
 
     def start(self, request: Request, asked: actions.Request) -> object:
         project = self._project(request)
@@ -149,6 +155,7 @@ class Api:
         calls = actions.calls_for(project, asked, raw or ("RAW" if asked.only_show else None))
         if asked.only_show:
             return {"commands": [call.command for call in calls]}
+        self._queue(project).store()  # the job must not begin with a clip that was just excluded
         if asked.raw:
             self._projects.remember(replace(project, raw=raw, dropped=False))
         return self._jobs.start(project.id, asked.action, calls).snapshot()
@@ -160,9 +167,9 @@ class Api:
 
     async def decide(self, request: Request, decision: _Decision) -> object:
         project = self._project(request)
-        queue = self._queues.setdefault(project.id, DecisionQueue(project.path))
+        queue = self._queue(project)
         queue.add(decision.ids, decision.kept)  # here, and not in a thread, so that they keep their order
-        await run_in_threadpool(queue.store)
+        threading.Thread(target=queue.store, daemon=False).start()  # it ends even if the server is closed
         words = ["vcprep", "include" if decision.kept else "exclude", project.path, *decision.ids[:3]]
         return {"command": shown(words) + " ..." * (len(decision.ids) > 3)}
 

@@ -25,12 +25,18 @@ def doubt_of_length(text: str, seconds: float) -> str | None:
     return "too many words for its length" if letters > _MOST_LETTERS_PER_S * seconds + 5 else None
 
 
+def _loops(letters: str) -> bool:
+    """The search is slow, and nearly every text has too few repeated runs of letters to need it."""
+    runs = [letters[at : at + 6] for at in range(len(letters) - 5)]
+    return len(runs) - len(set(runs)) >= 7 and bool(_LOOP.search(letters))
+
+
 def doubt_of_hearing(heard: HeardWords, seconds: float) -> str | None:
     text = "".join(heard.words)
     letters, data = "".join(filter(str.isalnum, text.casefold())), text.encode()
     if not letters or heard.no_speech > _NO_SPEECH:
         return NOTHING_SAID
-    if heard.ran_on or _LOOP.search(letters) or len(data) > _MOST_COMPRESSION * len(zlib.compress(data)):
+    if heard.ran_on or _loops(letters) or len(data) > _MOST_COMPRESSION * len(zlib.compress(data)):
         return "it repeats itself"
     if heard.other_language:
         return f"it seems to be in {name_of(heard.other_language)}"

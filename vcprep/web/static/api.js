@@ -2,7 +2,7 @@
 // Talking to the server. Every request carries the token of the page's own address.
 
 const token = new URLSearchParams(location.search).get("token");
-const state = { id: null, step: null, home: null, project: null, clips: [], job: null, stamp: null, doctor: null };
+const state = { id: null, step: null, home: null, project: null, clips: [], job: null, stamp: null, isSaving: false, doctor: null };
 
 function address(path, query = {}) {
   return `/api/${path}?${new URLSearchParams([...(Array.isArray(query) ? query : Object.entries(query)), ["token", token]])}`;

@@ -56,13 +56,15 @@ function jobCard(job, key) {
 }
 
 // Redrawing would take a field, or an upload's bar, from under the user.
-const isBusyHere = () => saving > 0 || document.querySelector("dialog, .drop progress:not([hidden])") || ($("screen").contains(document.activeElement) && document.activeElement.matches("textarea, input:not([type=file])") && document.hasFocus());
+const isBusyHere = () => saving > 0 || state.isSaving || document.querySelector("dialog, .drop progress:not([hidden])") || ($("screen").contains(document.activeElement) && document.activeElement.matches("textarea, input:not([type=file])") && document.hasFocus());
 
 async function pulse() {
   const [id, editsBefore] = [state.id, edits];
   if (!id) return;
-  const { job, stamp } = await ask(inProject("pulse"));
+  const { job, stamp, is_saving, failure } = await ask(inProject("pulse"));
   if (id !== state.id) return;
+  if (failure) toast(`That was not saved. ${failure}`);
+  if (edits === editsBefore) state.isSaving = is_saving;
   if (!job || !state.job || job.number >= state.job.number) showJob(job);
   showTraining();
   const now = `${stamp} ${job?.number} ${isRunning(job)}`;

@@ -12,18 +12,20 @@ async function save(path, body) {
   const review = reviewOf();
   saving++;
   edits++;
+  state.isSaving = true; // until the server says otherwise
   showSaved();
   try {
     review.command = (await ask(inProject(path), { body })).command;
   } finally {
     saving--;
+    edits++;
     state.stamp = null; // read it all again, which also takes back a change that failed
     showSaved();
   }
 }
 
 function showSaved() {
-  if ($("saved")) $("saved").textContent = saving ? "Saving…" : `${span(state.clips.reduce((sum, clip) => sum + clip.kept * clip.duration, 0))} kept`;
+  if ($("saved")) $("saved").textContent = saving || state.isSaving ? "Saving…" : `${span(state.clips.reduce((sum, clip) => sum + clip.kept * clip.duration, 0))} kept`;
   if ($("last-command")) fill($("last-command"), commandBox([reviewOf().command]));
 }
 

@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+import warm_workers
 from signals import save, set_config, talk
 
 import vcprep
@@ -11,6 +12,7 @@ from vcprep.models import store
 from vcprep.models.separator import WEIGHTS
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
+from vcprep.runtime.parallel import local
 
 # Tests run side by side, and a torch thread that spins while it waits would starve the one that it waits for.
 os.environ["OMP_WAIT_POLICY"] = "passive"
@@ -69,6 +71,15 @@ def _ask_torch_once():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(probe, "_ask_torch", functools.cache(probe._ask_torch))
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _warm_workers():
+    """Commands that a test starts as programs have new workers, as a user's do."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(local, "WorkerProcess", warm_workers.WarmWorker)
+        yield
+    warm_workers.end_idle()
 
 
 @pytest.fixture(scope="session")

@@ -92,7 +92,7 @@ def test_the_dataset_is_found_or_the_candidates_are_listed(dataset):
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.heavy)])
 def test_installed_elsewhere_it_runs_the_main_job(tmp_path, tiny_whisper, source):
     checkout = tmp_path / "checkout"
     for name in subprocess.check_output(

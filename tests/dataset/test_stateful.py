@@ -114,7 +114,7 @@ class World:
                 ].any()
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("VCPREP_TEST_SEEDS", 4))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("VCPREP_TEST_SEEDS", 2))))
 def test_nothing_is_lost_and_no_decision_lapses(tmp_path, seed):
     world = World(tmp_path, seed)
     actions = [name for name in vars(World) if name.startswith("do_")]

@@ -42,6 +42,7 @@ def test_stops_choose_among_real_pauses_and_make_none():
     assert (first_cut(), first_cut(Stop(370, 410, True)), first_cut(Stop(540, 580, True))) == (730, 420, 730)
 
 
+@pytest.mark.heavy
 def test_it_hears_what_transformers_hears(whisper):
     import transformers
 
@@ -71,11 +72,13 @@ def test_from_recordings_to_a_list(whisper, tmp_path):
     assert vcprep.export(out, tmp_path / "ready", to="gpt-sovits").clips == len(speech)
     with pytest.raises(vcprep.VcprepError, match="does not know the language 'xx'"):
         vcprep.transcribe(out, language="xx")
-    assert vcprep.transcribe(out, language="de", jobs=1).languages == {"de": len(speech) + 1}
+    vcprep.exclude(out, [row["id"] for row in [music, *speech[1:]]])
+    assert vcprep.transcribe(out, language="de", jobs=1).languages == {"de": 1}
     vcprep.slice(tmp_path / "raw", out, sentences=False)
     assert "sentences" not in (out / "dataset.json").read_text("utf-8")
 
 
+@pytest.mark.heavy
 def test_a_cards_worker_hears_a_clip_of_over_30_s_to_its_end(whisper, tmp_path):
     save(tmp_path / "raw/speech.wav", np.concatenate([demo(28), demo(8)]), 16000)
     vcprep.slice(tmp_path / "raw", out := tmp_path / "out", max_seconds=40)

@@ -112,6 +112,7 @@ def start(drive, tmp_path, tiny_whisper):
             os.killpg(runtime.pid, signal.SIGKILL)
 
 
+@pytest.mark.heavy
 def test_a_zip_trains_until_a_disconnect_and_a_folder_goes_on_from_there(drive, start, tmp_path):
     import soundfile
     from signals import manifest, phrase, save, talk

@@ -1,5 +1,6 @@
 """Sounds whose answers are known by construction, and ways to put them in files."""
 
+import functools
 import json
 import os
 import subprocess
@@ -19,7 +20,11 @@ VCPREP = [sys.executable, "-m", "vcprep"]
 def tone(hz, seconds, rate=RATE, level=0.1, harmonics=1):
     """`hz` may be one pitch, or one for every sample."""
     phase = 2 * np.pi * np.cumsum(np.broadcast_to(hz, round(seconds * rate))) / rate
-    return level * sum(np.sin(n * phase) / n for n in range(1, harmonics + 1))
+    # The sum of sin(n phase) / n, by Clenshaw's recurrence: a sine for each harmonic takes ten times as long.
+    twice_cosine, last, before = 2 * np.cos(phase), 0.0, 0.0
+    for n in range(harmonics, 0, -1):
+        last, before = twice_cosine * last - before + 1 / n, last
+    return level * last * np.sin(phase)
 
 
 def phrase(seconds, rate=RATE, seed=0, hz=140, throat=1.0):
@@ -39,6 +44,12 @@ def phrase(seconds, rate=RATE, seed=0, hz=140, throat=1.0):
 
 def talk(seconds, rate=RATE, seed=0, hz=140, throat=1.0, noise=1e-4):
     """Phrases with pauses between them: (audio, the start and end of each phrase in seconds)."""
+    audio, spans = _talk(seconds, rate, seed, hz, throat, noise)
+    return audio.copy(), list(spans)
+
+
+@functools.lru_cache(16)
+def _talk(seconds, rate, seed, hz, throat, noise):
     random = np.random.default_rng(seed)
     audio, spans, at = random.normal(0, noise, round(seconds * rate)), [], 0.5
     while at + (length := random.uniform(1.5, 3.5)) < seconds - 0.3:

@@ -195,6 +195,7 @@ def test_max_minutes_ends_the_run_and_from_scratch_keeps_the_old_one(ready):
 
 
 @pytest.mark.skipif("WINECONFIGDIR" in os.environ, reason="torch's all-reduce aborts under Wine")
+@pytest.mark.heavy
 def test_two_processes_agree_write_once_and_resume_under_torchrun(ready):
     set_config(ready, processes=2)
     vcprep.train(ready, max_steps=3)  # the run itself fails if the processes' weights differ

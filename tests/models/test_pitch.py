@@ -4,7 +4,7 @@ from signals import RATE, manifest, save, talk, tone
 
 import vcprep
 from vcprep.dataset.folder import Dataset
-from vcprep.models import pitch
+from vcprep.models import pitch, swiftf0
 from vcprep.stages.features.records import pitch_set
 
 
@@ -55,3 +55,20 @@ def test_stored_pitch_is_carried_over_unless_its_clip_has_hum(tmp_path):
     older.journal.append([older.save(clip.digest, wrong, **vars(pitch.statistics(wrong))) for clip in dataset.clips()])
     assert vcprep.features(out, only="pitch").pitch_computed == 1
     assert [row["pitch_median_hz"] for row in manifest(out)] == pytest.approx([50, 229], rel=0.1)
+
+
+@pytest.mark.parametrize("samples", [100, 700, 16000 * 12])
+@pytest.mark.parametrize("is_known", [True, False])
+def test_the_faster_front_gives_what_swiftf0_itself_does(samples, is_known, monkeypatch):
+    from swift_f0 import SwiftF0
+
+    if not is_known:
+        monkeypatch.setattr(swiftf0, "_KNOWN_SHA256", "of another release")
+    detector = swiftf0._detector.__wrapped__()
+    assert isinstance(detector, swiftf0._Detector) == is_known
+    # With a noise floor: in a band that holds nothing, both fronts take the logarithm of their own rounding errors.
+    mono = 3 * talk(13, 16000)[0][9000:][:samples].astype(np.float32)
+    mono[64000:80000] = 0
+    (pitch_hz, confidence), expected = detector(mono), SwiftF0(threads=1).detect(mono, 16000)
+    assert confidence == pytest.approx(expected.confidence, abs=2e-4)
+    assert pitch_hz[confidence > 0.5] == pytest.approx(expected.pitch_hz[confidence > 0.5], rel=1e-4)

@@ -1,8 +1,6 @@
 """Pitch tracking."""
 
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -12,10 +10,10 @@ from vcprep.audio.mixdown import ChannelSurvey, mix
 from vcprep.audio.wav import resample
 from vcprep.audio.windows import sliding_mean
 from vcprep.errors import UsageError
+from vcprep.models import swiftf0
 
 TRACKERS = ("swiftf0", "pyin")
-RATE_HZ = 16000
-HOP = 256
+RATE_HZ, HOP = swiftf0.RATE_HZ, swiftf0.HOP
 FRAME_S = HOP / RATE_HZ
 _MAINS_HZ = np.array([50, 60, 100, 120])
 _WHISTLE_HZ = 1000
@@ -68,15 +66,7 @@ def _track(mono: np.ndarray, tracker: str) -> np.ndarray:
 
         f0_hz = librosa.pyin(mono, fmin=50, fmax=1100, sr=RATE_HZ, frame_length=1024, hop_length=HOP, fill_na=0.0)[0]
         return f0_hz[: max(1, len(mono) // HOP)].astype(np.float32)
-    result = _swiftf0().detect(mono, RATE_HZ)
-    return np.where(result.confidence >= 0.5, result.pitch_hz, 0).astype(np.float32)
-
-
-@cache
-def _swiftf0() -> Any:
-    from swift_f0 import SwiftF0
-
-    return SwiftF0(threads=1, spin=False)  # one process per core beats threads within a process
+    return swiftf0.track(mono)
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,7 @@ class _Network:
             summed = self._convolve(x[stride * row : stride * row + 3].reshape(-1, x.shape[2]), layer)
             if skip:
                 summed += skip(row)
-            self._xp.multiply(summed.clip(min=0), mask, out=out[row + 1])
+            self._xp.multiply(self._relu(summed), mask, out=out[row + 1])
         return out
 
     def _residual(self, x: Array, name: str, mask: Array, stride: int) -> Array:
@@ -129,7 +129,11 @@ class _Network:
         scale, shift = self._norm(f"{name}.batchnorm")
         x = x * scale
         x += shift
-        return x.clip(min=0)
+        return self._relu(x)
+
+    def _relu(self, x: Array) -> Array:
+        """In place, and against a row of zeros: NumPy takes twice as long against a single one."""
+        return self._xp.maximum(x, self._zeros(1, x.shape[1]), out=x)
 
     def __call__(self, stretches: Sequence[np.ndarray]) -> np.ndarray:
         starts = np.cumsum([0, *(len(each) + len(each) % 2 + _GAP for each in stretches)])
@@ -155,10 +159,8 @@ class _Network:
             for index in range(layers):
                 width, name = len(x) + index * _GROWTH, f"xvector.block{number}.tdnnd{index + 1}"
                 inner = self._activate(grown[:width], f"{name}.nonlinear1")
-                inner = (
-                    self._convolve(inner, self._layer(f"{name}.linear1", f"{name}.nonlinear2.batchnorm")).clip(min=0)
-                    * mask
-                )
+                inner = self._convolve(inner, self._layer(f"{name}.linear1", f"{name}.nonlinear2.batchnorm"))
+                inner = self._relu(inner) * mask
                 context = self._convolve(2 * (inner @ pool), self._layer(f"{name}.cam_layer.linear1")).clip(min=0)
                 gate = 0.5 + 0.5 * self._xp.tanh(self._convolve(context, self._layer(f"{name}.cam_layer.linear2")) / 2)
                 local = self._convolve(inner, self._layer(f"{name}.cam_layer.linear_local"), dilation)

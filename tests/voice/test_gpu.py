@@ -1,6 +1,7 @@
 """What only a real card can show. VCPREP_TEST_DEVICE=cpu rehearses the tests that a CPU can run."""
 
 import os
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,6 +18,8 @@ from vcprep.runtime.machine.devices import choose_device, choose_precision
 from vcprep.runtime.machine.probe import probe_machine
 from vcprep.sizing.cost import Budget, Settings
 from vcprep.voice.model.network import Network
+from vcprep.voice.training import distributed
+from vcprep.voice.training.ranks import ALONE
 from vcprep.voice.training.step import StepMode
 from vcprep.voice.training.trial import trial_runner
 
@@ -72,6 +75,17 @@ def test_training_goes_on_after_a_failed_capture(cuda, tmp_path, monkeypatch):
     learner = learner_on(cuda, GRAPHED)
     assert take_steps(learner, noise_batches(tmp_path, cuda), 6) == pytest.approx(expected, rel=0.005)
     assert learner.stepper.graphs[0].failure
+
+
+@pytest.mark.skipif(not torch.distributed.is_nccl_available(), reason="needs NCCL")
+def test_gradients_go_through_nccl_between_the_graphs(cuda, tmp_path):
+    expected = take_steps(learner_on(cuda, GRAPHED), noise_batches(tmp_path, cuda), 6)
+    plan = SimpleNamespace(settings=Settings(2, 0, "fp32", f"cuda:{torch.cuda.current_device()}"))
+    with distributed._joined(ALONE, tmp_path / "a meeting"):
+        learner, ranks = learner_on(cuda, GRAPHED), distributed._with_nccl(ALONE, plan)
+        learner.stepper._average_over_ranks = ranks.average
+        assert torch.distributed.get_backend(ranks.nccl) == "nccl"
+        assert take_steps(learner, noise_batches(tmp_path, cuda), 6) == pytest.approx(expected, rel=0.005)
 
 
 def test_the_vram_budget_is_a_hard_limit(cuda):

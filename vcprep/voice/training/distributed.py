@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -18,16 +19,19 @@ from vcprep.voice.training.loop import Run
 from vcprep.voice.training.plan import TrainingPlan
 from vcprep.voice.training.ranks import ALONE, Ranks
 
+_STARTING = timedelta(minutes=10)
 _PREPARING = timedelta(days=2)  # under torchrun, the others wait while rank 0 extracts features
 
 
 @contextmanager
-def _joined(ranks: Ranks, method: str, timeout: timedelta) -> Iterator[Ranks]:
-    # Gloo carries the small CPU messages, and everything where there is no NCCL, as on Windows.
-    backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() and dist.is_nccl_available() else "gloo"
-    dist.init_process_group(backend, method, timeout, ranks.world_size, ranks.rank)
+def _joined(ranks: Ranks, meeting: Path | None) -> Iterator[None]:
+    """They meet through a file, or else where torchrun says. Gloo carries their small messages."""
+    # A store, because torch does not unquote a file:// address, and a temporary folder may have a space in its name.
+    store = dist.FileStore(str(meeting), ranks.world_size) if meeting else None
+    timeout = _STARTING if meeting else _PREPARING
+    dist.init_process_group("gloo", timeout=timeout, world_size=ranks.world_size, rank=ranks.rank, store=store)
     try:
-        yield ranks
+        yield
     except RuntimeError as error:
         if "gloo" not in str(error).lower() and not isinstance(error, dist.DistError):
             raise
@@ -38,8 +42,17 @@ def _joined(ranks: Ranks, method: str, timeout: timedelta) -> Iterator[Ranks]:
         dist.destroy_process_group()
 
 
+def _with_nccl(ranks: Ranks, plan: TrainingPlan) -> Ranks:
+    """From torch 2.15 on, NCCL connects at once, and takes the card of the rank's number unless it is told another."""
+    device = ranks.device(plan.settings.device)
+    if device.type != "cuda" or not dist.is_nccl_available():
+        return ranks
+    torch.cuda.set_device(device)
+    return replace(ranks, nccl=dist.new_group(backend="nccl", device_id=device))
+
+
 def _torchrun_ranks() -> Ranks:
-    return Ranks(*(int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK")))
+    return Ranks(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]), int(os.environ["LOCAL_RANK"]))
 
 
 @contextmanager
@@ -50,22 +63,21 @@ def as_main_rank(plan: TrainingPlan, under_torchrun: bool) -> Iterator[Ranks]:
     if size == 1:
         yield ALONE
     elif under_torchrun:
-        with _joined(_torchrun_ranks(), "env://", _PREPARING) as ranks:
-            _share(plan)
-            yield ranks
+        with _joined(ranks := _torchrun_ranks(), None):
+            yield _with_nccl(ranks, _share(plan))
     else:
         # They meet through a file and talk over the loopback interface, so nothing listens on the network.
         if Path("/sys/class/net/lo").exists():
             os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
         with scratch_folder() as folder, closing(ProcessExecutor(size - 1, [{}] * size)) as others:
-            method = Path(folder, "meeting").as_uri()
+            meeting = Path(folder, "meeting")
             followers = [
-                others.submit(partial(_follow_here, plan, Ranks(rank, size, cards[rank]), method))
+                others.submit(partial(_follow_here, plan, Ranks(rank, size, cards[rank]), meeting))
                 for rank in range(1, size)
             ]
             try:
-                with _joined(Ranks(0, size, cards[0]), method, timedelta(minutes=10)) as ranks:
-                    yield ranks
+                with _joined(ranks := Ranks(0, size, cards[0]), meeting):
+                    yield _with_nccl(ranks, plan)
             except VcprepError:
                 for follower in followers:  # its own error says more than that it went away
                     if follower.done() and isinstance(cause := follower.exception(), VcprepError):
@@ -73,15 +85,15 @@ def as_main_rank(plan: TrainingPlan, under_torchrun: bool) -> Iterator[Ranks]:
                 raise
 
 
-def _follow_here(plan: TrainingPlan, ranks: Ranks, method: str) -> None:
-    with _joined(ranks, method, timedelta(minutes=10)):
-        Run(Context(), plan, ranks).train()
+def _follow_here(plan: TrainingPlan, ranks: Ranks, meeting: Path) -> None:
+    with _joined(ranks, meeting):
+        Run(Context(), plan, _with_nccl(ranks, plan)).train()
 
 
 def follow_torchrun() -> None:
     """In every torchrun process but the first: wait for rank 0's plan, and help with it."""
-    with _joined(_torchrun_ranks(), "env://", _PREPARING) as ranks:
-        Run(Context(), _share(None), ranks).train()
+    with _joined(ranks := _torchrun_ranks(), None):
+        Run(Context(), plan := _share(None), _with_nccl(ranks, plan)).train()
 
 
 def _share(plan: TrainingPlan | None) -> TrainingPlan:

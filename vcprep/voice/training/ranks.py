@@ -13,6 +13,7 @@ class Ranks:
     rank: int
     world_size: int
     card: int  # torch's index of this process's card, if it trains on one
+    nccl: dist.ProcessGroup | None = None
 
     @property
     def is_main(self) -> bool:
@@ -27,8 +28,8 @@ class Ranks:
     def average(self, gradients: torch.Tensor) -> None:
         """DistributedDataParallel would do this inside the backward pass, which could then be no CUDA graph."""
         # Without NCCL they go through the CPU: gloo's own handling of CUDA tensors has crashed on Windows.
-        shared = gradients if "nccl" in dist.get_backend() else gradients.cpu()
-        dist.all_reduce(shared.div_(self.world_size))
+        shared = gradients if self.nccl else gradients.cpu()
+        dist.all_reduce(shared.div_(self.world_size), group=self.nccl)
         gradients.copy_(shared)
 
     def all_reduce_max(self, value: int) -> int:

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from functools import partial
 from unittest.mock import Mock
@@ -196,7 +197,9 @@ def test_max_minutes_ends_the_run_and_from_scratch_keeps_the_old_one(ready):
 
 @pytest.mark.skipif("WINECONFIGDIR" in os.environ, reason="torch's all-reduce aborts under Wine")
 @pytest.mark.heavy
-def test_two_processes_agree_write_once_and_resume_under_torchrun(ready):
+def test_two_processes_agree_write_once_and_resume_under_torchrun(ready, tmp_path, monkeypatch):
+    (spaced := tmp_path / "temporary files").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(spaced))
     set_config(ready, processes=2)
     vcprep.train(ready, max_steps=3)  # the run itself fails if the processes' weights differ
     assert (summary(ready)["effective_batch"], len(list(ready.glob("runs/builtin/logs/*")))) == (4, 1)
@@ -307,6 +310,22 @@ def test_a_folder_is_converted_past_a_bad_file_and_nothing_is_overwritten(traine
     assert (sorted(contents(tmp_path / "done", "*")), len(result.problems)) == (["a (2).wav", "a.wav"], 1)
     with pytest.raises(VcprepError, match="overwrite"):
         vcprep.convert(trained, tmp_path / "in/a.wav", tmp_path / "in/a.wav", speaker="bob")
+
+
+def test_a_folder_gets_one_shift_in_whole_octaves_if_it_holds_a_song_and_a_shout_stays_one(trained, tmp_path):
+    for hz, gain in ((110, 0.2), (150, 6)):
+        save(tmp_path / f"in/{hz}.wav", np.clip(gain * phrase(3, hz=hz), -0.99, 0.99))
+    result = vcprep.convert(trained, tmp_path / "in", tmp_path / "done", speaker="ann")
+    (shift,) = {row["semitones"] for row in result.files}
+    assert 7 < shift < 11.5
+    for hz in (110, 150):
+        before, after = (soundfile.read(tmp_path / folder / f"{hz}.wav") for folder in ("in", "done"))
+        assert vcprep.measure_loudness(*after) == pytest.approx(vcprep.measure_loudness(*before), abs=1.5)
+        f0s_hz = [vcprep.track_pitch(*each)[1] for each in (before, after)]
+        assert 12 * np.diff([np.log2(np.median(f0[f0 > 0])) for f0 in f0s_hz])[0] == pytest.approx(shift, abs=0.5)
+    save(tmp_path / "in/song.wav", tone(np.repeat([131, 147], RATE), 2, harmonics=12))
+    result = vcprep.convert(trained, tmp_path / "in", tmp_path / "done", speaker="ann")
+    assert [(row["semitones"], row["sung"]) for row in result.files] == [(12, False), (12, False), (12, True)]
 
 
 def test_convert_warns_of_music_and_with_separate_keeps_the_band(trained, models, demucs, tmp_path):

@@ -10,7 +10,6 @@ import vcprep
 from vcprep.models.content import Encoder
 from vcprep.models.hub import find_encoder
 from vcprep.runtime.context import Context
-from vcprep.voice.inference import melody
 from vcprep.voice.model import analysis
 from vcprep.voice.model.frames import BAND_SHARES, COLUMNS, LEVEL_DB, LOG_F0, RATE_HZ
 from vcprep.voice.model.synthesis import Synthesiser, harmonic_shares, synthesise
@@ -73,18 +72,6 @@ def test_synthesis_in_portions_has_no_seams():
     whole, synthesiser = Synthesiser(RATE_HZ).render(frames, last=True), Synthesiser(RATE_HZ)
     parts = [synthesiser.render(part, last=len(part) > 200) for part in np.split(frames, [1, 3, 77])]
     assert np.abs(np.concatenate(parts) - whole).max() < 1e-4
-
-
-def test_a_song_moves_by_octaves_and_speech_to_the_targets_median():
-    seconds = np.arange(4 * RATE_HZ) / RATE_HZ
-    vibrato = np.repeat([140, 165, 187, 140], RATE_HZ) * 2 ** (0.6 / 12 * np.sin(2 * np.pi * 5.5 * seconds))
-    song, speech = (
-        vcprep.track_pitch(audio, RATE_HZ)[1] for audio in (tone(vibrato, 4, RATE_HZ, harmonics=5), phrase(4, RATE_HZ))
-    )
-    assert melody.match(song, np.log(250), 0.2) == melody.PitchMap(12, sung=True)
-    assert np.exp(np.median(melody.match(speech, np.log(250), 0.2).apply(np.log(speech[speech > 0])))) == pytest.approx(
-        250, abs=1
-    )
 
 
 @pytest.mark.parametrize("family", ["tiny_whisper", "tiny_hubert"])

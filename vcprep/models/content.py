@@ -113,12 +113,20 @@ class Encoder:
         return [clip[index * step : (index + 1) * step + 80 if index < count - 1 else None] for index in range(count)]
 
     def encode_batch(self, clips: list[torch.Tensor]) -> list[torch.Tensor]:
-        is_whisper = self.source.family == "whisper"
-        if self.source.normalize and not is_whisper:
-            clips = [(clip - clip.mean()) / (clip.var() + 1e-7).sqrt() for clip in clips]
-        fronts = [self._network.front(clip) for clip in clips]
-        lengths, mask = [len(front) for front in fronts], None
-        if len(set(lengths)) > 1:
-            mask = upload(torch.arange(max(lengths)) < torch.tensor(lengths)[:, None], self.device)
-        joined = torch.cat(self._network.layers(pad_sequence(fronts, batch_first=True), mask), dim=-1)
-        return [joined[index, : length - whisper.TAIL_FRAMES * is_whisper] for index, length in enumerate(lengths)]
+        if isinstance(self._network, whisper.Whisper):
+            mask = self._mask(lengths := list(map(whisper.frame_count, clips)))
+            hidden, tail = self._network.fronts(clips, mask), whisper.TAIL_FRAMES
+        else:
+            if self.source.normalize:
+                clips = [(clip - clip.mean()) / (clip.var() + 1e-7).sqrt() for clip in clips]
+            fronts = [self._network.front(clip) for clip in clips]
+            mask = self._mask(lengths := list(map(len, fronts)))
+            hidden, tail = pad_sequence(fronts, batch_first=True), 0
+        joined = torch.cat(self._network.layers(hidden, mask), dim=-1)
+        return [joined[index, : length - tail] for index, length in enumerate(lengths)]
+
+    def _mask(self, lengths: list[int]) -> torch.Tensor | None:
+        """(batch, frames): which are no padding. None where all are."""
+        if len(set(lengths)) == 1:
+            return None
+        return upload(torch.arange(max(lengths)) < torch.tensor(lengths)[:, None], self.device)

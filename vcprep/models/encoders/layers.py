@@ -15,7 +15,7 @@ _ROWS_HINT = 400
 
 class Network(Protocol):
     def front(self, clip: Tensor) -> Tensor:
-        """(samples,) -> (frames, width). It normalises over a whole clip, so it cannot be batched with padding."""
+        """(samples,) -> (frames, width). It normalises over a whole clip, so padding would change it."""
 
     def layers(self, hidden: Tensor, mask: Tensor | None) -> list[Tensor]:
         """(batch, frames, width), and which frames are no padding -> the wanted layers' outputs."""
@@ -65,7 +65,7 @@ def joined_linear(weights: Weights, attention: str, letters: str) -> Linear:
 
 
 class Convolution:
-    """With a GELU, over (frames, channels): each window's frames lie in a row, so it is one matrix product."""
+    """With a GELU, over (..., frames, channels): each window's frames lie in a row, so it is one matrix product."""
 
     def __init__(self, weights: Weights, name: str, stride: int) -> None:
         weight = weights[f"{name}.weight"]
@@ -73,8 +73,9 @@ class Convolution:
         self._product = Linear(weight.transpose(1, 2).flatten(1), weights.get(f"{name}.bias"), weights.dtype, gelu=True)
 
     def __call__(self, frames: Tensor) -> Tensor:
-        channels = frames.shape[1]
-        return self._product(frames.flatten().unfold(0, self.kernel * channels, self.stride * channels))
+        channels = frames.shape[-1]
+        windows = frames.flatten(-2).unfold(-1, self.kernel * channels, self.stride * channels)
+        return self._product(windows.flatten(0, -2)).unflatten(0, windows.shape[:-1])
 
 
 class Norm:

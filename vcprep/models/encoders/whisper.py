@@ -3,6 +3,7 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from vcprep.audio.spectra import slaney_filters
 from vcprep.models.encoders.layers import Attention, Convolution, Norm, linear
@@ -11,6 +12,10 @@ from vcprep.runtime import files
 
 TAIL_FRAMES = 12  # Transformers pads every clip to 30 s. A short silent tail serves as well, at a quarter of the cost.
 _RATE_HZ, _FFT, _MEL_HOP, _HOP = 16000, 400, 160, 320
+
+
+def frame_count(clip: Tensor) -> int:
+    return len(clip) // _HOP + 1 + TAIL_FRAMES
 
 
 class Whisper:
@@ -32,13 +37,20 @@ class Whisper:
         ]
 
     def front(self, clip: Tensor) -> Tensor:
-        frames = len(clip) // _HOP + 1 + TAIL_FRAMES
-        padded = F.pad(clip, (0, frames * _HOP - len(clip)))
+        return self.fronts([clip], None)[0]
+
+    def fronts(self, clips: list[Tensor], mask: Tensor | None) -> Tensor:
+        """All at once -> (batch, frames, width): clip by clip, a card's time would go into launches."""
+        frames = max(map(frame_count, clips))
+        padded = pad_sequence(clips, batch_first=True)
+        padded = F.pad(padded, (0, frames * _HOP - padded.shape[1]))
         spectrum = torch.view_as_real(
-            torch.stft(padded, _FFT, _MEL_HOP, window=self._window, return_complex=True).T[:-1]
+            torch.stft(padded, _FFT, _MEL_HOP, window=self._window, return_complex=True).mT[:, :-1]
         )
         mel = ((spectrum[..., 0].square() + spectrum[..., 1].square()) @ self._mel_filters.T).clamp(min=1e-10).log10()
-        hidden = (torch.maximum(mel, mel.max() - 8) + 4) / 4
+        hidden = (torch.maximum(mel, mel.amax((1, 2), keepdim=True) - 8) + 4) / 4
+        if mask is not None:  # zero beyond a clip's end, as the convolution's own padding is
+            hidden = (hidden.unflatten(1, (frames, -1)) * mask[:, :, None, None]).flatten(1, 2)
         for convolution in self._convolutions:
             hidden = convolution(F.pad(hidden, (0, 0, 1, 1)))
         return hidden + self._positions[:frames]

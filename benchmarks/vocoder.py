@@ -13,9 +13,8 @@ from common import load, recordings
 
 import vcprep
 from vcprep.audio.loudness import block_powers, gain_to_reach
-from vcprep.voice.model.analysis import analyse
-from vcprep.voice.model.frames import RATE_HZ, REFERENCE_LUFS
-from vcprep.voice.model.synthesis import synthesise
+from vcprep.voice.vocoder import VOCODERS
+from vcprep.voice.vocoder.frames import RATE_HZ, REFERENCE_LUFS
 
 TUNED_ON = ("lj", "vctk_p226", "librispeech_1688", "librispeech_367")
 JUDGE_HZ, DNSMOS_SAMPLES = 16000, 144160
@@ -68,12 +67,12 @@ def levelled(path):
 
 
 def rebuilt(audio, vocoder):
-    return synthesise(analyse(audio, vcprep.track_pitch(audio, RATE_HZ)[1], vocoder), RATE_HZ)[: len(audio)]
+    return vocoder.synthesise(vocoder.analyse(audio, vcprep.track_pitch(audio, RATE_HZ)[1]), RATE_HZ)[: len(audio)]
 
 
 def compare(real):
     """Likeness and DNSMOS of the real sounds and of each vocoder's; likeness without the room; the rumble added."""
-    kinds = [real, *([rebuilt(sound, vocoder) for sound in real] for vocoder in (1, 2))]
+    kinds = [real, *([rebuilt(sound, vocoder) for sound in real] for vocoder in VOCODERS.values())]
     dry = [list(map(without_room, sounds)) for sounds in kinds]
     target, dry_target = embeddings(real).mean(0), embeddings(dry[0]).mean(0)
     return [

@@ -26,13 +26,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import vcprep
 from vcprep import VcprepError
 from vcprep.runtime import files
-from vcprep.voice.model import analysis
 from vcprep.voice.model.network import Network
 from vcprep.voice.training import loop
 from vcprep.voice.training.checkpoints import checkpoint_paths, load_checkpoint
 from vcprep.voice.training.state import State
 from vcprep.voice.training.step import StepMode
 from vcprep.voice.training.watch import bottlenecks
+from vcprep.voice.vocoder import analysis
 
 
 @pytest.fixture(scope="module")

@@ -10,22 +10,23 @@ import vcprep
 from vcprep.models.content import Encoder
 from vcprep.models.hub import find_encoder
 from vcprep.runtime.context import Context
-from vcprep.voice.model import analysis
-from vcprep.voice.model.frames import BAND_SHARES, COLUMNS, LEVEL_DB, LOG_F0, RATE_HZ
-from vcprep.voice.model.synthesis import Synthesiser, harmonic_shares, synthesise
 from vcprep.voice.model.voice import Speaker, Voice, sharpen_formants
 from vcprep.voice.training.corpus import Windows
 from vcprep.voice.training.loop import new_network
 from vcprep.voice.training.trial import noise_corpus
+from vcprep.voice.vocoder import NEWEST
+from vcprep.voice.vocoder.aperiodicity import refine_pitch
+from vcprep.voice.vocoder.frames import BAND_SHARES, LEVEL_DB, LOG_F0, RATE_HZ
+from vcprep.voice.vocoder.synthesis import Synthesiser
 
 
 def frames_of(audio):
-    return analysis.analyse(audio.astype(np.float32), vcprep.track_pitch(audio, RATE_HZ)[1])
+    return NEWEST.analyse(audio.astype(np.float32), vcprep.track_pitch(audio, RATE_HZ)[1])
 
 
 def test_the_vocoder_rebuilds_what_was_analysed():
     frames = frames_of(phrase(3, RATE_HZ, hz=180))
-    again = frames_of(synthesise(frames, RATE_HZ))[: len(frames)]
+    again = frames_of(NEWEST.synthesise(frames, RATE_HZ))[: len(frames)]
     loud = frames[:, LEVEL_DB] > -30
     error = np.abs(again - frames)[loud]
     assert np.median(error[:, LEVEL_DB]) < 1
@@ -41,14 +42,14 @@ def glide(seconds=2):
 def test_a_smoothed_contour_gets_its_detail_back():
     hz, audio = glide()
     truth = hz[::441].astype(np.float32)
-    refined = analysis.refine_pitch(audio, RATE_HZ, truth * np.float32(1.04), np.ones(len(truth)))
+    refined = refine_pitch(audio, RATE_HZ, truth * np.float32(1.04), np.ones(len(truth)))
     assert np.abs(1200 * np.log2(refined / truth))[5:-5].max() < 12
 
 
 def test_a_gliding_pitch_is_not_taken_for_noise_and_breath_is():
     audio = glide()[1]
     breath = np.random.default_rng(0).normal(0, 0.1 * audio.std(), len(audio))
-    clear, breathy = (analysis.noise_shares(frames_of(sound))[10:-10] for sound in (audio, audio + breath))
+    clear, breathy = (NEWEST.noise_shares(frames_of(sound))[10:-10] for sound in (audio, audio + breath))
     assert np.median(clear[:, 2:12]) < 0.01
     assert np.median(breathy[:, 2:6]) < 0.02 and np.median(breathy[:, 24:30]) > 0.7  # above the last harmonic
 
@@ -63,13 +64,13 @@ def test_under_the_voice_there_is_as_much_as_was_recorded_and_no_more(rumble):
     room = np.fft.irfft(noise * (np.arange(len(noise)) < 2 * 130))
     audio = tone(220, 2, RATE_HZ, harmonics=10) + rumble * room / room.std()
     expected = pytest.approx(under_voice_db(audio), abs=3)
-    heard = under_voice_db(synthesise(frames_of(audio), RATE_HZ))
+    heard = under_voice_db(NEWEST.synthesise(frames_of(audio), RATE_HZ))
     assert heard == expected if rumble else heard < -45
 
 
 def test_synthesis_in_portions_has_no_seams():
-    frames = harmonic_shares(frames_of(phrase(3, RATE_HZ)))
-    whole, synthesiser = Synthesiser(RATE_HZ).render(frames, last=True), Synthesiser(RATE_HZ)
+    frames = NEWEST.for_synthesis(frames_of(phrase(3, RATE_HZ)))
+    whole, synthesiser = Synthesiser(NEWEST, RATE_HZ).render(frames, last=True), Synthesiser(NEWEST, RATE_HZ)
     parts = [synthesiser.render(part, last=len(part) > 200) for part in np.split(frames, [1, 3, 77])]
     assert np.abs(np.concatenate(parts) - whole).max() < 1e-4
 
@@ -82,9 +83,9 @@ def test_a_conversion_leaves_no_tensor_behind(request, family):
     with OneDevice():
         (content,) = encoder.encode_batch([torch.zeros(16000, device="meta")])
         spoken = Speaker(Voice(network, [bank], ["a"], "", "", 0), 0).convert_frames(
-            content, torch.zeros(2 * len(content), COLUMNS)
+            content, torch.zeros(2 * len(content), NEWEST.columns)
         )
-    assert (spoken.device.type, spoken.shape) == ("meta", (2 * len(content), COLUMNS))
+    assert (spoken.device.type, spoken.shape) == ("meta", (2 * len(content), NEWEST.columns))
 
 
 def test_sharpening_deepens_formants_and_keeps_each_frames_power():

@@ -24,7 +24,7 @@ from vcprep.sources.source import Source, blame_file
 from vcprep.voice.inference import melody
 from vcprep.voice.inference.level import as_loud_as
 from vcprep.voice.inference.survey import Survey, survey
-from vcprep.voice.model.frames import RATE_HZ
+from vcprep.voice.vocoder.frames import RATE_HZ
 
 if TYPE_CHECKING:
     from vcprep.voice.inference.conversion import Converter

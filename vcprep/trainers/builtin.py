@@ -20,12 +20,12 @@ from vcprep.tuning.search import RunTrial
 from vcprep.voice.model import sizes
 from vcprep.voice.model.archive import MODEL_FILE
 from vcprep.voice.model.description import describe
-from vcprep.voice.model.frames import VOCODER
 from vcprep.voice.training.checkpoints import checkpoint_paths, load_checkpoint, newest_sound_checkpoint
 from vcprep.voice.training.plan import check_resumable, plan_training
 from vcprep.voice.training.preparation import prepare
 from vcprep.voice.training.state import INTERRUPTED, State
 from vcprep.voice.training.trial import trial_runner
+from vcprep.voice.vocoder import NEWEST, VOCODERS
 
 _DEFAULT_DIMENSIONS = 1024  # the default encoder's, for tuning before it has been downloaded
 
@@ -64,7 +64,7 @@ class Builtin(Trainer):
 
     def cost(self, model_size: str) -> Cost:
         cost = sizes.cost(sizes.SIZES[model_size], self._dimensions, self._seconds)
-        if self._under_way and self._under_way.vocoder == 1:  # such a run goes on exactly as it would have
+        if self._under_way and self._under_way.began_in_format_1:
             return cost
         return replace(cost, half_precision_on=(*cost.half_precision_on, "cpu"))
 
@@ -92,7 +92,7 @@ class Builtin(Trainer):
             self._under_way.model_size if self._under_way else settings.model_size
         ].perturbations(self._seconds)
         encoder = in_its_precision(self.context, self.dataset, self._encoder, self.options.precision)
-        vocoder = self._under_way.vocoder if self._under_way else VOCODER
+        vocoder = VOCODERS[self._under_way.vocoder] if self._under_way else NEWEST
         self._stores = prepare(self.context, self.dataset, self.clips, encoder, self._perturbations, vocoder)
 
     def train(self, settings: Settings) -> TrainResult:

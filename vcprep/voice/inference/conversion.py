@@ -12,12 +12,12 @@ from vcprep.models import pitch
 from vcprep.models.content import Encoder
 from vcprep.voice.inference import melody
 from vcprep.voice.inference.level import as_loud_as
-from vcprep.voice.inference.survey import Survey, high_pass, read_stretch
-from vcprep.voice.model import analysis
-from vcprep.voice.model.frames import (
+from vcprep.voice.inference.survey import Survey, read_stretch
+from vcprep.voice.model.voice import Speaker, Voice
+from vcprep.voice.vocoder import analysis
+from vcprep.voice.vocoder.frames import (
     BAND_SHARES,
     ENVELOPE,
-    LAYOUTS,
     LEVEL_DB,
     LOG_F0,
     RATE_HZ,
@@ -25,23 +25,20 @@ from vcprep.voice.model.frames import (
     VOICING,
     frame_count,
     speech_sum,
-    vocoder_of,
 )
-from vcprep.voice.model.synthesis import Synthesiser, harmonic_shares
-from vcprep.voice.model.voice import Speaker, Voice
+from vcprep.voice.vocoder.synthesis import Synthesiser, Vocoder
 
 _CHUNK_S = 8  # with its context, as long as the clips that the network learnt from
 _CONTEXT_S = 1
 _BLEND_FRAMES = 40
 _PRIOR_FRAMES = 15
-_RUMBLE_POLE = 0.97  # 78 Hz
 
 
 class Converter:
     def __init__(self, voice: Voice, number: int, encoder: Encoder) -> None:
         self._speaker, self._encoder = Speaker(voice, number), encoder
         network = voice.network
-        self._vocoder = network.shape.vocoder
+        self._vocoder = network.vocoder
         self._content_mean = network.content_mean.cpu().numpy()
         self.pitch_range = melody.PitchRange(float(network.log_f0_median[number]), float(network.log_f0_std[number]))
 
@@ -51,7 +48,7 @@ class Converter:
 
     def _render(self, scanned: Scan, surveyed: Survey, pitch_map: melody.PitchMap) -> Iterator[np.ndarray]:
         left = round(scanned.frames * RATE_HZ / scanned.mono.info.sample_rate)
-        synthesiser = Synthesiser(RATE_HZ, vocoder=self._vocoder)
+        synthesiser = Synthesiser(self._vocoder, RATE_HZ)
         for frames, last in self._frames(scanned, surveyed, pitch_map):
             audio = synthesiser.render(frames, last=last)[:left] / np.float32(surveyed.gain)
             left -= len(audio)
@@ -61,7 +58,7 @@ class Converter:
         """Neighbouring chunks are blended as vocoder frames, where no phase can clash."""
         seconds = scanned.frames / scanned.mono.info.sample_rate
         total, number = _PRIOR_FRAMES * self._content_mean, float(_PRIOR_FRAMES)
-        columns = LAYOUTS[self._vocoder].columns
+        columns = self._vocoder.columns
         overhang = np.zeros((0, columns), np.float32)
         for start_s in range(0, int(seconds) + 1, _CHUNK_S):
             first_s, last = max(0, start_s - _CONTEXT_S), seconds <= start_s + _CHUNK_S + _CONTEXT_S
@@ -71,12 +68,8 @@ class Converter:
             f0_hz, frames[:, VOICING] = analysis.contour(
                 np.append(track_hz, 0), len(frames), first_s - offset * pitch.FRAME_S
             )
-            voice = audio
-            if self._vocoder > 1:
-                voice = high_pass(audio, _RUMBLE_POLE, 4)  # a pause with rumble in it would be filled with hiss
-                f0_hz = analysis.refine_pitch(audio, pitch.RATE_HZ, f0_hz, frames[:, VOICING])
+            f0_hz, frames[:, LEVEL_DB] = self._vocoder.pitch_and_level(audio, f0_hz, frames[:, VOICING])
             frames[:, LOG_F0] = pitch_map.apply(np.log(f0_hz))
-            frames[:, LEVEL_DB] = analysis.levels_db(voice, pitch.RATE_HZ, len(frames))
 
             # The encoder hears a quiet passage at the usual level, as it heard every training clip.
             lift = min(gain_to_reach(block_powers(audio, pitch.RATE_HZ), REFERENCE_LUFS), 10.0)
@@ -89,7 +82,8 @@ class Converter:
                 torch.from_numpy(content[rows] - total / number), torch.from_numpy(frames)
             )
 
-            frames = harmonic_shares(follow_loudness(spoken.cpu().numpy()))[100 * (start_s - first_s) :]
+            frames = _follow_loudness(self._vocoder, spoken.cpu().numpy())
+            frames = self._vocoder.for_synthesis(frames)[100 * (start_s - first_s) :]
             fade = np.linspace(0, 1, len(overhang), dtype=np.float32)[:, None]
             frames[: len(overhang)] = fade * frames[: len(overhang)] + (1 - fade) * overhang
             if last:
@@ -99,10 +93,10 @@ class Converter:
             yield frames[: 100 * _CHUNK_S], False
 
 
-def follow_loudness(frames: np.ndarray) -> np.ndarray:
+def _follow_loudness(vocoder: Vocoder, frames: np.ndarray) -> np.ndarray:
     """Give the new voice the source's loudness, phrase by phrase, and its silences. Syllables keep the target's own."""
     source, spoken = 10 ** (frames[:, LEVEL_DB] / 10), np.exp(2 * frames[:, ENVELOPE]) @ BAND_SHARES
     slow = (sliding_gaussian(source, 60) + 1e-4) / (sliding_gaussian(spoken, 60) + 1e-4)
     ceiling = 10 * sliding_gaussian(sliding_max(source, 15), 1.5) / spoken
-    frames[:, LAYOUTS[vocoder_of(frames)].amplitudes] += 0.5 * np.log(np.minimum(slow, ceiling) + 1e-20)[:, None]
+    frames[:, vocoder.amplitudes] += 0.5 * np.log(np.minimum(slow, ceiling) + 1e-20)[:, None]
     return frames

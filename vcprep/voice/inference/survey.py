@@ -11,10 +11,10 @@ from vcprep.audio.wav import resample
 from vcprep.models import filterbank, pitch
 from vcprep.models.events import MUSIC, MUSIC_LIKELY
 from vcprep.stages.hearing.stretches import events_of
-from vcprep.voice.model.frames import REFERENCE_LUFS
+from vcprep.voice.vocoder.analysis import high_pass
+from vcprep.voice.vocoder.frames import REFERENCE_LUFS
 
 _PART_S = 16  # a whole number of pitch frames
-_FILTER_TAIL = 4000  # samples, after which the filter against DC has died away
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,6 @@ def read_stretch(scanned: Scan, start_s: float, end_s: float) -> np.ndarray:
     mono = scanned.mono.read(round(start_s * rate), min(round(end_s * rate), scanned.frames))
     # Taking the mean away spares the filter a step at the start, but alone would leave an offset in digital silence.
     return high_pass(resample(mono - mono.mean(), rate, pitch.RATE_HZ), 0.995)
-
-
-def high_pass(mono: np.ndarray, pole: float, order: int = 1) -> np.ndarray:
-    size = 2 ** (len(mono) + _FILTER_TAIL).bit_length()
-    delay = np.exp(-2j * np.pi * np.fft.rfftfreq(size))
-    response = ((1 - delay) / (1 - pole * delay)) ** order
-    return np.fft.irfft(np.fft.rfft(mono, size) * response)[: len(mono)].astype(np.float32)
 
 
 def survey(scanned: Scan, threads: int, *, with_events: bool) -> Survey:

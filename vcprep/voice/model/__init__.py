@@ -1,1 +1,1 @@
-"""What a voice is made of: the vocoder, the network, and the file that holds them."""
+"""What a voice is made of: the network, and the file that holds it."""

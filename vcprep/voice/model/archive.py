@@ -11,7 +11,7 @@ from safetensors.numpy import save
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
 
-FORMAT = 2  # the first had one vocoder, and did not name it
+FORMAT = 2
 MODEL, CHECKPOINT = "model", "checkpoint"
 MODEL_FILE = "model.safetensors"
 
@@ -55,4 +55,6 @@ def read_archive(path: Path, *kinds: str, header_only: bool = False) -> tuple[di
         )
     if not header_only and about.get("checksum") != _checksum(arrays):
         raise DamagedArchiveError(f"{path} is damaged: its checksum is wrong. Copy it again, or train it anew.")
+    if about["format"] == 1 and isinstance(settings := about.get("state") or about.get("shape"), dict):
+        settings["vocoder"] = 1  # the only one at the time, which was not named
     return arrays, about

@@ -13,14 +13,13 @@ class Description:
     speakers: list[str]
     encoder_key: str
     step: int
+    vocoder: int
     encoder: str | None = None  # older checkpoints have only its key
-    vocoder: int = 1
 
 
 def describe(path: Path) -> Description:
     about = read_archive(path, MODEL, CHECKPOINT, header_only=True)[1]
     try:
-        vocoder = (about.get("state") or about["shape"]).get("vocoder", 1)
-        return parse(json.dumps(about | about.get("state", {}) | {"vocoder": vocoder}), Description)
+        return parse(json.dumps(about.get("shape", {}) | about | about.get("state", {})), Description)
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise DamagedArchiveError(f"{path} is damaged ({error}). Copy it again, or train it anew.") from None

@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vcprep.voice.model.frames import ENVELOPE, FLOOR, FRAMES_PER_CONTENT, LAYOUTS, LOG_F0, VOICING
 from vcprep.voice.model.sizes import SIZES
+from vcprep.voice.vocoder import VOCODERS
+from vcprep.voice.vocoder.frames import ENVELOPE, FRAMES_PER_CONTENT, LOG_F0, VOICING
 
 # torch has one random state for the whole process. Whoever seeds it or draws from it holds this, so that a run in one
 # thread stays the same whatever another thread does.
@@ -23,7 +24,7 @@ class Shape:
     content_blocks: int
     frame_blocks: int
     speakers: int
-    vocoder: int = 1  # a file that does not say has the first
+    vocoder: int  # its version
 
 
 def shape_of(model_size: str, dimensions: int, speakers: int, vocoder: int) -> Shape:
@@ -70,7 +71,7 @@ class Network(nn.Module):
         """`dropout` and `detunes` act only in training."""
         super().__init__()
         self._dropout, self._detunes = dropout, detunes
-        self.shape, self.layout, width = shape, LAYOUTS[shape.vocoder], shape.width
+        self.shape, self.vocoder, width = shape, VOCODERS[shape.vocoder], shape.width
         self.content_in = nn.Linear(shape.dimensions, width)
         self.pitch_in = nn.Linear(2 * FRAMES_PER_CONTENT, width)
         self.speaker_in = nn.Embedding(shape.speakers, width)
@@ -80,14 +81,14 @@ class Network(nn.Module):
         self.pitch_again = nn.Linear(2, width)
         self.frame_blocks = nn.Sequential(*(Block(width, dropout) for _ in range(shape.frame_blocks)))
         self.norm = nn.LayerNorm(width)
-        self.out = nn.Linear(width, self.layout.shares.stop)
+        self.out = nn.Linear(width, self.vocoder.shares.stop)
         for name, size in (
             *(("content_mean", shape.dimensions), ("content_std", shape.dimensions)),
-            *(("envelope_std", self.layout.amplitudes.stop), ("band_weights", ENVELOPE.stop)),
+            *(("envelope_std", self.vocoder.amplitudes.stop), ("band_weights", ENVELOPE.stop)),
             *(("log_f0_median", shape.speakers), ("log_f0_std", shape.speakers)),
         ):
             self.register_buffer(name, torch.ones(size))
-        self.register_buffer("envelope_mean", torch.zeros(shape.speakers, self.layout.amplitudes.stop))
+        self.register_buffer("envelope_mean", torch.zeros(shape.speakers, self.vocoder.amplitudes.stop))
 
     def _pitch(self, frames: Tensor, speaker: Tensor) -> Tensor:
         # A song may lie octaves from any speech heard. The vocoder still sings it; the timbre must not run wild.
@@ -109,17 +110,17 @@ class Network(nn.Module):
         hidden = self.upsample(hidden).reshape(len(hidden), -1, self.shape.width)
         hidden = self.frame_blocks(hidden + self.pitch_again(self._pitch(frames, speaker)))
         out = self.out(self.norm(hidden)).float()
-        amplitudes = out[..., self.layout.amplitudes] * self.envelope_std + self.envelope_mean[speaker, None]
-        return amplitudes, out[..., self.layout.shares].sigmoid()
+        amplitudes = out[..., self.vocoder.amplitudes] * self.envelope_std + self.envelope_mean[speaker, None]
+        return amplitudes, out[..., self.vocoder.shares].sigmoid()
 
     def forward(self, content: Tensor, frames: Tensor, speaker: Tensor) -> Tensor:
         """The loss against the true frames."""
         amplitudes, shares = self.decode(self.encode(content, frames, speaker), frames, speaker)
         envelope = amplitudes[..., ENVELOPE]
         error, weights = envelope - frames[..., ENVELOPE], self.band_weights
-        loss = (error.abs() * weights).mean() + (shares - frames[..., self.layout.shares]).abs().mean()
-        if self.shape.vocoder > 1:
-            loss = loss + 0.1 * (amplitudes[..., FLOOR] - frames[..., FLOOR]).abs().mean()
+        loss = (error.abs() * weights).mean() + (shares - frames[..., self.vocoder.shares]).abs().mean()
+        if len(self.vocoder.floor_hz):
+            loss = loss + 0.1 * (amplitudes[..., self.vocoder.floor] - frames[..., self.vocoder.floor]).abs().mean()
         # Slopes in time and frequency keep consonants and formants sharp, where plain error would blur them.
         loss = loss + 0.5 * ((error[:, 2:] - error[:, :-2]).abs() * weights).mean()
         loss = loss + 0.5 * ((error[..., 3:] - error[..., :-3]).abs() * weights[3:]).mean()

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from vcprep.runtime.files import GB
 from vcprep.sizing.cost import Cost
-from vcprep.voice.model.frames import COLUMNS, FRAMES_PER_CONTENT
+from vcprep.voice.vocoder import NEWEST
+from vcprep.voice.vocoder.frames import FRAMES_PER_CONTENT
 
 WINDOW = 64  # content frames in one item of a batch: 1.28 s
 WINDOW_S = WINDOW / 50
@@ -43,10 +44,10 @@ SIZES = {
 def cost(size: Size, dimensions: int, seconds: float) -> Cost:
     """Every item has the same length, so the clips' lengths do not enter."""
     blocks = size.content_blocks + size.frame_blocks
-    parameters = size.width * (dimensions + COLUMNS) + (4 * blocks + 2) * size.width**2
+    parameters = size.width * (dimensions + NEWEST.columns) + (4 * blocks + 2) * size.width**2
     block_frames = WINDOW * (size.content_blocks + FRAMES_PER_CONTENT * size.frame_blocks + 3)
-    floats_per_item = 9 * size.width * block_frames + WINDOW * (4 * dimensions + 30 * COLUMNS)
-    stored_per_second = 2 * 50 * dimensions * (1 + size.perturbations(seconds)) + 2 * 100 * COLUMNS
+    floats_per_item = 9 * size.width * block_frames + WINDOW * (4 * dimensions + 30 * NEWEST.columns)
+    stored_per_second = 2 * 50 * dimensions * (1 + size.perturbations(seconds)) + 2 * 100 * NEWEST.columns
     return Cost(
         model_bytes=4 * 8 * parameters,  # weights, gradients, moments, average, best, and a checkpoint being written
         item_bytes=4 * 1.3 * floats_per_item,

@@ -12,8 +12,8 @@ from torch import Tensor
 from vcprep.audio.windows import sliding_gaussian
 from vcprep.voice.model.archive import CHECKPOINT, MODEL, pack_archive, read_archive
 from vcprep.voice.model.description import describe
-from vcprep.voice.model.frames import BAND_SHARES, ENVELOPE, LOG_F0
 from vcprep.voice.model.network import RANDOM_LOCK, Network, Shape, shape_of
+from vcprep.voice.vocoder.frames import BAND_SHARES, ENVELOPE, LOG_F0
 
 _NEIGHBOURS = 8  # k, of the kNN search in the bank
 _PULL = 0.2  # towards frames that the target really spoke: more sounds more alike, and costs words

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from vcprep.runtime.machine.transfer import upload
 from vcprep.sizing.cost import Settings
-from vcprep.voice.model.frames import FRAMES_PER_CONTENT
 from vcprep.voice.training.corpus import Corpus, Windows, streamed
+from vcprep.voice.vocoder.frames import FRAMES_PER_CONTENT
 
 
 class Batch(NamedTuple):

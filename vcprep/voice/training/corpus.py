@@ -17,9 +17,9 @@ import numpy as np
 
 from vcprep.runtime.parallel.local import ProcessExecutor
 from vcprep.runtime.temporary import scratch_folder
-from vcprep.voice.model.frames import FRAMES_PER_CONTENT, LEVEL_DB, speech_sum
 from vcprep.voice.model.sizes import WINDOW
 from vcprep.voice.training.preparation import Stores
+from vcprep.voice.vocoder.frames import FRAMES_PER_CONTENT, LEVEL_DB, speech_sum
 
 _OVERHANG = 8  # frames by which a window may pass a clip's end, so that the ends are seen often enough
 _FASTEST_TEMPO = 1.25

@@ -17,7 +17,6 @@ from vcprep.runtime import files
 from vcprep.runtime.context import Context, Meter
 from vcprep.runtime.machine.shortage import is_out_of_memory
 from vcprep.runtime.machine.signals import interruptible
-from vcprep.voice.model.frames import VOCODER
 from vcprep.voice.model.network import RANDOM_LOCK, Network, shape_of
 from vcprep.voice.model.sizes import SIZES, Size
 from vcprep.voice.model.voice import arrays_of, tensors_under
@@ -33,6 +32,7 @@ from vcprep.voice.training.statistics import survey
 from vcprep.voice.training.step import StepMode, Stepper
 from vcprep.voice.training.validation import Validator
 from vcprep.voice.training.watch import Watch
+from vcprep.voice.vocoder import NEWEST
 
 SAVE_EVERY_S = 120.0
 STEPS_AHEAD = 50  # queued on a card before the host asks for their losses; validation falls on multiples of it
@@ -49,7 +49,7 @@ class Ending(NamedTuple):
 
 
 def new_network(
-    model_size: str, dimensions: int, speakers: int, vocoder: int = VOCODER, size: Size | None = None
+    model_size: str, dimensions: int, speakers: int, vocoder: int = NEWEST.version, size: Size | None = None
 ) -> Network:
     """`size` is the model size's, as it is trained on this much speech."""
     size = size or SIZES[model_size]
@@ -74,7 +74,7 @@ class Run:
         self.watch = Watch(context, self.device)
         set_up_torch(plan.settings.threads, self.device)
         size, vocoder = SIZES[self.state.model_size], self.state.vocoder
-        self._size = size.trained_on(plan.training.lengths.sum() / 50) if vocoder > 1 else size
+        self._size = size if self.state.began_in_format_1 else size.trained_on(plan.training.lengths.sum() / 50)
         network = new_network(self.state.model_size, plan.dimensions, len(self.state.speakers), vocoder, self._size)
         stored = load_checkpoint(plan.checkpoint)[1] if plan.checkpoint else {}
         if stored:

@@ -20,14 +20,13 @@ from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.runtime.ledger import Ledger
 from vcprep.voice.model.archive import MODEL_FILE
-from vcprep.voice.model.frames import RATE_HZ
 from vcprep.voice.model.network import Network
-from vcprep.voice.model.synthesis import synthesise
 from vcprep.voice.model.voice import Speaker, Voice
 from vcprep.voice.training.batches import whole_clip
 from vcprep.voice.training.corpus import Corpus
 from vcprep.voice.training.perturbation import perturb
 from vcprep.voice.training.plan import TrainingPlan
+from vcprep.voice.vocoder.frames import RATE_HZ
 
 _KEPT_SAMPLES = 20
 _CURVE_POINTS = 100  # as the gaps grow with the run, each tenfold length adds about 230
@@ -53,8 +52,12 @@ def publish(context: Context, plan: TrainingPlan, like: Network, weights: dict[s
     spoken = Speaker(voice, int(speaker)).convert_frames(content[0], frames[0]).cpu().numpy()
     stored = corpus.stores.frames.load(digest)
     paths = [folder / "before.wav", folder / f"step-{step}.wav"]
-    heard = perturb(stored, digest, number) if number else synthesise(stored, pitch.RATE_HZ)
-    sounds = ((heard, pitch.RATE_HZ), (synthesise(spoken, RATE_HZ), RATE_HZ))
+    heard = (
+        perturb(network.vocoder, stored, digest, number)
+        if number
+        else network.vocoder.synthesise(stored, pitch.RATE_HZ)
+    )
+    sounds = ((heard, pitch.RATE_HZ), (network.vocoder.synthesise(spoken, RATE_HZ), RATE_HZ))
     for path, (sound, rate) in zip(paths, sounds, strict=True):
         with ledger.writing(path) as file:
             wav.pack_pcm16(file, wav.to_pcm16(sound), rate)

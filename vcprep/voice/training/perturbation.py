@@ -11,11 +11,11 @@ import numpy as np
 from vcprep.audio.loudness import block_powers, gain_to_reach
 from vcprep.audio.spectra import rfft
 from vcprep.models import pitch
-from vcprep.voice.model.frames import BANDS_HZ, ENVELOPE, LOG_F0, REFERENCE_LUFS
-from vcprep.voice.model.synthesis import synthesise
+from vcprep.voice.vocoder.frames import BANDS_HZ, ENVELOPE, LOG_F0, REFERENCE_LUFS
+from vcprep.voice.vocoder.synthesis import Vocoder
 
 
-def perturb(frames: np.ndarray, digest: str, number: int) -> np.ndarray:
+def perturb(vocoder: Vocoder, frames: np.ndarray, digest: str, number: int) -> np.ndarray:
     """A clip respoken at 16 kHz by another voice and microphone. The same arguments give the same sound."""
     random = np.random.default_rng([int(digest, 16), number])
     frames = frames.astype(np.float32)
@@ -25,7 +25,7 @@ def perturb(frames: np.ndarray, digest: str, number: int) -> np.ndarray:
     formant_ratio = math.exp(np.clip(0.2 * shift, -0.2, 0.2) + random.normal(0, 0.05))
     bands = np.linspace(0, 9, len(BANDS_HZ))
     frames[:, ENVELOPE] += np.interp(bands, np.arange(10), random.normal(0, 0.45, 10))
-    audio = synthesise(frames, pitch.RATE_HZ, formant_ratio, seed=int(random.integers(2**31)))[:-1]
+    audio = vocoder.synthesise(frames, pitch.RATE_HZ, formant_ratio, seed=int(random.integers(2**31)))[:-1]
     audio *= np.float32(gain_to_reach(block_powers(audio, pitch.RATE_HZ), REFERENCE_LUFS))
     size = 2 ** (len(audio) - 1).bit_length()
     slope = (np.fft.rfftfreq(size, 1 / pitch.RATE_HZ) + 50) ** -random.uniform(0, 1)

@@ -52,7 +52,6 @@ def plan_training(
         state = State(
             settings.model_size, speakers, encoder.key, [], 0, settings.batch_size, settings.precision, configured
         )
-        state.vocoder = stores.vocoder
     if state.configured != configured:  # otherwise, what the run fell back to still holds
         state.micro_batch, state.precision, state.configured = settings.batch_size, settings.precision, configured
     # A smaller batch than before is accumulated up to it, so that the schedule keeps its meaning.

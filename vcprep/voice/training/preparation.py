@@ -18,20 +18,21 @@ from vcprep.runtime.context import Context
 from vcprep.stages.features.content import clip_sound, fill_contents
 from vcprep.stages.features.fill import fill
 from vcprep.stages.features.records import PitchRecord, content_set, pitch_set
-from vcprep.voice.model.analysis import analyse
-from vcprep.voice.model.frames import COLUMNS, RATE_HZ, REFERENCE_LUFS, VOCODER
 from vcprep.voice.training.perturbation import perturb
+from vcprep.voice.vocoder import NEWEST
+from vcprep.voice.vocoder.frames import RATE_HZ, REFERENCE_LUFS
+from vcprep.voice.vocoder.synthesis import Vocoder
 
 
 @dataclass(frozen=True)
 class Stores:
     frames: FeatureSet[Stored]
     contents: list[FeatureSet[Stored]]  # the clips as they are, then each perturbation
-    vocoder: int = VOCODER
+    vocoder: Vocoder = NEWEST
 
 
-def stores_for(dataset: Dataset, encoder: EncoderSource, perturbations: float, vocoder: int) -> Stores:
-    store = partial(FeatureSet.made_by, dataset.root, version=vocoder, kind=Stored)
+def stores_for(dataset: Dataset, encoder: EncoderSource, perturbations: float, vocoder: Vocoder) -> Stores:
+    store = partial(FeatureSet.made_by, dataset.root, version=vocoder.version, kind=Stored)
     perturbed = [store(f"disguise{n}", encoder.filed_as) for n in range(1, math.ceil(perturbations) + 1)]
     frames = store("vocoder", pitch_set(dataset).folder.name.removeprefix("pitch-"))
     return Stores(frames, [content_set(dataset, encoder.filed_as), *perturbed], vocoder)
@@ -48,28 +49,28 @@ def prepare(
     clips: Sequence[Clip],
     encoder: EncoderSource,
     perturbations: float,
-    vocoder: int = VOCODER,
+    vocoder: Vocoder,
 ) -> Stores:
     """The clips must have their pitch."""
     stores = stores_for(dataset, encoder, perturbations, vocoder)
     make = partial(_analyse, dataset.audio_root, pitch_set(dataset), stores)
-    fill(context, dataset, stores.frames, clips, make, label="Timbre", bytes_per_second=200 * COLUMNS)
+    fill(context, dataset, stores.frames, clips, make, label="Timbre", bytes_per_second=200 * vocoder.columns)
     todos = [
         (store, store.missing(clip for clip in clips if copy < copies_of(clip, perturbations)))
         for copy, store in enumerate(stores.contents)
     ]
-    fill_contents(context, dataset, encoder, todos, partial(_sound, dataset.audio_root, stores.frames))
+    fill_contents(context, dataset, encoder, todos, partial(_sound, dataset.audio_root, stores))
     return stores
 
 
 def _analyse(root: Path, pitches: FeatureSet[PitchRecord], stores: Stores, clip: Clip) -> Stored:
     audio = read_clip(root / clip.path, RATE_HZ)
     audio *= np.float32(gain_to_reach(block_powers(audio, RATE_HZ), REFERENCE_LUFS))
-    frames = analyse(audio, pitches.load(clip.digest), stores.vocoder)
+    frames = stores.vocoder.analyse(audio, pitches.load(clip.digest))
     return stores.frames.save(clip.digest, frames.astype(np.float16))
 
 
-def _sound(root: Path, frames: FeatureSet[Stored], clip: Clip, copy: int) -> np.ndarray:
+def _sound(root: Path, stores: Stores, clip: Clip, copy: int) -> np.ndarray:
     if not copy:
         return clip_sound(root, clip)
-    return perturb(frames.load(clip.digest), clip.digest, copy)
+    return perturb(stores.vocoder, stores.frames.load(clip.digest), clip.digest, copy)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 from vcprep.runtime.names import fingerprint
+from vcprep.voice.vocoder import NEWEST
 
 INTERRUPTED, UNFINISHED = "it was interrupted", "it is still running, or was killed"
 
@@ -41,7 +42,7 @@ class State:
     precision: str
     configured: list[Any]  # the batch size and precision that the two above were derived from
     schedule: LearningSchedule = field(default_factory=LearningSchedule)
-    vocoder: int = 1  # a checkpoint that does not say has the first
+    vocoder: int = NEWEST.version
     step: int = 0
     loss_scale: float = 1024.0
     bad_steps: int = 0  # in a row
@@ -52,6 +53,11 @@ class State:
     data_since_step: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
     events: list[Recovery] = field(default_factory=list)
+
+    @property
+    def began_in_format_1(self) -> bool:
+        """Such a run goes on exactly as it would have: in fp32 on a CPU, and with no more dropout for little speech."""
+        return self.vocoder == 1
 
     @property
     def learning_rate(self) -> float:

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vcprep.voice.model.frames import BANDS_HZ, ENVELOPE, LAYOUTS, LEVEL_DB, LOG_F0, VOICING, speech_sum
 from vcprep.voice.training.corpus import Corpus
+from vcprep.voice.vocoder.frames import BANDS_HZ, ENVELOPE, LEVEL_DB, LOG_F0, VOICING, speech_sum
 
 _SURVEYED_CLIPS = 300
 
@@ -32,7 +32,7 @@ class Statistics:
 def survey(corpus: Corpus) -> Statistics:
     """From a sample of each speaker's clips."""
     squares, means, spreads, of_speakers = [], [], [], {}
-    speakers, amplitudes = np.unique(corpus.speakers), LAYOUTS[corpus.stores.vocoder].amplitudes
+    speakers, amplitudes = np.unique(corpus.speakers), corpus.stores.vocoder.amplitudes
     for speaker in speakers:
         own = np.flatnonzero(corpus.speakers == speaker)
         sample = []

@@ -25,10 +25,10 @@ from vcprep.runtime.parallel.local import WorkerProcess
 from vcprep.runtime.temporary import scratch_folder
 from vcprep.sizing.cost import Budget, Settings
 from vcprep.tuning.search import RunTrial, Trial
-from vcprep.voice.model.frames import COLUMNS
 from vcprep.voice.training.corpus import Corpus, Windows
 from vcprep.voice.training.preparation import Stores
 from vcprep.voice.training.state import State
+from vcprep.voice.vocoder import NEWEST
 
 _CLIPS, _CLIP_FRAMES = 6, 500
 _TIMED_S, _TIMED_ROUNDS = 1.2, 5
@@ -73,7 +73,7 @@ def noise_corpus(folder: Path, dimensions: int) -> Corpus:
     )
     digests = [f"{clip:020x}" for clip in range(_CLIPS)]
     for digest in digests:
-        stores.frames.save(digest, random.random((2 * _CLIP_FRAMES, COLUMNS), np.float32).astype(np.float16))
+        stores.frames.save(digest, random.random((2 * _CLIP_FRAMES, NEWEST.columns), np.float32).astype(np.float16))
         stores.contents[0].save(
             digest, random.standard_normal((_CLIP_FRAMES, dimensions), np.float32).astype(np.float16)
         )

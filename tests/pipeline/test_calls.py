@@ -75,16 +75,14 @@ def test_cancelled_slicing_keeps_what_is_finished(tmp_path, monkeypatch):
     assert len(manifest(tmp_path / "out")) == 24
 
 
-def test_a_systems_error_is_a_vcprep_error_and_still_of_its_own_class(tmp_path):
+def test_a_systems_error_is_a_vcprep_error_with_that_as_its_cause(tmp_path):
     raw = save(tmp_path / "a.wav", phrase(1))
     with pytest.raises(VcprepError, match="may be written to") as caught:
         vcprep.slice(raw, save(tmp_path / "file", phrase(1)) / "out")
-    assert isinstance(caught.value, OSError)
-    assert caught.value.errno == caught.value.__cause__.errno
+    assert isinstance(caught.value.__cause__, OSError)
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
-    for caught_as in (VcprepError, TypeError):
-        with pytest.raises(caught_as, match="nonsense"):
-            vcprep.run(raw, tmp_path / "out", nonsense=1)
+    with pytest.raises(VcprepError, match="nonsense"):
+        vcprep.run(raw, tmp_path / "out", nonsense=1)
 
 
 def when_training(action):

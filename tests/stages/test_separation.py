@@ -8,9 +8,8 @@ from signals import RATE, manifest, said, save, talk, tone
 import vcprep
 from vcprep.audio.probe import probe
 from vcprep.audio.reader import scan_here
+from vcprep.conversion import songs
 from vcprep.models import separator
-from vcprep.pipeline import songs
-from vcprep.voice.inference.conversion import Survey
 
 
 def test_a_recording_is_separated_once_and_its_clips_say_so(demucs, tmp_path):
@@ -40,10 +39,11 @@ def test_weights_that_name_other_code_are_refused(demucs, tmp_path, header):
 def test_pieces_join_without_a_seam_and_the_band_is_all_the_rest(tmp_path, monkeypatch, seconds):
     monkeypatch.setattr(separator, "vocals", lambda mix, *_: mix / 4)
     mix = scan_here(probe(save(tmp_path / "a.wav", tone(300, seconds), subtype="FLOAT")), tmp_path / "scan")
-    voice = songs.separated(mix, tmp_path, tmp_path, "cpu", lambda share: None)
+    songs.write_voice(tmp_path / "voice.wav", mix, tmp_path, tmp_path, "cpu", lambda share: None)
+    voice = scan_here(probe(tmp_path / "voice.wav"), tmp_path / "voice")
     assert voice.frames == round(seconds * 44100)
     whole = 0.1 * np.sin(2 * np.pi * 300 * (np.arange(voice.frames) / 44100 + 1 / RATE))
     assert np.abs(voice.mono.read(0, voice.frames) - whole / 4)[500:-500].max() < 1e-4
     silence = np.array_split(np.zeros(voice.frames, np.float32), 7)
-    mixed = np.concatenate(list(songs.with_band(silence, mix, voice, Survey(np.zeros(0), 2.0))))
+    mixed = np.concatenate(list(songs.with_band(silence, mix, voice)))
     assert np.abs(mixed - 0.75 * whole)[500:-500].max() < 1e-4

@@ -1,43 +1,23 @@
 """Turn any failure into a `VcprepError`, with the remedy where one is known."""
 
-from typing import Any
-
 from vcprep.errors import UnexpectedError, VcprepError
 from vcprep.runtime.files import DISK_FULL
 from vcprep.runtime.machine.shortage import is_out_of_memory
 
 
 def as_vcprep_error(error: Exception) -> VcprepError:
-    """The result is also of the error's own class, so that a caller's `except OSError` still catches it."""
-    kind, message = _explain(error)
-
-    def for_pickle(_self: Any) -> Any:
-        return kind, (message,)
-
-    try:
-        members = {"__str__": lambda _self: message, "__reduce__": for_pickle, "__module__": kind.__module__}
-        both: VcprepError = type(kind.__name__, (kind, type(error)), members)(*error.__reduce__()[1])
-    except Exception:  # a class that cannot be derived from, or made again
-        return kind(message)
-    return both
-
-
-def _explain(error: Exception) -> tuple[type[VcprepError], str]:
     if isinstance(error, OSError) and error.errno in DISK_FULL:
-        return VcprepError, "The disk is full. Finished work is kept: free some space, then run the same command again."
+        return VcprepError("The disk is full. Finished work is kept: free some space, then run the same command again.")
     if is_out_of_memory(error):
-        return (
-            VcprepError,
-            "Memory ran out. Finished work is kept: close other programs, then run the same command again.",
+        return VcprepError(
+            "Memory ran out. Finished work is kept: close other programs, then run the same command again."
         )
     if isinstance(error, OSError):
-        return (
-            VcprepError,
-            f"{error}. Check that the place exists, may be written to, and is not open in another program.",
+        return VcprepError(
+            f"{error}. Check that the place exists, may be written to, and is not open in another program."
         )
     if isinstance(error, ImportError):
-        return (
-            VcprepError,
-            f"A library cannot be loaded ({error}). `vcprep doctor` checks torch; else install vcprep again.",
+        return VcprepError(
+            f"A library cannot be loaded ({error}). `vcprep doctor` checks torch; else install vcprep again."
         )
-    return UnexpectedError, f"{type(error).__name__}: {error}"
+    return UnexpectedError(f"{type(error).__name__}: {error}")

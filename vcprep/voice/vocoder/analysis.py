@@ -12,20 +12,12 @@ FFT = 2048
 _BLOCK_FRAMES = 200
 UNKNOWN_F0_HZ = 200.0
 VOICED = 0.25
-_FILTER_TAIL = 4000  # samples, after which a high-pass filter has died away
 
 
 def contour(track_hz: np.ndarray, frames: int, start_s: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
     """(Hz, never 0; voicing from 0 to 1) for each frame."""
     f0_hz, voicing = pitch.at_times(track_hz, start_s + np.arange(frames) / 100)
     return np.where(f0_hz > 0, f0_hz, np.float32(UNKNOWN_F0_HZ)), voicing
-
-
-def high_pass(mono: np.ndarray, pole: float, order: int = 1) -> np.ndarray:
-    size = 2 ** (len(mono) + _FILTER_TAIL).bit_length()
-    delay = np.exp(-2j * np.pi * np.fft.rfftfreq(size))
-    response = ((1 - delay) / (1 - pole * delay)) ** order
-    return np.fft.irfft(np.fft.rfft(mono, size) * response)[: len(mono)].astype(np.float32)
 
 
 def levels_db(audio: np.ndarray, sample_rate: int, frames: int) -> np.ndarray:

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 from numpy import fft
 
+from vcprep.audio.filters import high_pass
 from vcprep.audio.spectra import rfft
 from vcprep.audio.wav import resample
 from vcprep.models import pitch
@@ -14,7 +15,6 @@ from vcprep.voice.vocoder.analysis import (
     VOICED,
     contour,
     hann,
-    high_pass,
     levels_db,
     log_amplitude,
     new_frames,

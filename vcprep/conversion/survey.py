@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vcprep.audio.loudness import block_powers, gain_to_reach
+from vcprep.audio.filters import high_pass
+from vcprep.audio.loudness import block_powers
 from vcprep.audio.reader import Scan
 from vcprep.audio.wav import resample
 from vcprep.models import filterbank, pitch
 from vcprep.models.events import MUSIC, MUSIC_LIKELY
+from vcprep.runtime.machine.limits import usable_cores
 from vcprep.stages.hearing.stretches import events_of
-from vcprep.voice.vocoder.analysis import high_pass
-from vcprep.voice.vocoder.frames import REFERENCE_LUFS
 
 _PART_S = 16  # a whole number of pitch frames
 
@@ -20,12 +20,16 @@ _PART_S = 16  # a whole number of pitch frames
 @dataclass(frozen=True)
 class Survey:
     track_hz: np.ndarray
-    gain: float  # brings it to the reference loudness
+    powers: np.ndarray  # of its loudness blocks
     events: np.ndarray  # (10 ms frames, 3) from the event model; with no frames where that is not at hand
 
     @property
     def has_music(self) -> bool:
         return bool(self.events[:, MUSIC].sum() > MUSIC_LIKELY * len(self.events))
+
+
+def conversion_threads() -> int:
+    return min(usable_cores(), 8)
 
 
 def read_stretch(scanned: Scan, start_s: float, end_s: float) -> np.ndarray:
@@ -36,8 +40,8 @@ def read_stretch(scanned: Scan, start_s: float, end_s: float) -> np.ndarray:
     return high_pass(resample(mono - mono.mean(), rate, pitch.RATE_HZ), 0.995)
 
 
-def survey(scanned: Scan, threads: int, *, with_events: bool) -> Survey:
-    seconds = scanned.frames / scanned.mono.info.sample_rate
+def survey(scanned: Scan, *, with_events: bool) -> Survey:
+    threads, seconds = conversion_threads(), scanned.frames / scanned.mono.info.sample_rate
     margin_s = 16 * pitch.FRAME_S  # the tracker's reach
     tracks, powers, events = [], [], [np.zeros((0, 3), np.float32)]
     with ThreadPoolExecutor(threads) as pool:
@@ -50,9 +54,7 @@ def survey(scanned: Scan, threads: int, *, with_events: bool) -> Survey:
                 first = round(min(start_s, margin_s) / pitch.FRAME_S)
                 tracks.append(track_hz[first : first + round(_PART_S / pitch.FRAME_S)])
             powers += [block_powers(audio, pitch.RATE_HZ) for audio in parts]
-    # Hiss alone must not be raised to the level of speech.
-    gain = min(gain_to_reach(np.concatenate(powers), REFERENCE_LUFS), 200.0)
-    return Survey(np.concatenate(tracks), gain, np.concatenate(events))
+    return Survey(np.concatenate(tracks), np.concatenate(powers), np.concatenate(events))
 
 
 def _events(mono: np.ndarray) -> np.ndarray:

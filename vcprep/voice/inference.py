@@ -8,11 +8,10 @@ import torch
 from vcprep.audio.loudness import block_powers, gain_to_reach
 from vcprep.audio.reader import Scan
 from vcprep.audio.windows import sliding_gaussian, sliding_max
+from vcprep.conversion import melody
+from vcprep.conversion.survey import Survey, read_stretch
 from vcprep.models import pitch
 from vcprep.models.content import Encoder
-from vcprep.voice.inference import melody
-from vcprep.voice.inference.level import as_loud_as
-from vcprep.voice.inference.survey import Survey, read_stretch
 from vcprep.voice.model.voice import Speaker, Voice
 from vcprep.voice.vocoder import analysis
 from vcprep.voice.vocoder.frames import (
@@ -34,27 +33,26 @@ _BLEND_FRAMES = 40
 _PRIOR_FRAMES = 15
 
 
-class Converter:
+class VoiceConverter:
     def __init__(self, voice: Voice, number: int, encoder: Encoder) -> None:
         self._speaker, self._encoder = Speaker(voice, number), encoder
-        network = voice.network
+        network, self.device = voice.network, str(self._speaker.device)
         self._vocoder = network.vocoder
         self._content_mean = network.content_mean.cpu().numpy()
         self.pitch_range = melody.PitchRange(float(network.log_f0_median[number]), float(network.log_f0_std[number]))
 
-    def convert(self, scanned: Scan, surveyed: Survey, pitch_map: melody.PitchMap) -> Iterator[np.ndarray]:
-        """Blocks of float32 at 44.1 kHz, together exactly as long as the recording, and as loud."""
-        return as_loud_as(self._render(scanned, surveyed, pitch_map), scanned)
-
-    def _render(self, scanned: Scan, surveyed: Survey, pitch_map: melody.PitchMap) -> Iterator[np.ndarray]:
-        left = round(scanned.frames * RATE_HZ / scanned.mono.info.sample_rate)
+    def convert(self, recording: Scan, survey: Survey, pitch_map: melody.PitchMap) -> Iterator[np.ndarray]:
+        gain = min(gain_to_reach(survey.powers, REFERENCE_LUFS), 200.0)  # hiss must not be raised to a voice's level
+        left = round(recording.frames * RATE_HZ / recording.mono.info.sample_rate)
         synthesiser = Synthesiser(self._vocoder, RATE_HZ)
-        for frames, last in self._frames(scanned, surveyed, pitch_map):
-            audio = synthesiser.render(frames, last=last)[:left] / np.float32(surveyed.gain)
+        for frames, last in self._frames(recording, survey.track_hz, gain, pitch_map):
+            audio = synthesiser.render(frames, last=last)[:left] / np.float32(gain)
             left -= len(audio)
             yield audio
 
-    def _frames(self, scanned: Scan, surveyed: Survey, pitch_map: melody.PitchMap) -> Iterator[tuple[np.ndarray, bool]]:
+    def _frames(
+        self, scanned: Scan, track_hz: np.ndarray, gain: float, pitch_map: melody.PitchMap
+    ) -> Iterator[tuple[np.ndarray, bool]]:
         """Neighbouring chunks are blended as vocoder frames, where no phase can clash."""
         seconds = scanned.frames / scanned.mono.info.sample_rate
         total, number = _PRIOR_FRAMES * self._content_mean, float(_PRIOR_FRAMES)
@@ -62,11 +60,11 @@ class Converter:
         overhang = np.zeros((0, columns), np.float32)
         for start_s in range(0, int(seconds) + 1, _CHUNK_S):
             first_s, last = max(0, start_s - _CONTEXT_S), seconds <= start_s + _CHUNK_S + _CONTEXT_S
-            audio = read_stretch(scanned, first_s, start_s + _CHUNK_S + _CONTEXT_S) * np.float32(surveyed.gain)
+            audio = read_stretch(scanned, first_s, start_s + _CHUNK_S + _CONTEXT_S) * np.float32(gain)
             frames = np.zeros((frame_count(len(audio), pitch.RATE_HZ), columns), np.float32)
-            track_hz = surveyed.track_hz[(offset := int(first_s / pitch.FRAME_S)) :][: len(frames)]
+            part_hz = track_hz[(offset := int(first_s / pitch.FRAME_S)) :][: len(frames)]
             f0_hz, frames[:, VOICING] = analysis.contour(
-                np.append(track_hz, 0), len(frames), first_s - offset * pitch.FRAME_S
+                np.append(part_hz, 0), len(frames), first_s - offset * pitch.FRAME_S
             )
             f0_hz, frames[:, LEVEL_DB] = self._vocoder.pitch_and_level(audio, f0_hz, frames[:, VOICING])
             frames[:, LOG_F0] = pitch_map.apply(np.log(f0_hz))

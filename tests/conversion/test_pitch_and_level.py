@@ -8,7 +8,7 @@ import vcprep
 from vcprep.audio.loudness import block_powers, gain_to_reach
 from vcprep.audio.probe import probe
 from vcprep.audio.reader import scan_here
-from vcprep.voice.inference import level, melody
+from vcprep.conversion import level, melody
 from vcprep.voice.vocoder.frames import RATE_HZ
 
 TARGET, NO_EVENTS = melody.PitchRange(np.log(250), 0.2), np.zeros((0, 3))

@@ -7,7 +7,7 @@ import numpy as np
 from vcprep.audio.loudness import GATE_BLOCK_S, block_powers
 from vcprep.audio.reader import Scan
 from vcprep.audio.windows import sliding_gaussian, sliding_mean, sliding_min
-from vcprep.voice.vocoder.frames import RATE_HZ
+from vcprep.conversion.converter import RATE_HZ
 
 CEILING = 0.87  # -1.2 dB
 _CHUNK, _CONTEXT, _BLEND = 8 * RATE_HZ, 2 * RATE_HZ, RATE_HZ // 10

@@ -5,29 +5,24 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 
 import numpy as np
 
 from vcprep.audio import wav
 from vcprep.audio.probe import probe
 from vcprep.audio.reader import scan_here
+from vcprep.conversion import melody, songs
+from vcprep.conversion.converter import RATE_HZ, Converter
+from vcprep.conversion.level import as_loud_as
+from vcprep.conversion.outputs import Writing, write_sound
+from vcprep.conversion.survey import Survey, survey
 from vcprep.errors import UnusableAudioError
-from vcprep.pipeline import songs
-from vcprep.pipeline.conversion_outputs import Writing, write_sound
 from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context, Meter
-from vcprep.runtime.machine.limits import usable_cores
 from vcprep.runtime.temporary import scratch_folder
 from vcprep.sources.opening import probe_source
 from vcprep.sources.source import Source, blame_file
-from vcprep.voice.inference import melody
-from vcprep.voice.inference.level import as_loud_as
-from vcprep.voice.inference.survey import Survey, survey
-from vcprep.voice.vocoder.frames import RATE_HZ
-
-if TYPE_CHECKING:
-    from vcprep.voice.inference.conversion import Converter
 
 _LISTED = 10
 
@@ -61,10 +56,6 @@ class ConvertResult:
         return "\n".join([*lines, f"{wording.count(len(self.files), 'file')} converted to {self.speaker}."])
 
 
-def conversion_threads() -> int:
-    return min(usable_cores(), 8)
-
-
 @dataclass(frozen=True)
 class _Take:
     """A recording after the first pass."""
@@ -80,11 +71,10 @@ class _Take:
 @dataclass(frozen=True)
 class ConversionJob:
     context: Context
-    converter: "Converter"
+    converter: Converter
     writing: Writing
     result: ConvertResult
     separator_weights: Path | None
-    device: str
     hears_events: bool
     voices: Path  # where separated voices wait for the second pass
 
@@ -119,9 +109,11 @@ class ConversionJob:
             if (seconds := scanned.frames / scanned.mono.info.sample_rate) < 0.05:
                 raise UnusableAudioError(f"too short: {seconds:.2f} s")
             if weights := self.separator_weights:
-                songs.write_voice(voice_file, scanned, scratch, weights, self.device, partial(self._advance, meter))
+                songs.write_voice(
+                    voice_file, scanned, scratch, weights, self.converter.device, partial(self._advance, meter)
+                )
                 scanned = scan_here(probe(voice_file), scratch / "voice")
-            found = survey(scanned, conversion_threads(), with_events=self.hears_events)
+            found = survey(scanned, with_events=self.hears_events)
         if found.has_music and not weights:
             self.context.warn(
                 f"{recording.name} has music in it, which would come out garbled. Add --separate to keep the band."
@@ -149,7 +141,7 @@ class ConversionJob:
         with scratch_folder() as scratch:
             scanned = scan_here(probe_source(take.recording), scratch)
             voice = scan_here(probe(take.voice_file), scratch / "voice") if take.voice_file else scanned
-            blocks = self.converter.convert(voice, take.survey, pitch_map)
+            blocks = as_loud_as(self.converter.convert(voice, take.survey, pitch_map), voice)
             if take.voice_file:
                 blocks = as_loud_as(songs.with_band(blocks, scanned, voice), scanned)
             with self.writing(take.target) as file:

@@ -1,0 +1,12 @@
+"""A high-pass filter that needs no SciPy, which is slow to import."""
+
+import numpy as np
+
+_FILTER_TAIL = 4000  # samples, after which the filter has died away
+
+
+def high_pass(mono: np.ndarray, pole: float, order: int = 1) -> np.ndarray:
+    size = 2 ** (len(mono) + _FILTER_TAIL).bit_length()
+    delay = np.exp(-2j * np.pi * np.fft.rfftfreq(size))
+    response = ((1 - delay) / (1 - pole * delay)) ** order
+    return np.fft.irfft(np.fft.rfft(mono, size) * response)[: len(mono)].astype(np.float32)

@@ -1,0 +1,1 @@
+"""All of `convert` that is the same whichever trainer made the model."""

@@ -1,1 +1,0 @@
-"""From a model file and a recording to that recording in the model's voice."""

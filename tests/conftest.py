@@ -22,11 +22,16 @@ if "VCPREP_MODELS" in os.environ:
     os.environ["VCPREP_TEST_MODELS"] = os.environ.pop("VCPREP_MODELS")
 
 
+def lacking(reason):
+    """CI provides everything, so there a test that cannot run has failed."""
+    (pytest.fail if os.environ.get("VCPREP_TEST_NO_SKIPS") else pytest.skip)(reason)
+
+
 @pytest.fixture(scope="module")
 def models():
     folder = os.environ.get("VCPREP_TEST_MODELS", "")
     if not all(os.path.isfile(os.path.join(folder, each.name)) for each in (*store.FOR_HEARING, store.DENOISER)):
-        pytest.skip("needs the pretrained models, in the folder that VCPREP_MODELS names")
+        lacking("needs the pretrained models, in the folder that VCPREP_MODELS names")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VCPREP_MODELS", os.path.abspath(folder))
         yield
@@ -39,14 +44,14 @@ def whisper():
     try:
         return find_whisper(Context(), BASE)
     except vcprep.VcprepError:
-        pytest.skip(f"needs {BASE} in Hugging Face's cache: hf download {BASE}")
+        lacking(f"needs {BASE} in Hugging Face's cache: hf download {BASE}")
 
 
 @pytest.fixture
 def tab():
     """A page in real Chromium. A script's error fails the test, and so does a request to any other host."""
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("no Chromium on PATH")
+        lacking("no Chromium on PATH")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:

@@ -3,10 +3,15 @@
 The public API is `__all__`. Each name is loaded on first use, so importing vcprep costs nothing.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from vcprep.version import __version__ as __version__
+
+# These libraries report to their makers unless they find this when they are imported. Every process of vcprep's begins
+# here, on a cluster too, and every program that it starts inherits it.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 __all__ = [
     "Cancelled",

@@ -16,7 +16,6 @@ from vcprep import VcprepError
 from vcprep.audio.spectra import slaney_filters
 from vcprep.audio.wav import resample
 from vcprep.models.content import Encoder
-from vcprep.models.download import download
 from vcprep.models.hub import find_encoder
 from vcprep.runtime.context import Context
 
@@ -60,7 +59,8 @@ def test_features_are_those_that_other_trainers_compute(tmp_path, kind, changes,
 
 
 @pytest.mark.heavy
-def test_bf16_keeps_a_real_encoders_features():
+def test_bf16_keeps_a_real_encoders_features(monkeypatch):
+    monkeypatch.delenv("VCPREP_OFFLINE")
     source = find_encoder(Context(), "facebook/wav2vec2-base-960h", last_layer=True)
     with resources.files("vcprep").joinpath("demo.opus").open("rb") as file:
         audio, rate = soundfile.read(file, dtype="float32")
@@ -83,15 +83,6 @@ def test_a_missing_tensor_is_named(tiny_whisper, tmp_path):
     safetensors.torch.save_file(kept, tmp_path / "a/model.safetensors")
     with pytest.raises(VcprepError, match=r"lacks weights such as encoder\.layers\.0\.fc1\.weight"):
         Encoder(find_encoder(Context(), str(tmp_path / "a")), "cpu")
-
-
-def test_a_failed_download_says_what_to_do(monkeypatch):
-    def offline(*arguments, **options):
-        raise ConnectionError
-
-    monkeypatch.setattr("huggingface_hub.snapshot_download", offline)
-    with pytest.raises(VcprepError, match="--encoder FOLDER"):
-        find_encoder(Context(), "nobody/nothing")
 
 
 def test_a_users_pickled_weights_are_not_opened(tiny_hubert, tmp_path):
@@ -166,17 +157,3 @@ def test_the_short_whisper_pass_is_transformers_own(tiny_whisper, monkeypatch):
     # With its tail of silence drawn out to Transformers' 30 s, no difference is left but fp16's.
     monkeypatch.setattr("vcprep.models.encoders.whisper.TAIL_FRAMES", 1500 - 151)
     assert np.abs(Encoder(source, "cpu").encode([clip])[0] - torch.cat(layers, 1).numpy()).max() < 0.005
-
-
-def test_a_download_reports_as_events_and_prints_nothing(monkeypatch, capfd, tmp_path):
-    def hub(name, tqdm_class, **options):
-        bar = tqdm_class(total=0, unit="B", name="hub")
-        bar.total += 100
-        bar.update(100)
-        bar.close()
-        return tmp_path
-
-    monkeypatch.setattr("huggingface_hub.snapshot_download", hub)
-    events = []
-    assert download(Context(on_event=events.append), "some/model", ["*"]) == tmp_path
-    assert (events[-1].done, events[-1].total, capfd.readouterr()) == (100, 100, ("", ""))

@@ -9,7 +9,7 @@ import pytest
 from signals import cli, said
 
 import vcprep
-from vcprep.models import store
+from vcprep.models import download, store
 from vcprep.runtime.context import Context
 
 DATA = bytes(range(256)) * 2000
@@ -25,10 +25,14 @@ def served(tmp_path, monkeypatch):
             asked.append(self.path)
             if self.path == "/silent":
                 return over.wait(20)
-            self.send_response(404 if self.path == "/gone" else 200)
-            self.send_header("Content-Length", str(len(DATA)))
+            if self.path == "/late" and len(asked) < 4:
+                return self.send_error(503)
+            start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if self.path == "/breaking" else 0
+            self.send_response(404 if self.path == "/gone" else 206 if start else 200)
+            self.send_header("Content-Length", str(len(DATA) - start))
             self.end_headers()
-            self.wfile.write({"/short": DATA[:1000], "/other": DATA[::-1]}.get(self.path, DATA))
+            sent = {"/short": DATA[:1000], "/other": DATA[::-1], "/breaking": DATA[start : start + 2**16]}
+            self.wfile.write(DATA[: 2**16] if asked == ["/unranged"] else sent.get(self.path, DATA))
 
         def log_message(self, *_):
             pass
@@ -38,7 +42,8 @@ def served(tmp_path, monkeypatch):
     monkeypatch.delenv("VCPREP_OFFLINE")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("VCPREP_CACHE", str(tmp_path))
-    monkeypatch.setattr(store, "_TIMEOUTS_S", (1, 0.5))
+    monkeypatch.setattr(download, "_TIMEOUTS_S", (1, 0.5))
+    monkeypatch.setattr(download, "_PAUSE_S", 0.01)
     address, digest = f"http://127.0.0.1:{server.server_port}", hashlib.sha256(DATA).hexdigest()
     yield lambda path: store.ModelFile("m.onnx", address + path, digest, len(DATA), "M by its makers, under MIT"), asked
     over.set()
@@ -57,14 +62,21 @@ def test_a_model_is_fetched_once_with_progress_and_its_licence_and_again_when_da
     assert store.fetch(Context(), [model("/good")])[0].read_bytes() == DATA
 
 
-@pytest.mark.parametrize("path", ["/short", "/other", "/gone", "/silent"])
-def test_a_failed_download_leaves_nothing_and_says_what_to_put_where(served, tmp_path, path):
+@pytest.mark.parametrize(("path", "requests"), [("/late", 4), ("/breaking", 8), ("/unranged", 2)])
+def test_a_bad_line_is_tried_again_and_from_where_it_broke(served, path, requests):
+    model, asked = served
+    assert store.fetch(Context(), [model(path)])[0].read_bytes() == DATA
+    assert len(asked) == requests
+
+
+@pytest.mark.parametrize(("path", "requests"), [("/short", 2), ("/other", 1), ("/gone", 1), ("/silent", 2)])
+def test_a_failed_download_leaves_nothing_and_says_what_to_put_where(served, tmp_path, path, requests):
     (model, asked), began = served, time.monotonic()
     for _ in range(2):
         with pytest.raises(vcprep.VcprepError, match="VCPREP_MODELS") as failure:
             store.fetch(Context(), [model(path)], optional=True)
         assert model(path).url in str(failure.value)
-    assert len(asked) == 1  # a command that can do without does not wait twice
+    assert len(asked) == requests  # a command that can do without does not wait twice
     assert time.monotonic() - began < 15
     assert [each.name for each in (tmp_path / "models").iterdir()] == ["last-failure"]
     assert store.fetch(Context(), [model("/good")])

@@ -24,6 +24,11 @@ print(max((spec - data["spec"]).abs().max(), (spec_to_mel_torch(spec, settings) 
 """
 
 
+@pytest.fixture(autouse=True)
+def _real_encoders(monkeypatch):
+    monkeypatch.delenv("VCPREP_OFFLINE")
+
+
 def slice_a_few_clips(tmp_path):
     if not (tmp_path / "out").exists():
         vcprep.slice(Path(vcprep.__file__).with_name("demo.opus"), tmp_path / "out", max_seconds=6)

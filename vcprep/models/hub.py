@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from vcprep.errors import VcprepError
-from vcprep.models.download import download
+from vcprep.models.download import cause_of, download, in_hub_cache, is_offline
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.runtime.names import fingerprint, slug
@@ -54,7 +54,7 @@ def filed_as(key: str, precision: str | None) -> str:
 
 def find_encoder(context: Context, name: str, *, last_layer: bool = False, trusted: bool = False) -> EncoderSource:
     """`last_layer` is for other trainers. `trusted` admits a trainer's own folder whose weights are a torch archive."""
-    local = os.path.isdir(name)
+    local = os.path.isdir(name) and (_holds_model(Path(name)) or not HUB_NAME.fullmatch(name))
     folder = Path(name).resolve() if local else _download(context, name)
     if not (folder / "config.json").is_file() or not (weights := _weights(folder)):
         raise VcprepError(f"{name} is not a Transformers model: it needs config.json and model.safetensors.")
@@ -130,6 +130,12 @@ def _weights(folder: Path) -> Path | None:
     return next((folder / name for name in _WEIGHTS if (folder / name).is_file()), None)
 
 
+def _holds_model(folder: Path) -> bool:
+    """With all of its shards: a download that was stopped leaves only some."""
+    weights = weight_files(folder) if (folder / "config.json").is_file() else []
+    return bool(weights) and all(path.is_file() for path in weights)
+
+
 def weight_files(folder: Path) -> list[Path]:
     if (weights := _weights(folder)) and weights.suffix == ".json":
         return [weights.with_name(shard) for shard in sorted(set(files.read_json(weights)["weight_map"].values()))]
@@ -139,12 +145,10 @@ def weight_files(folder: Path) -> list[Path]:
 def _download(context: Context, name: str) -> Path:
     if not HUB_NAME.fullmatch(name):
         raise VcprepError(f"The encoder {name} is neither a folder nor a Hugging Face name such as {DEFAULT_ENCODER}.")
-    from huggingface_hub import try_to_load_from_cache
-
-    cached = try_to_load_from_cache(name, "config.json")
-    if isinstance(cached, str) and _weights(Path(cached).parent):
-        return Path(cached).parent  # so that a machine without a network does not wait for one
-    context.say(f"Downloading the content encoder {name}. This happens once.")
+    if (cached := in_hub_cache(name, "config.json")) and _holds_model(cached.parent):
+        return cached.parent
+    if not is_offline():
+        context.say(f"Downloading the content encoder {name}. This happens once.")
     try:
         for weights in ("model*.safetensors*", "pytorch_model.bin"):
             folder = download(context, name, ["config.json", "preprocessor_config.json", weights])
@@ -152,8 +156,10 @@ def _download(context: Context, name: str) -> Path:
                 break
     except Exception as error:
         context.check()
+        namesake = f"The folder {name} is no model: that needs config.json and model.safetensors. "
         raise VcprepError(
-            f"The encoder {name} could not be downloaded ({type(error).__name__}). Check the name and the connection; "
+            f"{namesake if os.path.isdir(name) else ''}"
+            f"The encoder {name} could not be downloaded ({cause_of(error)}). Check the name and the connection; "
             "where huggingface.co is blocked, set HF_ENDPOINT to a mirror. Or fetch it on another machine with "
             f"`hf download {name} --local-dir FOLDER`, and give --encoder FOLDER."
         ) from None

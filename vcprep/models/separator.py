@@ -1,6 +1,7 @@
 """A voice out of a mix: the vocals model of Demucs's `htdemucs_ft`, through its makers' package."""
 
 import json
+from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,14 +10,21 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from vcprep.errors import Cancelled, ModelError
+from vcprep.errors import ModelError
 from vcprep.models import store
-from vcprep.models.download import download
+from vcprep.models.download import in_hub_cache
 from vcprep.runtime.context import Context
 
 RATE_HZ = 44100
 WEIGHTS = "04573f0d.safetensors"
-_REPOSITORY = "adefossez/HTDemucs-ft"
+_REPOSITORY, _REVISION = "adefossez/HTDemucs-ft", "d74ac89c3a1e874fc78f152555cf4d8533f06cd4"
+PINNED = store.ModelFile(
+    WEIGHTS,
+    f"https://huggingface.co/{_REPOSITORY}/resolve/{_REVISION}/{WEIGHTS}",
+    "68854b0d7c2b3274723b5761f6fd9f5aec5f1bcd3f0de7c1669546fdb7871b7c",
+    84_025_440,
+    "Demucs by Alexandre Défossez",
+)
 _CLASS = "demucs.htdemucs.HTDemucs"
 _LICENCE = (
     "--separate uses Demucs by Alexandre Défossez. Its code is under MIT, but he has written that its weights are "
@@ -28,32 +36,18 @@ def find_weights(context: Context) -> Path:
     if not find_spec("demucs"):
         raise ModelError("--separate needs Demucs. In vcprep's folder and environment, run: pip install .[separate]")
     context.say(_LICENCE)
-    path = store.given_copy(WEIGHTS) or _download(context)
-    _check(path)
-    return path
+    if given := store.given_copy(WEIGHTS):
+        _check(given)
+        return given
+    if (cached := in_hub_cache(_REPOSITORY, WEIGHTS)) and store.is_whole(cached, PINNED):  # where Demucs keeps it
+        return cached
+    from huggingface_hub import hf_hub_url  # which obeys HF_ENDPOINT
 
-
-def _download(context: Context) -> Path:
-    from huggingface_hub import try_to_load_from_cache
-
-    if isinstance(cached := try_to_load_from_cache(_REPOSITORY, WEIGHTS), str):
-        return Path(cached)
-    why = "VCPREP_OFFLINE is set"
-    try:
-        if not store.is_offline():
-            return download(context, _REPOSITORY, [WEIGHTS]) / WEIGHTS
-    except Cancelled:
-        raise
-    except Exception as error:  # the hub's client raises many kinds
-        why = type(error).__name__
-    raise ModelError(
-        f"Demucs's weights could not be downloaded ({why}). Fetch this on any computer, and put it in a folder "
-        f"that the variable VCPREP_MODELS names:\n  https://huggingface.co/{_REPOSITORY}/resolve/main/{WEIGHTS}"
-    )
+    return store.fetch(context, [replace(PINNED, url=hf_hub_url(_REPOSITORY, WEIGHTS, revision=_REVISION))])[0]
 
 
 def _check(path: Path) -> None:
-    """Demucs imports whatever the file's header names, and no hash is known that would vouch for it."""
+    """Demucs imports whatever the file's header names, and a copy that the user gives may be a fine-tune."""
     try:
         with safe_open(path, "numpy") as file:
             header = file.metadata() or {}

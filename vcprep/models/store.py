@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from vcprep.errors import ModelError
+from vcprep.models.download import OFFLINE, cause_of, download_address, is_offline
 from vcprep.runtime import files, temporary, wording
 from vcprep.runtime.cache import cache_folder
-from vcprep.runtime.context import Context, Meter
+from vcprep.runtime.context import Context
 
-_TIMEOUTS_S = (3, 5)  # to connect, and between bytes
+_TRIES, _OPTIONAL_TRIES = 4, 2
 _REST_S = 600  # after a failed download, for commands that can do without
 
 
@@ -60,10 +61,6 @@ DENOISER = ModelFile(
 FOR_HEARING = (EVENTS, EVENT_STATISTICS, SPEAKERS)
 
 
-def is_offline() -> bool:
-    return bool(os.environ.get("VCPREP_OFFLINE"))
-
-
 def given_copy(name: str) -> Path | None:
     folder = os.environ.get("VCPREP_MODELS")
     return path if folder and (path := Path(folder, name)).is_file() else None
@@ -72,11 +69,11 @@ def given_copy(name: str) -> Path | None:
 def find(model: ModelFile) -> Path | None:
     """Only a file with the makers' hash is ever handed out."""
     if given := given_copy(model.name):
-        if not _is_whole(given, model):
+        if not is_whole(given, model):
             raise ModelError(f"{given} is not its makers' file, or is cut short. Fetch it again: {model.url}")
         return given
     cached = cache_folder("models") / model.name
-    return cached if cached.is_file() and _is_whole(cached, model) else None
+    return cached if cached.is_file() and is_whole(cached, model) else None
 
 
 def path_of(model: ModelFile) -> Path:
@@ -84,7 +81,7 @@ def path_of(model: ModelFile) -> Path:
     return find(model) or fetch(Context(), [model])[0]
 
 
-def _is_whole(path: Path, model: ModelFile) -> bool:
+def is_whole(path: Path, model: ModelFile) -> bool:
     return _hash(path, (status := path.stat()).st_size, status.st_mtime_ns) == model.sha256
 
 
@@ -99,25 +96,23 @@ def fetch(context: Context, models: Sequence[ModelFile], *, optional: bool = Fal
     if wanted := [model for model in models if not find(model)]:
         failure, why = cache_folder("models") / "last-failure", None
         if is_offline():
-            why = "VCPREP_OFFLINE is set"
+            why = OFFLINE
         elif optional and failure.exists() and time.time() - failure.stat().st_mtime < _REST_S:
             why = "that failed a moment ago"
-        elif why := _download_all(context, wanted):
+        elif why := _download_all(context, wanted, _OPTIONAL_TRIES if optional else _TRIES):
             with suppress(OSError):
                 files.write_bytes(failure, b"")
         if why:
             raise ModelError(
-                f"The models that hear voices could not be downloaded: {why}. Fetch these on any computer, and "
+                f"Pretrained models could not be downloaded: {why}. Fetch these on any computer, and "
                 f"put them in {cache_folder('models')}, or in a folder that the variable VCPREP_MODELS names:"
                 + "".join(f"\n  {model.url}" for model in wanted if not find(model))
             )
     return [path for model in models if (path := find(model))]
 
 
-def _download_all(context: Context, models: Sequence[ModelFile]) -> str | None:
+def _download_all(context: Context, models: Sequence[ModelFile], tries: int) -> str | None:
     """Returns why it failed, if it did."""
-    import pooch
-
     total, folder = sum(model.bytes for model in models), cache_folder("models")
     credits = "; ".join(dict.fromkeys(model.credit for model in models))
     context.say(f"Downloading {wording.size(total)} of models, once: {credits}.")
@@ -127,37 +122,22 @@ def _download_all(context: Context, models: Sequence[ModelFile]) -> str | None:
             try:
                 folder.mkdir(parents=True, exist_ok=True)
                 temporary.remove_abandoned(folder)
-                pooch.HTTPDownloader(_Bar(context, meter), 2**16, timeout=_TIMEOUTS_S)(model.url, str(unfinished), None)
-                if pooch.file_hash(unfinished) != model.sha256:
+                download_address(context, meter, model.url, unfinished, tries=tries)
+                if not is_whole(unfinished, model):
                     return f"what came as {model.name} is not its makers' file"
                 files.replace(unfinished, folder / model.name)
             except OSError as error:  # as all of requests' errors are
-                return f"{model.name} did not arrive ({error.strerror or type(error).__name__})"
+                return f"{model.name} did not arrive ({cause_of(error)})"
             finally:
                 temporary.remove(unfinished)
     return None
-
-
-class _Bar:
-    """What pooch tells its progress to."""
-
-    def __init__(self, context: Context, meter: Meter) -> None:
-        self._context, self._meter, self._is_over = context, meter, False
-
-    def update(self, number_of_bytes: int) -> None:
-        self._context.check()
-        self._meter.advance(0 if self._is_over else number_of_bytes)
-
-    def reset(self) -> None:
-        self._is_over = True  # it is about to count the whole file again
-
-    close = reset
 
 
 def onnx_session(model: Path | bytes) -> Any:
     """On one thread: a process for each core is faster than threads, and gives the same bytes on any number."""
     import onnxruntime
 
+    onnxruntime.disable_telemetry_events()  # for a program that imported it before vcprep, and for Windows' tracing
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3

@@ -43,9 +43,8 @@ def _detector() -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
 
 class _Detector:
     def __init__(self, model: bytes) -> None:
-        import onnxruntime
-
         from vcprep.models.onnx_file import OnnxFile
+        from vcprep.models.store import onnx_session
 
         file = OnnxFile(model)
         self._spectrograms = []
@@ -53,13 +52,11 @@ class _Detector:
             filters = np.zeros((places.max() // _BANDS + 1, _BANDS), np.float32)
             filters.flat[places] = values
             self._spectrograms.append((window, filters))
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # one process per core beats threads within a process
         file.begin_at(_STACKED, (1, len(_FRONT), _BANDS, "frames"))
         if platform.machine().lower() in ("x86_64", "amd64"):
             # There, ONNX Runtime convolves in blocks of 8 or 16 channels, and would unpack 12 after every layer.
             file.widen(12, 16)
-        self._session = onnxruntime.InferenceSession(file.as_bytes(), options, providers=["CPUExecutionProvider"])
+        self._session = onnx_session(file.as_bytes())
 
     def __call__(self, mono: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         count, margin = max(1, len(mono) // HOP), max(len(window) for window, _ in self._spectrograms)

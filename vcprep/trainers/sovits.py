@@ -30,7 +30,7 @@ from vcprep.exports.sovits_folder import (
     place_weights,
     write_config,
 )
-from vcprep.models.download import download
+from vcprep.models.download import cause_of, download, in_hub_cache, is_offline
 from vcprep.runtime import files, wording
 from vcprep.runtime.files import GB
 from vcprep.sizing.cost import Cost, Settings
@@ -128,17 +128,25 @@ class SoVits(External):
     @contextmanager
     def launching(self, settings: Settings) -> Iterator[None]:
         if not (self.options.from_scratch or any((self.data_folder / LOGS).glob("G_*.pth"))):
-            self.context.say("Downloading so-vits-svc-fork's pretrained weights. This happens once.")
-            try:  # not left to the trainer, which would store an error page as the weights
-                folder = download(self.context, WEIGHTS_DATASET, list(WEIGHTS.values()), "dataset")
-            except Exception as error:
-                self.context.check()
-                raise VcprepError(
-                    f"The pretrained weights could not be downloaded from {WEIGHTS_DATASET} ({type(error).__name__}). "
-                    "Check the connection, give your own with --pretrained G D, or do without: --from-scratch."
-                ) from None
-            place_weights(self.context, self.ledger, [folder / path for path in WEIGHTS.values()])
+            place_weights(self.context, self.ledger, self._pretrained_weights())
         yield
+
+    def _pretrained_weights(self) -> list[Path]:
+        """Not left to the trainer, which would store an error page as the weights."""
+        cached = [found for path in WEIGHTS.values() if (found := in_hub_cache(WEIGHTS_DATASET, path, "dataset"))]
+        if len(cached) == len(WEIGHTS):
+            return cached
+        if not is_offline():
+            self.context.say("Downloading so-vits-svc-fork's pretrained weights. This happens once.")
+        try:
+            folder = download(self.context, WEIGHTS_DATASET, list(WEIGHTS.values()), "dataset")
+        except Exception as error:
+            self.context.check()
+            raise VcprepError(
+                f"The pretrained weights could not be downloaded from {WEIGHTS_DATASET} ({cause_of(error)}). "
+                "Check the connection, give your own with --pretrained G D, or do without: --from-scratch."
+            ) from None
+        return [folder / path for path in WEIGHTS.values()]
 
     def command(self, settings: Settings, schedule: Schedule) -> list[str]:
         return ["svc" if self.destination else self.install.entry, "train", "-c", CONFIG, "-m", LOGS, "-nt"]

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from collections.abc import Callable
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
@@ -19,8 +20,8 @@ _HEADERS = {
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str) -> None:
-        self._app, self._token = app, token.encode()
+    def __init__(self, app: ASGIApp, token: str, on_admitted: Callable[[], object]) -> None:
+        self._app, self._token, self._on_admitted = app, token.encode(), on_admitted
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_headers(message: Message) -> None:
@@ -29,7 +30,8 @@ class Guard:
                     MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
 
-        refusal = self._refusal(HTTPConnection(scope))
+        if not (refusal := self._refusal(HTTPConnection(scope))):
+            self._on_admitted()
         await (PlainTextResponse(refusal, 403) if refusal else self._app)(scope, receive, with_headers)
 
     def _refusal(self, request: HTTPConnection) -> str | None:

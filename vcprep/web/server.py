@@ -4,8 +4,8 @@ import os
 import secrets
 import socket
 import threading
-import webbrowser
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import uvicorn
@@ -14,6 +14,7 @@ from vcprep.errors import UsageError
 from vcprep.pipeline import StrPath
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
+from vcprep.web.browser import opening
 from vcprep.web.guard import Guard
 from vcprep.web.jobs import Jobs
 from vcprep.web.projects import Projects
@@ -40,8 +41,9 @@ def ui(
     if not 0 <= port < 2**16:
         raise UsageError(f"--port must be from 0 to 65535, not {port}.")
     projects, jobs, token = Projects(Path(folder) if folder else None), Jobs(), secrets.token_urlsafe(24)
+    until_opened = ExitStack()
     config = uvicorn.Config(
-        Guard(application(projects, jobs), token),
+        Guard(application(projects, jobs), token, on_admitted=until_opened.close),
         log_config=None,
         access_log=False,  # it would hold the token
         lifespan="off",
@@ -57,12 +59,14 @@ def ui(
 
     if cancel:
         threading.Thread(target=end_when_set, args=[cancel], daemon=True).start()
-    with _listen(port) as listener:
+    with _listen(port) as listener, until_opened:
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}"
         (on_address or context.say)(address)
         context.say(f"Projects are kept in {projects.home}. Leave this window open; Ctrl-C ends vcprep.")
         if not no_browser:
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            context.say("If the page does not open, copy that address into a browser.")
+            with suppress(OSError):
+                until_opened.enter_context(opening(address))
         try:
             server.run([listener])
         finally:

@@ -82,7 +82,7 @@ def test_a_bare_quote_in_a_tab_separated_transcript_swallows_no_rows(tmp_path):
         ('{"id": 1, "words": "a"}', "only id, words"),
         ('{"path": "a.wav", "path": "b.wav"}', "twice"),
         ('{"path": "a.wav"}\n{"path": "b.wav",}', "Line 2"),
-        ("[" * 5000, "too deep"),
+        ("[" * 5000, "over 64 deep"),
         ("", "is empty"),
     ],
 )

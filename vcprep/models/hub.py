@@ -1,7 +1,6 @@
 """Find a content encoder's files: in a local folder, or on the Hugging Face hub."""
 
 import hashlib
-import json
 import os
 import re
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from vcprep.models.download import cause_of, download, in_hub_cache, is_offline
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.runtime.names import fingerprint, slug
+from vcprep.runtime.nesting import parse_json
 
 DEFAULT_ENCODER = "openai/whisper-base"
 Precision = Literal["fp32", "bf16", "fp16"]
@@ -99,7 +99,7 @@ def weights_identity(folder: Path, without: str | None = None) -> str:
 def _sample_tensors(path: Path) -> dict[str, bytes]:
     """The middle of each, read directly: safetensors' NumPy reader knows no bf16, and the other imports torch."""
     with open(path, "rb") as file:
-        header = json.loads(file.read(min(int.from_bytes(file.read(8), "little"), 2**24)))
+        header = parse_json(file.read(min(int.from_bytes(file.read(8), "little"), 2**24)))
         header.pop("__metadata__", None)
         first, samples = file.tell(), {}
         for name, tensor in header.items():

@@ -14,6 +14,7 @@ from vcprep.errors import ModelError
 from vcprep.models import store
 from vcprep.models.download import in_hub_cache
 from vcprep.runtime.context import Context
+from vcprep.runtime.nesting import parse_json
 
 RATE_HZ = 44100
 WEIGHTS = "04573f0d.safetensors"
@@ -51,7 +52,8 @@ def _check(path: Path) -> None:
     try:
         with safe_open(path, "numpy") as file:
             header = file.metadata() or {}
-        is_plain = header["klass"] == _CLASS and "_class" not in json.dumps(json.loads(header.get("structure", "0")))
+        told = [parse_json(header.get(key, "0")) for key in ("structure", "args", "kwargs")]
+        is_plain = header["klass"] == _CLASS and "_class" not in json.dumps(told[0])
     except (SafetensorError, OSError, KeyError, ValueError):
         is_plain = False
     if not is_plain:

@@ -14,6 +14,7 @@ from typing import IO, Any
 
 from vcprep.errors import VcprepError
 from vcprep.runtime import temporary, wording
+from vcprep.runtime.nesting import parse_json
 
 GB = 2**30
 DISK_FULL = (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC))
@@ -156,12 +157,14 @@ def read_json(path: Path) -> JsonObject:
 
     text = unfenced(path, read_text(path))
     try:
-        value = json.loads(text, object_pairs_hook=without_repeats)
+        value = parse_json(text, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         raise VcprepError(
             f"{path} is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}. "
             "Look there for a comment, a missing or extra comma, or a missing straight quote."
         ) from None
+    except ValueError as error:  # too deep, or a number of thousands of digits
+        raise VcprepError(f"{path} cannot be read: {str(error).partition(';')[0]}. Correct or replace it.") from None
     if not isinstance(value, dict):
         raise VcprepError(f"{path} must hold one JSON object, between {{ and }}. Correct or replace it.")
     return value

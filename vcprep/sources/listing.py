@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+import stat
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -53,10 +54,14 @@ def _named(kind: Kind, names: Sequence[str]) -> str:
     return f"{names[0]}{f' (like {len(names) - 1:,} more)' if names[1:] else ''} is {kind}."
 
 
-def list_sources(context: Context, raw: Path, is_dataset: Callable[[Path], bool]) -> Listing:
-    """A dataset inside RAW is passed over: its clips are no recordings."""
-    if not raw.exists():
-        raise VcprepError(f"{raw} does not exist. Give the folder that holds the recordings, or one recording.")
+def list_sources(
+    context: Context, raw: Path, is_dataset: Callable[[Path], bool], *, may_be_gone: bool = False
+) -> Listing:
+    """A dataset inside RAW is passed over: its clips are no recordings.
+
+    `may_be_gone` is for a RAW that was sliced before, whose table is read however many of its files are missing.
+    """
+    _require_readable(raw)
     listing = Listing([], [], [])
     if raw.is_dir():
         listing.sources = list(_walk(raw, listing, is_dataset))
@@ -67,16 +72,40 @@ def list_sources(context: Context, raw: Path, is_dataset: Callable[[Path], bool]
     elif is_table(raw):
         from vcprep.sources.table import read_table
 
-        listing.sources = read_table(context, raw)
+        listing.sources = read_table(context, raw, may_be_gone=may_be_gone)
     elif (kind := kind_of(raw)) in (AUDIO, UNKNOWN):
         listing.sources = [describe(raw.name, os.path.abspath(raw), DEFAULT_SPEAKER)]
     else:
         raise VcprepError(_named(kind, [str(raw)]))
     if not listing.sources:
+        for folder in listing.unreadable_folders:
+            _require_readable(raw / folder)
         others = f", only other files such as {listing.passed_over[0]}" if listing.passed_over else ""
         lines = [f"{raw} holds no recordings{others}. Put audio or video files in it, or name another folder."]
         raise VcprepError("\n".join([*lines, *listing.notes()]))
     return listing
+
+
+def _require_readable(path: Path) -> None:
+    try:
+        if stat.S_ISDIR(mode := os.stat(path).st_mode):
+            os.scandir(os.path.join(path, ".")).close()  # the dot needs the right to enter, as well as to list
+        elif stat.S_ISREG(mode):  # opening a pipe would wait for ever
+            with open(path, "rb") as file:
+                file.read(1)
+    except (FileNotFoundError, NotADirectoryError):
+        if os.path.islink(path):
+            raise VcprepError(
+                f"{path} is a link to {os.readlink(path)}, which does not exist. Connect its drive, or mend the link."
+            ) from None
+        raise VcprepError(
+            f"{path} does not exist. Give the folder that holds the recordings, or one recording."
+        ) from None
+    except OSError as error:
+        raise VcprepError(
+            f"{path} cannot be read: {error.strerror}. Check that you may read it and the folders above it, that its "
+            "drive is connected, and that no other program has locked it."
+        ) from None
 
 
 def is_table(path: Path) -> bool:

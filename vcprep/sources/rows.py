@@ -13,11 +13,14 @@ from typing import Any
 
 from vcprep.errors import VcprepError
 from vcprep.runtime import files, wording
+from vcprep.runtime.nesting import TooDeepError, check_depth
 from vcprep.sources.columns import plain, roles_of
 from vcprep.sources.headerless import name_columns
 from vcprep.sources.kinds import TABLE_EXAMPLE
 
 MOST_BYTES, LONGEST_LINE_BYTES = 2**31, 2**21
+MOST_COLUMNS = 1000
+DEEPEST_ROW = 64  # below the limit for other JSON, since a dataset's records hold the rows
 _DELIMITERS = ",\t;|"
 _TITLE_ROWS = 20
 _SAMPLED_ROWS = 200
@@ -32,21 +35,40 @@ def read_limited(table: Path) -> bytes:
             "remove columns that are not needed."
         )
     data, at = files.read_bytes(table), 0
-    is_array = re.match(rb"[^!-~]*\[[^!-~]*[{\"]", data[:100])  # programs write those on one line
+    # Programs write an array on one line, bare or as {"data": [...]}. Its rows are measured when they have been read.
+    is_array = re.match(rb'[^!-~]*(?:\[[^!-~]*[{"]|\{[^\[\n]*\[[^!-~]*\{)', data[:1000])
     while not is_array and len(data) - at > LONGEST_LINE_BYTES:
-        if not (at := 1 + max(data.rfind(end, at, at + LONGEST_LINE_BYTES + 1) for end in (b"\n", b"\r"))):
-            raise VcprepError(
-                f"{table} has a line of over {wording.size(LONGEST_LINE_BYTES)}, which is the limit. "
-                "Give each recording a line of its own, and keep audio in files."
-            )
+        if not (next_at := 1 + max(data.rfind(end, at, at + LONGEST_LINE_BYTES + 1) for end in (b"\n", b"\r"))):
+            raise _too_long(table, "line", 1 + (data.count(b"\n", 0, at) or data.count(b"\r", 0, at)))
+        at = next_at
     return data
+
+
+def _too_long(table: Path, what: str, number: int) -> VcprepError:
+    return VcprepError(
+        f"{table} has a {what} of over {wording.size(LONGEST_LINE_BYTES)}, which is the limit ({what} {number}). "
+        "Give each recording a row of its own, and keep audio in files."
+    )
+
+
+def _too_deep(table: Path, line: int) -> VcprepError:
+    return VcprepError(
+        f"Line {line} of {table} cannot be used: {TooDeepError(DEEPEST_ROW)}. Flatten or remove that value."
+    )
 
 
 def rows_of(table: Path, text: str, names_audio: NamesAudio) -> Iterator[Row]:
     # Above the rows there may be comments. A title in brackets is no JSON.
-    if opening := re.match(r'(?:\s*(?:#|//)[^\n\r]*[\n\r])*\s*(?=\{\s*[\'"}\u201c\w]|\[\s*[\[\]{"])', text[:10_000]):
-        return _json_rows(table, text, opening.end())
-    return _delimited_rows(table, text, names_audio)
+    opening = re.match(r'(?:\s*(?:#|//)[^\n\r]*[\n\r])*\s*(?=\{\s*[\'"}\u201c\w]|\[\s*[\[\]{"])', text[:10_000])
+    columns = set[str]()
+    for row in _json_rows(table, text, opening.end()) if opening else _delimited_rows(table, text, names_audio):
+        columns.update(row[1])
+        if len(columns) > MOST_COLUMNS:
+            raise VcprepError(
+                f"{table} has {len(columns):,} columns by line {row[0]}, and the limit is {MOST_COLUMNS:,}. "
+                "Remove those that are not needed."
+            )
+        yield row
 
 
 def _json_rows(table: Path, text: str, at: int) -> Iterator[Row]:
@@ -59,17 +81,27 @@ def _json_rows(table: Path, text: str, at: int) -> Iterator[Row]:
         line, counted = line + (text.count("\n", counted, at) or text.count("\r", counted, at)), at
         try:
             value, at = decoder.raw_decode(text, at)
-        except (ValueError, RecursionError) as error:
+        except RecursionError:
+            raise _too_deep(table, line) from None
+        except ValueError as error:
             where = f"Line {max(line, getattr(error, 'lineno', 0))} of {table}"
             raise VcprepError(
-                f"{where} is not a JSON object ({getattr(error, 'msg', 'it is too deep or too long')}). "
+                f"{where} is not a JSON object ({getattr(error, 'msg', 'a number in it is too long')}). "
                 "JSON Lines has one {...} per line, with straight double quotes."
             ) from None
-        if isinstance(value, dict) and not roles_of(tuple(value)).path:  # the rows may be wrapped, as {"data": [...]}
-            value = next((each for each in value.values() if _are_rows(each)), value)
+        if isinstance(value, dict) and not roles_of(tuple(value)).path:  # wrapped, as {"train": [...], "test": [...]}
+            value = [row for each in value.values() if _are_rows(each) for row in each] or value
+        may_be_deep = text.count("[", counted, at) + text.count("{", counted, at) > DEEPEST_ROW
         for number, cells in enumerate(value, 1) if isinstance(value, list) else [(line, value)]:
             if not isinstance(cells, dict | str):
                 raise VcprepError(f'Line {line} of {table} holds other than objects. Write each as {{"path": ...}}.')
+            try:
+                if may_be_deep:
+                    check_depth(cells, DEEPEST_ROW)
+            except TooDeepError:
+                raise _too_deep(table, number) from None
+            if at - counted > LONGEST_LINE_BYTES and len(files.json_line(cells)) > LONGEST_LINE_BYTES:
+                raise _too_long(table, "row", number)
             yield number, {"path": cells} if isinstance(cells, str) else cells
         at = found.end() if (found := between.match(text, at)) else at
 
@@ -85,7 +117,7 @@ def _are_rows(value: Any) -> bool:
 
 
 def _delimited_rows(table: Path, text: str, names_audio: NamesAudio) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE_BYTES))
+    csv.field_size_limit(2**31 - 1)  # its error would not tell a long row from a quote that is never closed
     lines = io.StringIO(text, newline=None)
     skipped, delimiter, header = _find_header(table, lines, names_audio)
     if twice := [name for name, count in Counter(map(plain, header)).items() if name and count > 1]:
@@ -119,10 +151,13 @@ def _records(table: Path, lines: io.StringIO, delimiter: str, skipped: int) -> I
     first = lines.tell()
     line = skipped
     try:
-        for cells, line in read(csv.QUOTE_MINIMAL):  # noqa: B007
+        for cells, last_line in read(csv.QUOTE_MINIMAL):
             # Corpora with tabs or bars leave quotes in transcripts bare, and a bare quote swallows the rows after it.
             if delimiter in "\t|" and any("\n" in cell and delimiter in cell for cell in cells):
                 raise csv.Error
+            if last_line > line + 1 and len(files.encode("".join(cells))) > LONGEST_LINE_BYTES:
+                raise _too_long(table, "row", line + 1)
+            line = last_line
     except csv.Error:
         if delimiter not in "\t|":
             raise VcprepError(
@@ -139,12 +174,14 @@ def _find_header(table: Path, lines: io.StringIO, names_audio: NamesAudio) -> tu
         starts.append(lines.tell())
         if not (line := lines.readline()):
             break
-        delimiter, cells = _split(line[:4000].lstrip("\ufeff"))
+        delimiter, cells = _split(line.lstrip("\ufeff"))
         if (path := roles_of(tuple(cells)).path) and not (path != cells[0] and names_audio(cells[0])):
             return len(starts), delimiter, cells
         titles.append((delimiter, cells))
     for number, (delimiter, cells) in enumerate(titles):
         if cells and names_audio(cells[0]):
+            while number and _is_like(titles[number - 1][1], cells):  # a row whose file is missing is no title
+                number -= 1
             lines.seek(starts[number])
             above = titles[number - 1][1] if number else []
             # A header may have any name, such as "id", over cells that are plainly the recordings.
@@ -154,6 +191,12 @@ def _find_header(table: Path, lines: io.StringIO, names_audio: NamesAudio) -> tu
         f'{table} is text, not audio, and has no column called "path". Give the recordings, '
         f"or if it is a table of them, add a header row such as: {TABLE_EXAMPLE}"
     )
+
+
+def _is_like(cells: list[str], row: list[str]) -> bool:
+    """Whether a line has the shape of a row, and begins as recordings' names do: with one word that has a number."""
+    is_name = bool(cells and re.search(r"\d", cells[0]) and " " not in cells[0] and not cells[0].startswith("#"))
+    return is_name and len(cells) == len(row) and bool(cells[-1]) == bool(row[-1])
 
 
 def _split(line: str) -> tuple[str, list[str]]:

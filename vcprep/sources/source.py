@@ -64,6 +64,8 @@ def content_of(path: str) -> str:
 def describe(name: str, path: str, speaker: str) -> Source:
     try:
         stat = os.stat(path)
+    except PermissionError as error:
+        return Source(name, name, path, speaker, 0, 0, problem=f"unreadable: {error.strerror}, on the way to it")
     except (OSError, ValueError):
         return Source(name, name, path, speaker, 0, 0, problem="missing: there is no such file, or its link is broken")
     problem = None if os.path.isfile(path) else "unreadable: it is not an ordinary file"

@@ -1,6 +1,7 @@
 """A table as RAW: one row per recording, or per stretch of one."""
 
 import os
+import random
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -16,18 +17,20 @@ from vcprep.sources.columns import channel_number, roles_of, take_stretch
 from vcprep.sources.rows import Row, read_limited, rows_of
 from vcprep.sources.source import DEFAULT_SPEAKER, UNCLEAR_CHANNEL, Source, describe
 
+_LOOKED_FOR = 1000
 
-def read_table(context: Context, table: Path) -> list[Source]:
+
+def read_table(context: Context, table: Path, *, may_be_gone: bool = False) -> list[Source]:
     text, encoding = files.decode(read_limited(table))
     if not encoding.lower().startswith(("ascii", "utf")) and (example := re.search(r"\w{0,20}[^\0-\x7f]+\w*", text)):
         context.warn(
             f'{table} is not UTF-8, and was read as {encoding}. If "{example[0][:40]}" is not what it says, '
             'save it as "CSV UTF-8" and run this again.'
         )
-    return sources_in(context, table, text)
+    return sources_in(context, table, text, may_be_gone=may_be_gone)
 
 
-def sources_in(context: Context, table: Path, text: str) -> list[Source]:
+def sources_in(context: Context, table: Path, text: str, *, may_be_gone: bool = False) -> list[Source]:
     folder = os.path.abspath(table.parent)
     rows = list(rows_of(table, files.unfenced(table, text), partial(whereabouts.names_audio, folder)))
     if not rows:
@@ -38,22 +41,41 @@ def sources_in(context: Context, table: Path, text: str) -> list[Source]:
             'Write each row as {"path": ..., "speaker": ..., "start": ..., "end": ...}.'
         )
     names = [whereabouts.tidy(_text(cells.get(roles_of(tuple(cells)).path or ""), "path")) for _, cells in rows]
-    rule, channels = whereabouts.find_rule(folder, names), _channels(rows)
+    rule = whereabouts.find_rule(folder, names)
+    if not may_be_gone:
+        _refuse_if_mostly_missing(table, folder, names, rule)
     if rule and rule.dropped:
         example = next(filter(None, names))
         context.say(f"The paths in {table} are another folder's, so {example} is taken to be {rule.apply(example)}.")
     sources: dict[str, Source] = {}
     repeats: Counter[str] = Counter()
-    for (line, cells), name, channel in zip(rows, names, channels, strict=True):
-        if rule and name and not os.path.isfile(os.path.join(folder, name)):
-            name = rule.apply(name)
-        source = _source(folder, line, name, cells, channel)
+    for (line, cells), name, channel in zip(rows, names, _channels(rows), strict=True):
+        source = _source(folder, line, _located(folder, name, rule), cells, channel)
         repeats[source.key] += 1
         if repeats[source.key] > 1:
             source.key += f"#{repeats[source.key]}"
             source.problem = f"line {line} repeats an earlier row; remove one of the two"
         sources[source.key] = source
     return list(sources.values())
+
+
+def _located(folder: str, name: str, rule: whereabouts.Rule | None) -> str:
+    return rule.apply(name) if rule and name and not os.path.isfile(os.path.join(folder, name)) else name
+
+
+def _refuse_if_mostly_missing(table: Path, folder: str, names: Sequence[str], rule: whereabouts.Rule | None) -> None:
+    """Such a table lies in the wrong place. A short one costs little, and each of its rows gets its reason."""
+    if len(distinct := list(dict.fromkeys(filter(None, names)))) <= _LOOKED_FOR:
+        return
+    paths = (
+        os.path.join(folder, _located(folder, name, rule)) for name in random.Random(0).sample(distinct, _LOOKED_FOR)
+    )
+    if 2 * len(missing := [path for path in paths if not os.path.isfile(path)]) > _LOOKED_FOR:
+        raise VcprepError(
+            f"Most of the {len(distinct):,} files that {table} names are not there: {len(missing):,} of the "
+            f"{_LOOKED_FOR:,} that were looked for, such as {missing[0]} ({describe('', missing[0], '').problem}). "
+            "Put the table beside its recordings, connect their drive, or remove those rows."
+        )
 
 
 def _text(cell: Any, key: str) -> str:

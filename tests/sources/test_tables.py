@@ -15,6 +15,7 @@ from vcprep.audio.probe import probe
 from vcprep.runtime.context import Context
 from vcprep.runtime.parallel.local import ProcessExecutor
 from vcprep.sources import rows as reading
+from vcprep.sources.listing import list_sources
 from vcprep.sources.table import read_table
 
 CLEAN = "path,speaker,start,end,text\nsub/a.wav,Zoë,1.5,4,hello there\nb.wav,Bob,,,bye\n"
@@ -284,3 +285,9 @@ def test_limits_are_stated_and_a_long_transcript_is_within_them(tmp_path, monkey
     monkeypatch.setattr(reading, "MOST_BYTES", 2**10)
     with pytest.raises(VcprepError, match=r"may be 1\.00 kB at most"):
         read(tmp_path, "path\n" + "a.wav\n" * 200)
+
+
+def test_one_odd_name_or_a_nul_does_not_change_how_a_bare_list_is_read(tmp_path):
+    (table := tmp_path / "list.txt").write_text("a.wav|ann|Hi there.\0\nb.wav|Bob Jr.|Bye.\nc.wav|ann|Yes.\n", "utf-8")
+    sources = list_sources(Context(), table, lambda folder: False).sources
+    assert [(each.speaker, each.columns["text"]) for each in sources[1:]] == [("Bob Jr.", "Bye."), ("ann", "Yes.")]

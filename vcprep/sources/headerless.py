@@ -55,9 +55,10 @@ def _known(columns: list[list[str]]) -> list[str] | None:
 def _are_names(column: Column) -> bool:
     if len(column) > 20 and len(set(column)) == len(column) and not "".join(column).isascii():
         return False  # lines of Chinese or Japanese have no spaces either
-    return all(
+    plain = (
         0 < len(cell) <= 128 and cell.count(" ") < 3 and cell[-1] not in ".!?,\u3002\uff01\uff1f" for cell in column
     )
+    return 2 * sum(plain) > len(column)  # one "Sammy Davis Jr." must not turn the speakers into the text
 
 
 def _variety(column: Column) -> tuple[int, int]:

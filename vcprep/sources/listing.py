@@ -110,7 +110,9 @@ def _require_readable(path: Path) -> None:
 
 def is_table(path: Path) -> bool:
     kind, suffix = kind_of(path), path.suffix.lower()
-    return (kind is TEXT and suffix not in MEDIA_SUFFIXES) or (kind is UNKNOWN and suffix in _TABLE_SUFFIXES)
+    return (kind is TEXT and suffix not in MEDIA_SUFFIXES) or (
+        kind is UNKNOWN and suffix in (*_TABLE_SUFFIXES, ".json", ".txt", ".list")
+    )
 
 
 def merged_folders(raw: Path, sources: Sequence[Source]) -> str | None:

@@ -87,7 +87,7 @@ def _json_rows(table: Path, text: str, at: int) -> Iterator[Row]:
             where = f"Line {max(line, getattr(error, 'lineno', 0))} of {table}"
             raise VcprepError(
                 f"{where} is not a JSON object ({getattr(error, 'msg', 'a number in it is too long')}). "
-                "JSON Lines has one {...} per line, with straight double quotes."
+                "Look there for a missing or extra comma, or a quote that is not a straight double one."
             ) from None
         if isinstance(value, dict) and not roles_of(tuple(value)).path:  # wrapped, as {"train": [...], "test": [...]}
             value = [row for each in value.values() if _are_rows(each) for row in each] or value

@@ -129,7 +129,8 @@ def test_the_steps_are_numbered_and_spelt_for_the_machine_that_will_train(export
     assert re.findall(r"^(\d)\. ", text, re.MULTILINE) == list("1234567")
     assert f"FOR TESTING ONLY: {tiny_hubert} stood in" in text
     start = r'env\python.exe rvc/train/train.py "my voice" 4 4 "" "" 0 1 40000 True True False'
-    assert f"Applio 3.6.4:\n       {start} False HiFi-GAN False\n" in text
+    assert 'set "APPLIO_CONFIG_FILE=logs/my voice/applio-settings.json"' in text
+    assert f"Applio 3.6.4 to 3.7.0:\n       {start} False HiFi-GAN False\n" in text
     assert f"Applio 3.2.9 to 3.6.3:\n       {start} False 50 False HiFi-GAN False\n" in text
 
     files.write_json(tmp_path / "t4.json", machine(T4, os="linux").as_json())

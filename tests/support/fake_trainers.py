@@ -59,18 +59,32 @@ _APPLIO_FIRST = "model_name save_every_epoch total_epoch pretrainG pretrainD gpu
 _APPLIO_SWITCHES = "save_only_latest save_every_weights cache_data_in_gpu"
 _OVERTRAINING = "overtraining_detector overtraining_threshold"
 APPLIO_ARGUMENTS = {
+    "3.7.0": f"{_APPLIO_FIRST} {_APPLIO_SWITCHES} cleanup vocoder checkpointing",
     "3.6.4": f"{_APPLIO_FIRST} {_APPLIO_SWITCHES} cleanup vocoder checkpointing",
     "3.6.3": f"{_APPLIO_FIRST} {_APPLIO_SWITCHES} {_OVERTRAINING} cleanup vocoder checkpointing",
     "3.2.8": "model_name save_every_epoch total_epoch pretrainG pretrainD version gpus batch_size sample_rate "
     f"pitch_guidance {_APPLIO_SWITCHES} {_OVERTRAINING} cleanup",
 }
+APPLIO_BEFORE_3_7 = """
+settings, logs, batches = "assets/config.json", "logs", []
+assert gpus == "0"
+"""
+APPLIO_3_7 = """
+user_config = os.environ.get("APPLIO_CONFIG_FILE", "the user's own")
+settings, logs, batches = user_config, os.environ.get("APPLIO_LOGS_DIR", "the user's own"), [1, 2]
+if gpus != "-":
+    raise RuntimeError("On a Mac, this would be the GPU")
+"""
 APPLIO = """
 go_on_in_a_child()
 assert (cleanup, vocoder, checkpointing, sample_rate) == ("False", "HiFi-GAN", "False", 40000)
 assert globals().get("overtraining_detector", "False") == "False"
-assert json.loads(pathlib.Path("assets/config.json").read_bytes())["precision"] == "fp32"
+assert json.loads(pathlib.Path(settings).read_bytes())["precision"] == "fp32"
+assert os.path.isfile(f"{logs}/{model_name}/filelist.txt")
 begin(batch_size)
 for epoch in range(1, total_epoch + 1):
+    for batch in batches:
+        print(f"{model_name} | epoch={epoch} | step=0 | batch={batch}/2")
     print(f"{model_name} | epoch={epoch} | step=0 | time=12:00:00")
     if epoch % save_every_epoch == 0 or epoch == total_epoch:
         save(f"logs/{model_name}/G_2333333.pth")
@@ -135,6 +149,7 @@ def _files(kind):
                 f"{name} = {'int' if name in numbers else 'str'}(sys.argv[{position}])\n"
                 for position, name in enumerate(APPLIO_ARGUMENTS[version].split(), 1)
             )
+            reading += APPLIO_3_7 if version == "3.7.0" else APPLIO_BEFORE_3_7
             indexer = "import sys; open(sys.argv[1] + '/me.index', 'w')"
             return {"rvc/train/train.py": SHARED + reading + APPLIO, "rvc/train/process/extract_index.py": indexer}
         case ["so-vits-svc-fork"]:

@@ -61,6 +61,7 @@ def summary(dataset):
     [
         ("rvc", "me.pth", "added_1.index"),
         ("rvc older", "me.pth", None),
+        ("applio 3.7.0", "me_2e_0s.pth", "me.index"),
         ("applio 3.6.4", "me_2e_0s.pth", "me.index"),
         ("applio 3.6.3", "me_2e_0s.pth", "me.index"),
         (SOVITS, "G_{}.pth", None),
@@ -82,7 +83,7 @@ def test_a_trainer_that_dies_after_a_save_has_not_finished_and_the_next_run_does
 @pytest.mark.parametrize(
     ("kind", "script", "text", "reason"),
     [
-        ("applio 3.2.8", "app.py", "", r"also takes version, pitch_guidance.*3\.2\.9 to 3\.6\.4"),
+        ("applio 3.2.8", "app.py", "", r"also takes version, pitch_guidance.*3\.2\.9 to 3\.7\.0"),
         ("rvc", "train/utils.py", fake_trainers.RVC_PARSER.replace("-sw", "-x"), "does not take -sw.*RVC1006"),
         ("rvc", "train/utils.py", fake_trainers.RVC_PARSER + "parser.add_argument('-x', required=True)", "needs -x"),
         (SOVITS, "so_vits_svc_fork/train.py", "", r"knows nothing of .*4\.0 to 4\.2\.30"),
@@ -98,6 +99,15 @@ def test_an_unknown_version_is_refused_before_the_export(train, home, tmp_path, 
     with pytest.raises(VcprepError, match=reason):
         train(kind)
     assert not list(tmp_path.rglob("vcprep-export.jsonl"))
+
+
+def test_applio_3_7_has_settings_of_its_own_and_its_batches_move_the_bar(train, dataset, home):
+    train("applio 3.7.0", epochs=1)
+    assert not (home / "assets").exists()
+    applio = trainers.adapter("applio")(Context(), Dataset(dataset), TrainOptions())
+    ends = ("batch=1/40", "batch=10/40", "batch=40/40", "time=12:00:00 | lowest_value=1 (epoch 1 and step 2)")
+    steps = [applio.parse_step(f"me | epoch=3 | step=7 | {end}", Schedule(40, 400, 40)) for end in ends]
+    assert steps == [81, 90, 120, 120]
 
 
 def test_out_of_memory_starts_it_again_with_a_smaller_batch(train, dataset):

@@ -20,6 +20,7 @@ from vcprep.trainers.saves import Save
 
 _ENTRY = "rvc/train/train.py"
 _INDEXER = "rvc/train/process/extract_index.py"
+_SETTINGS = "applio-settings.json"  # in the model's folder, in place of the user's own
 _FEWEST_BATCHES = 3
 # Its arguments go by position. These are the names that its script gives them.
 _FIRST = (
@@ -29,10 +30,10 @@ _FIRST = (
 _LAST = ("cleanup", "vocoder", "checkpointing")
 _NEWEST = (*_FIRST, *_LAST)
 _VERSIONS = {
-    _NEWEST: "Applio 3.6.4",
+    _NEWEST: "Applio 3.6.4 to 3.7.0",
     (*_FIRST, "overtraining_detector", "overtraining_threshold", *_LAST): "Applio 3.2.9 to 3.6.3",
 }
-_KNOWN = "Applio 3.2.9 to 3.6.4"
+_KNOWN = "Applio 3.2.9 to 3.7.0"
 
 
 class _Layout(RvcLayout):
@@ -56,6 +57,13 @@ class Applio(RvcFamily):
             difference = f"also takes {', '.join(unknown)}" if unknown else "takes its arguments in another way"
             raise unknown_version("Applio", self.work_folder, f"its {_ENTRY} {difference}", _KNOWN)
 
+    def _script_has(self, code: str) -> bool:
+        return code in source_of(self.work_folder / _ENTRY)
+
+    @property
+    def _can_be_kept_on_the_cpu(self) -> bool:
+        return self._script_has('gpus != "-"')
+
     def cost(self, model_size: str) -> Cost:
         cost = super().cost(model_size)
         with suppress(VcprepError):  # tuning needs no install
@@ -64,8 +72,9 @@ class Applio(RvcFamily):
         return cost
 
     def train(self, settings: Settings) -> TrainResult:
-        if settings.device == "cpu" and (torch := self.planned_machine.torch) and torch.backend == "mps":
-            self.context.warn("Applio cannot be kept off Apple's GPU, so it trains there.")
+        is_mac = (torch := self.planned_machine.torch) and torch.backend == "mps"
+        if settings.device == "cpu" and is_mac and not self._can_be_kept_on_the_cpu:
+            self.context.warn("This Applio cannot be kept off Apple's GPU, so it trains there.")
             settings = replace(settings, device="mps")
         return super().train(settings)
 
@@ -87,10 +96,23 @@ class Applio(RvcFamily):
         clock = f"{seconds // 3600:02.0f}:{seconds // 60 % 60:02.0f}:{int(seconds % 60):02}"
         info = {"embedder_model": "contentvec", "speakers_id": len(self.exported.speakers)}
         write_shared(self.ledger, "model_info.json", info | {"total_dataset_duration": clock, "total_seconds": seconds})
+        write_shared(self.ledger, _SETTINGS, {"precision": settings.precision})
+
+    @property
+    def _variables(self) -> dict[str, str]:
+        """Without these, 3.7 takes its precision and its folder of models from the user's own settings."""
+        return {"APPLIO_LOGS_DIR": "logs", "APPLIO_CONFIG_FILE": f"logs/{self.model_name}/{_SETTINGS}"}
+
+    def environment(self, settings: Settings) -> dict[str, str]:
+        paths = {name: str(self.work_folder / path) for name, path in self._variables.items()}
+        return super().environment(settings) | paths
 
     @contextmanager
     def launching(self, settings: Settings) -> Iterator[None]:
-        """Precision is a setting of the whole installation, whose file must also exist for the last save to work."""
+        """Before 3.7, precision is a setting of the whole installation, whose file must exist for the last save too."""
+        if self._script_has("user_config"):
+            yield
+            return
         path, template = (self.work_folder / "assets" / name for name in ("config.json", "config_template.json"))
         existed = path.exists()
         before = files.read_json(path if existed else template) if existed or template.exists() else {}
@@ -113,7 +135,7 @@ class Applio(RvcFamily):
             "total_epoch": schedule.epochs,
             "pretrainG": generator,
             "pretrainD": discriminator,
-            "gpus": 0,
+            "gpus": "-" if settings.device == "cpu" and self._can_be_kept_on_the_cpu else 0,
             "batch_size": settings.batch_size,
             "sample_rate": self.layout.sample_rate,
             "save_only_latest": True,
@@ -130,11 +152,14 @@ class Applio(RvcFamily):
     def instructions(self, reader: Reader, settings: Settings, schedule: Schedule) -> list[str]:
         commands = {versions: self._command(names, settings, schedule) for names, versions in _VERSIONS.items()}
         python, folder = reader.python("env"), f"logs/{self.model_name}"
+        setting = "set" if reader.os == "windows" else "export"
         return [
             f"Install {_KNOWN} on the computer that will train. Start it once and close it again:\n"
             "that fetches its pretrained models, and makes a file without which its last save fails.",
-            reader.copy_into("Applio", "logs", "app.py"),
-            reader.open_terminal("Applio's folder"),
+            reader.copy_into("Applio", "logs", "core.py"),
+            reader.open_terminal("Applio's folder")
+            + "\nPaste these two lines, which show Applio 3.7 where the export is, and in what precision to train."
+            + "".join(reader.command([setting, f"{name}={path}"]) for name, path in self._variables.items()),
             *self.training_steps(reader, commands, python, schedule),
             "Then paste this line, to make the index." + reader.command([python, _INDEXER, folder, "Auto"]),
             f"Your model is {self.model_name}_{schedule.epochs}e_....pth in {reader.path(folder)}, "
@@ -146,8 +171,11 @@ class Applio(RvcFamily):
         return save.step >= schedule.steps
 
     def parse_step(self, line: str, schedule: Schedule) -> int | None:
-        found = re.search(r"\| epoch=(\d+) \|", line)
-        return int(found[1]) * schedule.steps_per_epoch if found else None
+        """A line with a batch comes in the course of its epoch, and one without at its end."""
+        if not (found := re.search(r"\| epoch=(\d+) \|(?:.* batch=(\d+)/([1-9]\d*))?", line)):
+            return None
+        epoch, batch, batches = map(int, found.groups("1"))
+        return (epoch - 1) * schedule.steps_per_epoch + batch * schedule.steps_per_epoch // batches
 
     def models_called(self, name: str) -> list[Path]:
         return list((self.work_folder / "logs" / name).glob(f"{name}_*e_*s.pth"))

@@ -10,7 +10,8 @@ for %%P in ("py -3" "python" "py -3.14" "py -3.13" "py -3.12" "py -3.11" "python
 if defined PYTHON goto install
 echo No Python that vcprep can use was found. It needs Python 3.11 to 3.14, 64-bit.
 echo.
-echo   1. Get the "Windows installer (64-bit)" of Python 3.13 from https://www.python.org/downloads/windows/
+echo   1. Get the "Windows installer (64-bit)" of Python 3.14 from https://www.python.org/downloads/windows/
+echo      Look down the list for it. The newest Python, at the top, will not do.
 echo   2. Run it, and tick "Add python.exe to PATH" on its first page.
 echo   3. Double-click install.bat again.
 goto end

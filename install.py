@@ -11,6 +11,7 @@ import importlib.util
 import itertools
 import os
 import platform
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -31,11 +32,23 @@ class PipError(Exception):
 def check_python() -> None:
     if not OLDEST_PYTHON <= sys.version_info[:2] <= NEWEST_PYTHON:
         supported = "{}.{} to {}.{}".format(*OLDEST_PYTHON, *NEWEST_PYTHON)
-        sys.exit(f"vcprep needs Python {supported}, and this is {sys.version.split()[0]}. Get one from python.org.")
+        sys.exit(f"vcprep needs Python {supported}, and this is {sys.version.split()[0]}. {other_python()}")
     from vcprep.runtime.machine import support
 
     if reason := support.obstacle(support.this_host()):
         sys.exit(reason)
+
+
+def other_python() -> str:
+    """How to go on with a Python that will do."""
+    minors = range(NEWEST_PYTHON[1], OLDEST_PYTHON[1] - 1, -1)
+    if found := next((f"python3.{minor}" for minor in minors if shutil.which(f"python3.{minor}")), None):
+        return f"This computer has one: run {found} install.py"
+    again = "double-click install.bat" if os.name == "nt" else f"run python3.{minors[0]} install.py"
+    return (
+        f"Install Python 3.{minors[0]} from the list of releases at https://www.python.org/downloads/, "
+        f"and not a newer one. Then {again}"
+    )
 
 
 def choose_build() -> tuple[str, str, str]:

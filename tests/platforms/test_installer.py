@@ -86,6 +86,15 @@ def test_which_pythons_are_taken(minor, taken):
     assert (done.returncode == 0, "needs Python 3.11 to 3.14" in done.stderr) == (taken, not taken)
 
 
+def test_the_python_that_is_advised_is_one_that_is_taken(monkeypatch):
+    newest = "Python {}.{} from".format(*install.NEWEST_PYTHON)
+    monkeypatch.setattr(shutil, "which", lambda name: None)
+    for advice in (install.other_python(), support.GET_PYTHON, (ROOT / "install.bat").read_text("utf-8")):
+        assert newest in advice
+    monkeypatch.setattr(shutil, "which", lambda name: name in ("python3.15", "python3.12", "python3.11"))
+    assert install.other_python().endswith("run python3.12 install.py")
+
+
 @pytest.mark.parametrize("length", [40, 66, 67, 90])
 def test_the_path_limit_is_that_of_torchs_deepest_folder(length):
     environment = PureWindowsPath("C:\\" + "я" * (length - 3))

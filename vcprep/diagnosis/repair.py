@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from vcprep.runtime.machine import builds
 from vcprep.runtime.machine.record import IMPORT_HUNG, NO_VISUAL_CPP, PYTHON_FAILED, Gpu, Machine, Torch
-from vcprep.runtime.machine.releases import RELEASES, Release, numbers, release_of
+from vcprep.runtime.machine.releases import LAST_WITH_CUDA_12, RELEASES, Release, is_too_new, numbers, release_of
 
 # Words in the error of a failed import that no reinstall would cure, and what does.
 _OTHER_CURES = {
@@ -40,10 +40,10 @@ def plan_repair(machine: Machine) -> Repair | None:
         return None
     installed = (torch.version if torch else machine.packages.get("torch", "")).partition("+")[0]
     is_published = re.fullmatch(r"\d+\.\d+\.\d+", installed)  # a nightly cannot be had again
-    if is_published and (release := release_of(installed)) and _build(machine, gpu, installed) is not None:
-        version = installed
-        # A companion made for another torch has no such build, and its pin would pull that torch in. It stays as it is.
-        companions = {name: machine.packages[name].partition("+")[0] for name in _made_for(release, machine)}
+    if is_published and not gpu and is_too_new(installed):  # every release has a build for the CPU
+        version, companions = installed, {}
+    elif is_published and (release := release_of(installed)) and _suits(machine, gpu, release):
+        version, companions = installed, _companions(release, machine, installed)
     elif release := _nearest(machine, gpu, installed):
         version = release.torch
         companions = {name: wanted for name, wanted in release.companions.items() if name in machine.packages}
@@ -67,6 +67,27 @@ def _build(machine: Machine, gpu: Gpu | None, version: str) -> str | None:
     return builds.build_for(gpu, machine.os, version) if gpu else "" if machine.os == "macos" else "cpu"
 
 
+def _suits(machine: Machine, gpu: Gpu | None, release: Release) -> bool:
+    """A driver that is too old for it rules a release out, if the last one with CUDA 12 would start on it."""
+    if (build := _build(machine, gpu, release.torch)) is None:
+        return False
+    if not gpu or numbers(release.torch) <= LAST_WITH_CUDA_12 or not builds.driver_needed(gpu, build, machine.os):
+        return True
+    last = next(each for each in RELEASES if numbers(each.torch) == LAST_WITH_CUDA_12)
+    older_build = _build(machine, gpu, last.torch) or build
+    return bool(builds.driver_needed(gpu, older_build, machine.os)) or not last.runs_on(machine.python_version)
+
+
+def _companions(release: Release, machine: Machine, torch: str) -> dict[str, str]:
+    """One made for another torch has no such build, and its pin would pull that torch in. It stays as it is.
+
+    One that serves several torches may have this build only in the patch release that came with this torch.
+    """
+    have = {name: machine.packages[name].partition("+")[0] for name in _made_for(release, machine)}
+    listed = release.companions
+    return {name: listed[name] if torch == release.torch else min(have[name], listed[name]) for name in have}
+
+
 def _made_for(release: Release, machine: Machine) -> list[str]:
     """The installed companions that belong to this release."""
     have = machine.packages
@@ -75,12 +96,12 @@ def _made_for(release: Release, machine: Machine) -> list[str]:
 
 def releases_for(machine: Machine, gpu: Gpu | None) -> list[Release]:
     """Those that can drive the card, on any Python."""
-    return [release for release in RELEASES if _build(machine, gpu, release.torch) is not None]
+    return [release for release in RELEASES if _suits(machine, gpu, release)]
 
 
 def _nearest(machine: Machine, gpu: Gpu | None, installed: str) -> Release | None:
     """With no torch to be near: the one that its companions were made for, or else the one that vcprep installs."""
-    wanted = RELEASES.index(release_of(installed or builds.TORCH_VERSION) or RELEASES[0])
+    wanted = sum(numbers(release.torch) < numbers(installed or builds.TORCH_VERSION) for release in RELEASES)
     return min(
         (release for release in releases_for(machine, gpu) if release.runs_on(machine.python_version)),
         key=lambda release: (not (installed or _made_for(release, machine)), abs(RELEASES.index(release) - wanted)),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from vcprep.diagnosis.findings import Finding
 from vcprep.diagnosis.repair import other_cure, plan_repair, releases_for
-from vcprep.runtime.machine import builds
+from vcprep.runtime.machine import builds, releases
 from vcprep.runtime.machine.record import Gpu, Machine, Torch
 from vcprep.runtime.shell import shown
 
@@ -60,14 +60,25 @@ def _fix(machine: Machine) -> str:
     lines = []
     if repair.moves_from:
         python = f" on Python {machine.python_version}" if machine.python_version else ""
+        cause = _why_it_moves(machine, repair.gpu, repair.moves_from)
         lines.append(
-            f"No published build of torch {repair.moves_from} suits {'this card' if repair.gpu else 'this machine'}. "
-            f"The nearest version that does{python} is {repair.versions['torch']}. The trainer may need updating."
+            f"{cause} The nearest version that does{python} is {repair.versions['torch']}. "
+            "The trainer may need updating."
         )
     driver = repair.gpu and builds.driver_needed(repair.gpu, repair.build, machine.os)
     first = f"Update the NVIDIA driver to version {driver} or later, then run" if driver else "Run"
     commands = [shown(command, windows=machine.os == "windows") for command in repair.commands]
     return "\n".join([*lines, f"{first}: " + "\nThen: ".join(commands)])
+
+
+def _why_it_moves(machine: Machine, gpu: Gpu | None, version: str) -> str:
+    what = "this card" if gpu else "this machine"
+    if releases.is_too_new(version):
+        return f"vcprep does not know whether torch {version} has a build that suits {what}."
+    build = gpu and builds.build_for(gpu, machine.os, version)
+    if gpu and build and (driver := builds.driver_needed(gpu, build, machine.os)):
+        return f"torch {version} needs NVIDIA driver {driver}. Update yours, or use a torch that starts on it."
+    return f"No published build of torch {version} suits {what}."
 
 
 def _without_install(machine: Machine, gpu: Gpu | None) -> str:

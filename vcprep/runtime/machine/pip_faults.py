@@ -7,6 +7,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from vcprep.runtime.machine.support import GET_PYTHON
+
 
 @dataclass(frozen=True)
 class Cause:
@@ -46,7 +48,7 @@ _CAUSES = (
     Cause(
         "no-ssl",
         r"ssl module in Python is not available|SSL module is not available",
-        "This Python has no ssl module, so it cannot download. Use one from python.org.",
+        f"This Python has no ssl module, so it cannot download. Install {GET_PYTHON}.",
     ),
     Cause(
         "tls",

@@ -47,17 +47,25 @@ RELEASES = (
     Release("2.12.1", "0.27.1", "2.11.0", (10, 14), ("cu130", "cu126"), "rocm7.2"),
     Release("2.13.0", "0.28.0", "2.11.0", (10, 14), ("cu130", "cu126", "cu129"), "rocm7.2"),
     Release("2.14.1", "0.29.1", "2.11.0", (10, 14), ("cu130", "cu126"), "rocm7.2"),
+    # cu134 exists too, but suits no card that cu132 does not.
+    Release("2.15.0", "0.29.2", "2.11.1", (11, 15), ("cu132",), "rocm7.14"),
+    Release("2.16.0", "0.29.2", "2.11.1", (11, 15), ("cu132",), "rocm10.0"),
 )
+LAST_WITH_CUDA_12 = (2, 14)  # and so the last for cards before Turing, and for drivers before 580
 LINUX_ONLY = ("cu129",)
 FIRST_XPU = (2, 6)
 # The oldest and newest compute capability that each build has kernels for, in every release that lists it.
 CAPABILITIES = {
     "cu117": ((5, 0), (8, 9)),
     **dict.fromkeys(("cu118", "cu121", "cu124", "cu126"), ((5, 0), (9, 0))),
-    **dict.fromkeys(("cu128", "cu129", "cu130"), ((7, 5), (12, 9))),
+    **dict.fromkeys(("cu128", "cu129", "cu130", "cu132"), ((7, 5), (12, 9))),
 }
 
 
 def release_of(version: str) -> Release | None:
-    """None for a torch older than the table. One newer than it is taken to be built like the last."""
-    return next((release for release in reversed(RELEASES) if numbers(release.torch) <= numbers(version)), None)
+    """None for a torch that is older or newer than the table: builds come and go with every release."""
+    return next((release for release in RELEASES if numbers(release.torch) == numbers(version)), None)
+
+
+def is_too_new(version: str) -> bool:
+    return numbers(version) > numbers(RELEASES[-1].torch)

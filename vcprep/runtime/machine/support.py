@@ -11,6 +11,8 @@ from pathlib import PurePath
 from vcprep.runtime.machine.builds import TORCH_VERSION
 from vcprep.runtime.machine.drivers import operating_system
 
+# The site's own button gives the newest Python, which torch and the other libraries follow only months later.
+GET_PYTHON = "Python 3.14 from the list of releases at https://www.python.org/downloads/, and not a newer one"
 # These three are facts about the wheels of TORCH_VERSION.
 _OLDEST_MACOS = (14,)
 _OLDEST_GLIBC = (2, 28)
@@ -44,11 +46,11 @@ def obstacle(host: Host) -> str | None:
     torch = f"torch {TORCH_VERSION}"
     version = tuple(map(int, re.findall(r"\d+", host.version)))
     if host.bits == 32:
-        return "This Python is 32-bit, and torch is made only for 64-bit. Install a 64-bit Python from python.org."
+        return f"This Python is 32-bit, and torch is made only for 64-bit. Install a 64-bit {GET_PYTHON}."
     if host.under_rosetta:
         return (
             f"This Python runs under Rosetta, as on an Intel Mac, and {torch} is made only for Apple silicon. "
-            "Install Python from python.org, and run: arch -arm64 /usr/local/bin/python3 install.py"
+            f"Install {GET_PYTHON}. Then run: arch -arm64 /usr/local/bin/python3.14 install.py"
         )
     if host.os == "macos" and host.processor != "arm64":
         return f"{torch} is not made for Intel Macs. Use Colab, or a computer with Windows, Linux or Apple silicon."

@@ -14,10 +14,8 @@ import pytest
 from signals import cli, contents, phrase, save, talk
 
 import vcprep
-from vcprep import trainers
 from vcprep.cli import cli as group
 from vcprep.cli.terminal import Terminal
-from vcprep.cli.training import TRAINERS
 from vcprep.runtime.events import Progress
 
 ROOT = Path(__file__).parents[2]
@@ -33,7 +31,6 @@ def test_every_command_is_a_public_function_that_takes_its_options():
         "Message",
         "Progress",
     }
-    assert TRAINERS == trainers.NAMES
     for name, command in group.commands.items():
         functions = (vcprep.slice, vcprep.train) if name == "run" else (getattr(vcprep, name),)
         accepted = {parameter for function in functions for parameter in inspect.signature(function).parameters}

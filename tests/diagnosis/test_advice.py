@@ -35,7 +35,7 @@ def saved(folder, record):
 @pytest.fixture
 def costs(dataset):
     return {
-        name: trainers.adapter(name)(Context(), Dataset(dataset), TrainOptions()).cost("medium")
+        name: trainers.for_dataset(name, Context(), Dataset(dataset), TrainOptions()).cost("medium")
         for name in trainers.NAMES
     }
 

@@ -26,6 +26,7 @@ from vcprep.runtime.machine.record import Gpu, Torch
 from vcprep.sizing.cost import Settings
 from vcprep.trainers import launch, monitor, saves
 from vcprep.trainers.base import TrainOptions
+from vcprep.trainers.rvc import _command
 
 SOVITS = "so-vits-svc-fork"
 
@@ -35,7 +36,8 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("FAKE_PYTHON", sys.executable)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "my trainer"), prepend=os.pathsep)
     monkeypatch.setattr(launch, "kills_for_memory", lambda: 0)
-    monkeypatch.setattr("vcprep.trainers.contract.refuse_broken", lambda *given, **more: None)  # it imports torch
+    for module in ("applio", "ddsp"):  # the check imports torch
+        monkeypatch.setattr(f"vcprep.trainers.{module}.refuse_broken", lambda *given, **more: None)
     return tmp_path / "my trainer"
 
 
@@ -68,7 +70,9 @@ def summary(dataset):
         ("ddsp-svc", "model_{}.pt", None),
     ],
 )
-def test_a_trainer_that_dies_after_a_save_has_not_finished_and_the_next_run_does(train, dataset, kind, model, index):
+def test_a_trainer_that_dies_after_a_save_has_not_finished_and_the_next_run_does(
+    train, dataset, home, kind, model, index
+):
     with pytest.raises(VcprepError, match=r"without writing its finished model.*killed.*goes on from its save"):
         train(kind, "killed", save_every=1)
     died = summary(dataset)
@@ -78,6 +82,10 @@ def test_a_trainer_that_dies_after_a_save_has_not_finished_and_the_next_run_does
     assert (Path(result.model).name, result.index and Path(result.index).name) == (model.format(result.steps), index)
     assert summary(dataset)["stopped"] == result.stopped == "it reached its last step"
     assert "FOR TESTING ONLY" in str(result)
+    options = TrainOptions(trainer_path=home, trainer_python=sys.executable, name="me")
+    listed = trainers.for_dataset(kind.split()[0], Context(), Dataset(dataset), options).checkpoints()
+    assert [each.epoch or each.step / died["steps"] for each in (listed[0], listed[-1])] == [1, 2]
+    assert listed[-1].path == Path(result.model)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +112,7 @@ def test_an_unknown_version_is_refused_before_the_export(train, home, tmp_path, 
 def test_applio_3_7_has_settings_of_its_own_and_its_batches_move_the_bar(train, dataset, home):
     train("applio 3.7.0", epochs=1)
     assert not (home / "assets").exists()
-    applio = trainers.adapter("applio")(Context(), Dataset(dataset), TrainOptions())
+    applio = trainers.program_called("applio")
     ends = ("batch=1/40", "batch=10/40", "batch=40/40", "time=12:00:00 | lowest_value=1 (epoch 1 and step 2)")
     steps = [applio.parse_step(f"me | epoch=3 | step=7 | {end}", Schedule(40, 400, 40)) for end in ends]
     assert steps == [81, 90, 120, 120]
@@ -182,14 +190,17 @@ def test_ctrl_c_is_passed_on_and_recorded(train, dataset, home, tiny_hubert):
 
 def test_rvc_gets_the_number_of_a_card_that_is_named_by_uuid(dataset, home, monkeypatch):
     fake_trainers.install("rvc", home)
-    rvc = trainers.adapter("rvc")(
-        Context(), Dataset(dataset), TrainOptions(trainer_path=home, trainer_python=sys.executable)
+    rvc = trainers.for_dataset(
+        "rvc", Context(), Dataset(dataset), TrainOptions(trainer_path=home, trainer_python=sys.executable)
     )
     on_card = Settings(1, 4, "fp16", "cuda")
     monkeypatch.setattr(cards, "_ask_driver", lambda *words: "GPU 0: T4 (UUID: GPU-a-1)\nGPU 1: T4 (UUID: GPU-b-2)\n")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-b-2")
-    command = rvc.command(on_card, Schedule(1, 1, 1))
-    assert (command[command.index("-g") + 1], rvc.environment(on_card)["CUDA_DEVICE_ORDER"]) == ("1", "PCI_BUS_ID")
+    command = _command(rvc, on_card, Schedule(1, 1, 1), older=False)
+    assert (command[command.index("-g") + 1], rvc.program.environment(rvc, on_card)["CUDA_DEVICE_ORDER"]) == (
+        "1",
+        "PCI_BUS_ID",
+    )
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-c-3")
     with pytest.raises(VcprepError, match="only by its number"):
         rvc.prepare(on_card)

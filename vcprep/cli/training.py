@@ -4,15 +4,14 @@ from typing import Any
 
 import click
 
+from vcprep import trainers
 from vcprep.cli import shared
-
-TRAINERS = ("builtin", "so-vits-svc-fork", "rvc", "applio", "ddsp-svc")
 
 _preset = click.option(
     "--preset", metavar="NAME", help="cpu, laptop, desktop, workstation, colab or a file.  [default: by the hardware]"
 )
 _trainer = shared.together(
-    click.option("--trainer", type=click.Choice(TRAINERS), help="[default: builtin]"),
+    click.option("--trainer", type=click.Choice(trainers.NAMES), help="[default: builtin]"),
     click.option("--trainer-path", metavar="PATH", help="Another trainer's folder or program."),
     click.option("--trainer-python", metavar="PATH", help="Its Python, if that is not inside its folder."),
 )
@@ -102,7 +101,7 @@ def convert(**options: Any) -> None:
 @click.option(
     "--to",
     required=True,
-    type=click.Choice([*TRAINERS[1:], "gpt-sovits", "ljspeech", "piper", "f5-tts", "audiofolder", "lhotse"]),
+    type=click.Choice([*trainers.PROGRAMS, "gpt-sovits", "ljspeech", "piper", "f5-tts", "audiofolder", "lhotse"]),
 )
 @_preset
 @shared.machine

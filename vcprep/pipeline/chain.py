@@ -14,7 +14,7 @@ from vcprep.pipeline.training import train
 from vcprep.runtime import files
 from vcprep.runtime.events import Listener
 from vcprep.runtime.options import gather
-from vcprep.trainers.base import TrainResult
+from vcprep.trainers.base import TrainOptions, TrainResult
 from vcprep.trainers.builtin import torchrun_place
 from vcprep.tuning.stage import TuneOptions
 
@@ -35,7 +35,7 @@ def run(
     if not torchrun_place()[0]:
         # A mistyped preset should not come to light only after an hour of slicing.
         gather(TuneOptions, options)
-        trainers.adapter(options.get("trainer", "builtin"))
+        trainers.check_options(options.get("trainer", "builtin"), gather(TrainOptions, options))
         sliced = clips.slice(raw, out, **{key: value for key, value in options.items() if key in slicing})
         begin(options).say(str(sliced))
     return train(out, **{key: value for key, value in options.items() if key in training})

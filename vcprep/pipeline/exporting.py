@@ -54,7 +54,7 @@ def export(
 ) -> ExportResult:
     """Write the kept clips to `dest` as a folder that the trainer or library `to` can use as it is."""
     arguments = dict(locals())
-    if to not in (known := (*trainers.NAMES[1:], *corpora.FORMATS, *speech_lists.LAYOUTS)):
+    if to not in (known := (*trainers.PROGRAMS, *corpora.FORMATS, *speech_lists.LAYOUTS)):
         raise UsageError(f"There is no export called {to!r}. Choose from {', '.join(known)}.")
     context, options, tuning = begin(arguments), gather(TrainOptions, arguments), gather(TuneOptions, arguments)
     dest = Path(dest).resolve()
@@ -80,9 +80,8 @@ def export(
         if to in speech_lists.LAYOUTS:
             give_texts(context, opened, needs_language=bool(speech_lists.LAYOUTS[to].languages))
             return speech_lists.export_list(context, opened, dest, to)
-        adapter = trainers.adapter(to)(context, opened, options)
-        assert isinstance(adapter, External)
-        adapter.destination = dest
+        trainers.check_options(to, options)
+        adapter = External(trainers.program_called(to), context, opened, options, dest)
         adapter.check()
         planned = read_machine(Path(machine)) if machine else _planned_machine(opened, to)
         with measuring_meanwhile():

@@ -53,7 +53,7 @@ def tune(
     with working_on(context, dataset) as opened:
         if not kept_clips(opened):
             require_audio(opened)
-        adapter = trainers.adapter(trainer)(context, opened, options)
+        adapter = trainers.for_dataset(trainer, context, opened, options)
         record = read_machine(Path(machine)) if machine else probe_machine(opened.root, adapter.python(required=False))
         for finding in worst_first(examine_machine(record)):
             context.say(str(finding))
@@ -97,10 +97,10 @@ def train(
         follow_torchrun()
         return None
     context, options, tuning = begin(arguments), gather(TrainOptions, arguments), gather(TuneOptions, arguments)
-    trainers.adapter(trainer).check_options(options)
+    trainers.check_options(trainer, options)
     with working_on(context, dataset) as opened, awake():
         require_audio(opened)
-        adapter = trainers.adapter(trainer)(context, opened, options)
+        adapter = trainers.for_dataset(trainer, context, opened, options)
         with measuring_meanwhile():
             machine = probe_machine(opened.root, adapter.python(required=True))
         settings = _get_ready(context, adapter, tuning, machine)

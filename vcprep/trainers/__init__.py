@@ -1,4 +1,4 @@
-"""One adapter per trainer: its clip limits, its memory cost, export, launch and proof of success."""
+"""The trainers: the built-in one, and a module for each other program. Each is imported only when it is used."""
 
 from importlib import import_module
 from pathlib import Path
@@ -8,24 +8,42 @@ from vcprep.errors import UsageError
 
 if TYPE_CHECKING:
     from vcprep.conversion.converter import Model
-    from vcprep.trainers.base import Trainer
+    from vcprep.dataset.folder import Dataset
+    from vcprep.runtime.context import Context
+    from vcprep.trainers.base import Trainer, TrainOptions
+    from vcprep.trainers.program import Program
 
-_ADAPTERS = {
-    "builtin": ("builtin", "Builtin"),
-    "so-vits-svc-fork": ("sovits", "SoVits"),
-    "rvc": ("rvc", "Rvc"),
-    "applio": ("applio", "Applio"),
-    "ddsp-svc": ("ddsp", "Ddsp"),
-}
-NAMES = tuple(_ADAPTERS)
+BUILTIN = "builtin"
+PROGRAMS = {"so-vits-svc-fork": "sovits", "rvc": "rvc", "applio": "applio", "ddsp-svc": "ddsp"}  # and their modules
+NAMES = (BUILTIN, *PROGRAMS)
+_ONLY_FOR_PROGRAMS = ("trainer_path", "trainer_python", "name", "model_rate", "pretrained", "epochs", "save_every")
 
 
-def adapter(name: str) -> "type[Trainer]":
-    if name not in _ADAPTERS:
+def program_called(name: str) -> "Program":
+    if name not in PROGRAMS:
         raise UsageError(f"There is no trainer called {name!r}. Choose from {', '.join(NAMES)}.")
-    module, attribute = _ADAPTERS[name]
-    found: type[Trainer] = getattr(import_module(f"vcprep.trainers.{module}"), attribute)
+    found: Program = import_module(f"vcprep.trainers.{PROGRAMS[name]}").PROGRAM
     return found
+
+
+def check_options(name: str, options: "TrainOptions") -> None:
+    for option in _ONLY_FOR_PROGRAMS if name == BUILTIN else program_called(name).unused_options:
+        if getattr(options, option):
+            raise UsageError(
+                f"--{option.replace('_', '-')} does not apply to the {name} trainer. "
+                "Leave it out, or name another with --trainer."
+            )
+
+
+def for_dataset(name: str, context: "Context", dataset: "Dataset", options: "TrainOptions") -> "Trainer":
+    check_options(name, options)
+    if name == BUILTIN:
+        from vcprep.trainers.builtin import Builtin
+
+        return Builtin(context, dataset, options)
+    from vcprep.trainers.external import External
+
+    return External(program_called(name), context, dataset, options)
 
 
 def open_model(given: Path, device: str | None) -> "Model":

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
 
 from vcprep.errors import VcprepError
 from vcprep.exports.handover import Reader
@@ -12,11 +11,12 @@ from vcprep.exports.rvc_folder import RvcLayout, write_shared
 from vcprep.exports.schedule import Schedule
 from vcprep.runtime import files
 from vcprep.sizing.cost import Cost, Settings
-from vcprep.trainers.base import TrainResult
-from vcprep.trainers.install import Install, find_checkout
+from vcprep.trainers.base import Checkpoint
+from vcprep.trainers.faults import refuse_broken
+from vcprep.trainers.install import find_checkout
 from vcprep.trainers.interfaces import positional_arguments, source_of, unknown_version
-from vcprep.trainers.rvc_family import RvcFamily
-from vcprep.trainers.saves import Save
+from vcprep.trainers.program import Job, card_variables
+from vcprep.trainers.rvc_family import Variant, interpreter, run_index_script
 
 _ENTRY = "rvc/train/train.py"
 _INDEXER = "rvc/train/process/extract_index.py"
@@ -40,149 +40,162 @@ class _Layout(RvcLayout):
     folders = ("sliced_audios", "extracted", "f0", "f0_voiced")
 
 
-class Applio(RvcFamily):
-    name = "applio"
-    layout_class, precisions, used_from_s, rate_key = _Layout, ("fp32", "fp16", "bf16"), 0.39, "sample_rate"
-    gpu_kinds = ("cuda", "mps")
-    own_encoder = "rvc/models/embedders/contentvec"
-    weights_pattern = "rvc/models/pretraineds/hifi-gan/f0{net}{rate}.pth"
+def _check_install(job: Job) -> None:
+    if (taken := positional_arguments(job.work_folder / _ENTRY)) not in _VERSIONS:
+        unknown = [name for name in taken if name and not any(name in names for names in _VERSIONS)]
+        difference = f"also takes {', '.join(unknown)}" if unknown else "takes its arguments in another way"
+        raise unknown_version("Applio", job.work_folder, f"its {_ENTRY} {difference}", _KNOWN)
+    refuse_broken(job.name, job.install, torchaudio=True)
+    _VARIANT.check_weights(job)
 
-    @classmethod
-    def locate(cls, path: Path | None, python: str | None) -> Install:
-        return find_checkout("Applio", path, python, (_ENTRY,), ("applio",))
 
-    def check_version(self) -> None:
-        if (taken := positional_arguments(self.work_folder / _ENTRY)) not in _VERSIONS:
-            unknown = [name for name in taken if name and not any(name in names for names in _VERSIONS)]
-            difference = f"also takes {', '.join(unknown)}" if unknown else "takes its arguments in another way"
-            raise unknown_version("Applio", self.work_folder, f"its {_ENTRY} {difference}", _KNOWN)
+def _script_has(job: Job, code: str) -> bool:
+    return code in source_of(job.work_folder / _ENTRY)
 
-    def _script_has(self, code: str) -> bool:
-        return code in source_of(self.work_folder / _ENTRY)
 
-    @property
-    def _can_be_kept_on_the_cpu(self) -> bool:
-        return self._script_has('gpus != "-"')
+def _can_be_kept_on_the_cpu(job: Job) -> bool:
+    return _script_has(job, 'gpus != "-"')
 
-    def cost(self, model_size: str) -> Cost:
-        cost = super().cost(model_size)
-        with suppress(VcprepError):  # tuning needs no install
-            if (script := source_of(self.work_folder / _ENTRY)) and '"precision"' not in script:
-                return replace(cost, precisions=("fp32",))  # 3.2.9 has no other
-        return cost
 
-    def train(self, settings: Settings) -> TrainResult:
-        is_mac = (torch := self.planned_machine.torch) and torch.backend == "mps"
-        if settings.device == "cpu" and is_mac and not self._can_be_kept_on_the_cpu:
-            self.context.warn("This Applio cannot be kept off Apple's GPU, so it trains there.")
-            settings = replace(settings, device="mps")
-        return super().train(settings)
+def _cost(job: Job) -> Cost:
+    cost = _VARIANT.cost(job)
+    with suppress(VcprepError):  # tuning needs no install
+        if (script := source_of(job.work_folder / _ENTRY)) and '"precision"' not in script:
+            return replace(cost, precisions=("fp32",))  # 3.2.9 has no other
+    return cost
 
-    def mute_wav(self) -> str:
-        return f"mute{self.layout.sample_rate}.wav"
 
-    def more_model_keys(self) -> dict[str, int]:
-        return {"text_enc_hidden_dim": 768}
+def _obeyed(job: Job, settings: Settings) -> Settings:
+    is_mac = (torch := job.planned_machine.torch) and torch.backend == "mps"
+    if settings.device == "cpu" and is_mac and not _can_be_kept_on_the_cpu(job):
+        job.context.warn("This Applio cannot be kept off Apple's GPU, so it trains there.")
+        settings = replace(settings, device="mps")
+    return settings
 
-    def write_config(self, settings: Settings, schedule: Schedule) -> None:
-        if schedule.steps_per_epoch < _FEWEST_BATCHES:
-            raise VcprepError(
-                f"Applio stops unless an epoch has {_FEWEST_BATCHES} batches, and {len(self.exported.pieces)} clips in "
-                f"batches of {settings.batch_size} give {schedule.steps_per_epoch}. Lower --batch-size, "
-                "or add recordings."
-            )
-        super().write_config(settings, schedule)
-        seconds = sum(piece.seconds for piece in self.exported.pieces)
-        clock = f"{seconds // 3600:02.0f}:{seconds // 60 % 60:02.0f}:{int(seconds % 60):02}"
-        info = {"embedder_model": "contentvec", "speakers_id": len(self.exported.speakers)}
-        write_shared(self.ledger, "model_info.json", info | {"total_dataset_duration": clock, "total_seconds": seconds})
-        write_shared(self.ledger, _SETTINGS, {"precision": settings.precision})
 
-    @property
-    def _variables(self) -> dict[str, str]:
-        """Without these, 3.7 takes its precision and its folder of models from the user's own settings."""
-        return {"APPLIO_LOGS_DIR": "logs", "APPLIO_CONFIG_FILE": f"logs/{self.model_name}/{_SETTINGS}"}
+def _configure(job: Job, settings: Settings, schedule: Schedule) -> list[str]:
+    if schedule.steps_per_epoch < _FEWEST_BATCHES:
+        raise VcprepError(
+            f"Applio stops unless an epoch has {_FEWEST_BATCHES} batches, and {len(job.exported.pieces)} clips in "
+            f"batches of {settings.batch_size} give {schedule.steps_per_epoch}. Lower --batch-size, "
+            "or add recordings."
+        )
+    _VARIANT.write_config(job, settings, f"mute{_VARIANT.layout(job).sample_rate}.wav", {"text_enc_hidden_dim": 768})
+    seconds = sum(piece.seconds for piece in job.exported.pieces)
+    clock = f"{seconds // 3600:02.0f}:{seconds // 60 % 60:02.0f}:{int(seconds % 60):02}"
+    info = {"embedder_model": "contentvec", "speakers_id": len(job.exported.speakers)}
+    write_shared(job.ledger, "model_info.json", info | {"total_dataset_duration": clock, "total_seconds": seconds})
+    write_shared(job.ledger, _SETTINGS, {"precision": settings.precision})
+    taken = positional_arguments(job.work_folder / _ENTRY)  # an export for elsewhere has no script to read
+    return _command(job, taken if taken in _VERSIONS else _NEWEST, settings, schedule)
 
-    def environment(self, settings: Settings) -> dict[str, str]:
-        paths = {name: str(self.work_folder / path) for name, path in self._variables.items()}
-        return super().environment(settings) | paths
 
-    @contextmanager
-    def launching(self, settings: Settings) -> Iterator[None]:
-        """Before 3.7, precision is a setting of the whole installation, whose file must exist for the last save too."""
-        if self._script_has("user_config"):
-            yield
-            return
-        path, template = (self.work_folder / "assets" / name for name in ("config.json", "config_template.json"))
-        existed = path.exists()
-        before = files.read_json(path if existed else template) if existed or template.exists() else {}
-        files.write_json(path, before | {"precision": settings.precision})
-        try:
-            yield
-        finally:
-            if existed and "precision" in before:
-                files.write_json(path, files.read_json(path) | {"precision": before["precision"]})
+def _variables(job: Job) -> dict[str, str]:
+    """Without these, 3.7 takes its precision and its folder of models from the user's own settings."""
+    return {"APPLIO_LOGS_DIR": "logs", "APPLIO_CONFIG_FILE": f"logs/{job.model_name}/{_SETTINGS}"}
 
-    def command(self, settings: Settings, schedule: Schedule) -> list[str]:
-        taken = positional_arguments(self.work_folder / _ENTRY)  # an export for elsewhere has no script to read
-        return self._command(taken if taken in _VERSIONS else _NEWEST, settings, schedule)
 
-    def _command(self, names: tuple[str, ...], settings: Settings, schedule: Schedule) -> list[str]:
-        generator, discriminator = self.weights()
-        values = {
-            "model_name": self.model_name,
-            "save_every_epoch": schedule.save_epochs,
-            "total_epoch": schedule.epochs,
-            "pretrainG": generator,
-            "pretrainD": discriminator,
-            "gpus": "-" if settings.device == "cpu" and self._can_be_kept_on_the_cpu else 0,
-            "batch_size": settings.batch_size,
-            "sample_rate": self.layout.sample_rate,
-            "save_only_latest": True,
-            "save_every_weights": True,
-            "cache_data_in_gpu": False,
-            "overtraining_detector": False,
-            "overtraining_threshold": 50,  # unused, but it must be a number
-            "cleanup": False,  # it would delete the checkpoints
-            "vocoder": "HiFi-GAN",
-            "checkpointing": False,
-        }
-        return [self.interpreter, _ENTRY, *(str(values[name]) for name in names)]
+def _environment(job: Job, settings: Settings) -> dict[str, str]:
+    paths = {name: str(job.work_folder / path) for name, path in _variables(job).items()}
+    return card_variables(job, settings) | paths
 
-    def instructions(self, reader: Reader, settings: Settings, schedule: Schedule) -> list[str]:
-        commands = {versions: self._command(names, settings, schedule) for names, versions in _VERSIONS.items()}
-        python, folder = reader.python("env"), f"logs/{self.model_name}"
-        setting = "set" if reader.os == "windows" else "export"
-        return [
-            f"Install {_KNOWN} on the computer that will train. Start it once and close it again:\n"
-            "that fetches its pretrained models, and makes a file without which its last save fails.",
-            reader.copy_into("Applio", "logs", "core.py"),
-            reader.open_terminal("Applio's folder")
-            + "\nPaste these two lines, which show Applio 3.7 where the export is, and in what precision to train."
-            + "".join(reader.command([setting, f"{name}={path}"]) for name, path in self._variables.items()),
-            *self.training_steps(reader, commands, python, schedule),
-            "Then paste this line, to make the index." + reader.command([python, _INDEXER, folder, "Auto"]),
-            f"Your model is {self.model_name}_{schedule.epochs}e_....pth in {reader.path(folder)}, "
-            "with the .index file beside it.",
-        ]
 
-    def has_finished(self, save: Save, status: int, schedule: Schedule) -> bool:
-        """It exits with 0 when its child process dies. It always saves the last epoch."""
-        return save.step >= schedule.steps
+@contextmanager
+def _launching(job: Job, settings: Settings) -> Iterator[None]:
+    """Before 3.7, precision is a setting of the whole installation, whose file must exist for the last save too."""
+    if _script_has(job, "user_config"):
+        yield
+        return
+    path, template = (job.work_folder / "assets" / name for name in ("config.json", "config_template.json"))
+    existed = path.exists()
+    before = files.read_json(path if existed else template) if existed or template.exists() else {}
+    files.write_json(path, before | {"precision": settings.precision})
+    try:
+        yield
+    finally:
+        if existed and "precision" in before:
+            files.write_json(path, files.read_json(path) | {"precision": before["precision"]})
 
-    def parse_step(self, line: str, schedule: Schedule) -> int | None:
-        """A line with a batch comes in the course of its epoch, and one without at its end."""
-        if not (found := re.search(r"\| epoch=(\d+) \|(?:.* batch=(\d+)/([1-9]\d*))?", line)):
-            return None
-        epoch, batch, batches = map(int, found.groups("1"))
-        return (epoch - 1) * schedule.steps_per_epoch + batch * schedule.steps_per_epoch // batches
 
-    def models_called(self, name: str) -> list[Path]:
-        return list((self.work_folder / "logs" / name).glob(f"{name}_*e_*s.pth"))
+def _command(job: Job, names: tuple[str, ...], settings: Settings, schedule: Schedule) -> list[str]:
+    generator, discriminator = _VARIANT.weights(job)
+    values = {
+        "model_name": job.model_name,
+        "save_every_epoch": schedule.save_epochs,
+        "total_epoch": schedule.epochs,
+        "pretrainG": generator,
+        "pretrainD": discriminator,
+        "gpus": "-" if settings.device == "cpu" and _can_be_kept_on_the_cpu(job) else 0,
+        "batch_size": settings.batch_size,
+        "sample_rate": _VARIANT.layout(job).sample_rate,
+        "save_only_latest": True,
+        "save_every_weights": True,
+        "cache_data_in_gpu": False,
+        "overtraining_detector": False,
+        "overtraining_threshold": 50,  # unused, but it must be a number
+        "cleanup": False,  # it would delete the checkpoints
+        "vocoder": "HiFi-GAN",
+        "checkpointing": False,
+    }
+    return [interpreter(job), _ENTRY, *(str(values[name]) for name in names)]
 
-    def step_of(self, model: Path, schedule: Schedule) -> int | None:
-        found = re.search(r"_(\d+)e_\d+s$", model.stem)
-        return int(found[1]) * schedule.steps_per_epoch if found else None
 
-    def build_index(self) -> Path | None:
-        return self.run_index_script([_INDEXER, f"logs/{self.model_name}", "Auto"], "*.index")
+def _instructions(job: Job, reader: Reader, settings: Settings, schedule: Schedule) -> list[str]:
+    commands = {versions: _command(job, names, settings, schedule) for names, versions in _VERSIONS.items()}
+    python, folder = reader.python("env"), f"logs/{job.model_name}"
+    setting = "set" if reader.os == "windows" else "export"
+    return [
+        f"Install {_KNOWN} on the computer that will train. Start it once and close it again:\n"
+        "that fetches its pretrained models, and makes a file without which its last save fails.",
+        reader.copy_into("Applio", "logs", "core.py"),
+        reader.open_terminal("Applio's folder")
+        + "\nPaste these two lines, which show Applio 3.7 where the export is, and in what precision to train."
+        + "".join(reader.command([setting, f"{name}={path}"]) for name, path in _variables(job).items()),
+        *_VARIANT.training_steps(job, reader, commands, python, schedule),
+        "Then paste this line, to make the index." + reader.command([python, _INDEXER, folder, "Auto"]),
+        f"Your model is {job.model_name}_{schedule.epochs}e_....pth in {reader.path(folder)}, "
+        "with the .index file beside it.",
+    ]
+
+
+def _parse_step(line: str, schedule: Schedule) -> int | None:
+    """A line with a batch comes in the course of its epoch, and one without at its end."""
+    if not (found := re.search(r"\| epoch=(\d+) \|(?:.* batch=(\d+)/([1-9]\d*))?", line)):
+        return None
+    epoch, batch, batches = map(int, found.groups("1"))
+    return (epoch - 1) * schedule.steps_per_epoch + batch * schedule.steps_per_epoch // batches
+
+
+def _checkpoints_called(job: Job, name: str) -> list[Checkpoint]:
+    paths = (job.work_folder / "logs" / name).glob(f"{name}_*e_*s.pth")
+    told = {path: re.search(r"_(\d+)e_(\d+)s$", path.stem) for path in paths}
+    return [
+        Checkpoint(path, int(each[2]), int(each[1])) if each else Checkpoint(path, 0) for path, each in told.items()
+    ]
+
+
+_VARIANT = Variant(
+    name="applio",
+    layout_class=_Layout,
+    precisions=("fp32", "fp16", "bf16"),
+    gpu_kinds=("cuda", "mps"),
+    used_from_s=0.39,
+    rate_key="sample_rate",
+    weights_pattern="rvc/models/pretraineds/hifi-gan/f0{net}{rate}.pth",
+    checkpoints_called=_checkpoints_called,
+)
+PROGRAM = _VARIANT.program()(
+    own_encoder="rvc/models/embedders/contentvec",
+    locate=lambda path, python: find_checkout("Applio", path, python, (_ENTRY,), ("applio",)),
+    check_install=_check_install,
+    cost=_cost,
+    obeyed=_obeyed,
+    configure=_configure,
+    instructions=_instructions,
+    environment=_environment,
+    launching=_launching,
+    parse_step=_parse_step,
+    # It exits with 0 when its child process dies. It always saves the last epoch.
+    is_finished=lambda job, checkpoint, schedule: checkpoint.step >= schedule.steps,
+    build_index=lambda job: run_index_script(job, [_INDEXER, f"logs/{job.model_name}", "Auto"], "*.index"),
+)

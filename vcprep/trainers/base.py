@@ -1,21 +1,17 @@
 """The interface that every trainer stands behind."""
 
-import sys
-from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import NamedTuple, Protocol
 
-from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
-from vcprep.diagnosis.project import Project
+from vcprep.dataset.records import Clip
 from vcprep.errors import UsageError
 from vcprep.runtime import wording
 from vcprep.runtime.context import Context
-from vcprep.sizing.cost import Cost, Settings, Value
+from vcprep.sizing.cost import Settings
 from vcprep.stages.features.precision import checked_precision
-from vcprep.tuning.search import RunTrial
+from vcprep.tuning.stage import Tunable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,59 +73,30 @@ class TrainResult:
         return "\n".join([*lines, f"Model: {self.model}"])
 
 
-class Trainer(ABC):
-    name: ClassVar[str]
-    unused_options: ClassVar[tuple[str, ...]] = ()
+class Checkpoint(NamedTuple):
+    path: Path
+    step: int
+    epoch: int | None = None  # where the trainer saves by epochs
 
-    def __init__(self, context: Context, dataset: Dataset, options: TrainOptions) -> None:
-        self.check_options(options)
-        self.context, self.dataset, self.options = context, dataset, options
-        self.clips = kept_clips(dataset)
 
-    @classmethod
-    def check_options(cls, options: TrainOptions) -> None:
-        for option in fields(options):
-            if option.name in cls.unused_options and getattr(options, option.name):
-                flag = option.name.replace("_", "-")
-                raise UsageError(
-                    f"--{flag} does not apply to the {cls.name} trainer. Leave it out, or name another with --trainer."
-                )
+class Trainer(Tunable, Protocol):
+    """A trainer at work on one dataset."""
+
+    context: Context
+    dataset: Dataset
+    options: TrainOptions
+    clips: list[Clip]
 
     def python(self, *, required: bool) -> str:
         """The interpreter whose torch will train."""
-        return sys.executable
 
-    @abstractmethod
-    def cost(self, model_size: str) -> Cost: ...
-
-    def settled(self) -> dict[str, Value]:
-        return {}
-
-    def trials(self, model_size: str) -> AbstractContextManager[tuple[RunTrial, str] | None]:
-        return nullcontext()
-
-    def check(self) -> None:  # noqa: B027
+    def check(self) -> None:
         """Refuse, before any long work, what is known to fail."""
 
-    @abstractmethod
     def prepare(self, settings: Settings) -> None:
         """Make everything that training reads."""
 
-    @abstractmethod
     def train(self, settings: Settings) -> TrainResult: ...
 
-    def project(self, settings: Settings | None) -> Project:
-        """This dataset as the doctor sees it."""
-        return Project(
-            trainer=self.name,
-            clip_seconds=[clip.duration for clip in self.clips],
-            cost=self.cost(settings.model_size if settings else "small"),
-            settings=settings,
-            where=str(self.dataset.root / "config.json"),
-            config_file=self.dataset.root / "config.json" if settings else None,
-        )
-
-    @classmethod
-    def read_projects(cls, folder: Path) -> list[Project]:
-        """Projects of this trainer's own making in a folder."""
-        return []
+    def checkpoints(self) -> list[Checkpoint]:
+        """Oldest first."""

@@ -2,20 +2,24 @@
 
 import itertools
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from vcprep.dataset.decisions import kept_clips
+from vcprep.dataset.folder import Dataset
 from vcprep.errors import VcprepError
 from vcprep.models.hub import EncoderSource
 from vcprep.runtime import files
+from vcprep.runtime.context import Context
 from vcprep.runtime.ledger import set_aside
 from vcprep.runtime.shell import shown
 from vcprep.sizing.cost import Cost, Settings, Value
 from vcprep.stages.features.content import dataset_encoder, in_its_precision, remember_encoder
-from vcprep.trainers.base import Trainer, TrainResult
+from vcprep.trainers.base import Checkpoint, TrainOptions, TrainResult
 from vcprep.tuning.search import RunTrial
 from vcprep.voice.model import sizes
 from vcprep.voice.model.archive import MODEL_FILE
@@ -37,11 +41,19 @@ def torchrun_place() -> tuple[int, int]:
     return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 
 
-class Builtin(Trainer):
+class Builtin:
     name = "builtin"
-    unused_options = ("trainer_path", "trainer_python", "name", "model_rate", "pretrained", "epochs", "save_every")
 
-    _trains_next = False
+    def __init__(self, context: Context, dataset: Dataset, options: TrainOptions) -> None:
+        self.context, self.dataset, self.options, self.clips = context, dataset, options, kept_clips(dataset)
+        self._trains_next = False
+
+    def python(self, *, required: bool) -> str:
+        return sys.executable
+
+    def checkpoints(self) -> list[Checkpoint]:
+        paths = reversed(checkpoint_paths(self.dataset.run_folder(self.name)))
+        return [Checkpoint(path, int(path.stem.removeprefix("step-"))) for path in paths]
 
     @cached_property
     def _encoder(self) -> EncoderSource:
@@ -49,9 +61,9 @@ class Builtin(Trainer):
 
     @cached_property
     def _under_way(self) -> State | None:
-        for path in [] if self.options.from_scratch else checkpoint_paths(self.dataset.run_folder(self.name)):
+        for checkpoint in [] if self.options.from_scratch else reversed(self.checkpoints()):
             with suppress(VcprepError):
-                return load_checkpoint(path, header_only=True)[0]
+                return load_checkpoint(checkpoint.path, header_only=True)[0]
         return None
 
     @property

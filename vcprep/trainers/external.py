@@ -1,61 +1,93 @@
 """Another trainer behind vcprep's commands: its folder is written, then handed over or trained from."""
 
+import sys
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import cached_property
 
 from vcprep.errors import VcprepError
 from vcprep.exports.handover import HOW_TO, ExportResult, Reader, stand_in_warning
 from vcprep.exports.inventory import RECORD, Inventory
 from vcprep.exports.pieces import export_pieces
-from vcprep.exports.tenancy import LEDGER, ledger_of, move_out
+from vcprep.exports.tenancy import LEDGER, move_out
 from vcprep.runtime import files
-from vcprep.runtime.ledger import Ledger
 from vcprep.runtime.shell import shown
-from vcprep.sizing.cost import Settings
+from vcprep.sizing.cost import Cost, Settings, Value
 from vcprep.stages.features.precision import with_precision
-from vcprep.trainers.base import TrainResult
-from vcprep.trainers.contract import Adapter
-from vcprep.trainers.supervision import Supervision
+from vcprep.trainers.base import Checkpoint, TrainResult
+from vcprep.trainers.program import Job
+from vcprep.trainers.saves import last_save, whole_saves
+from vcprep.trainers.supervision import Supervision, configure
 
 
-class External(Adapter):
-    @cached_property
-    def ledger(self) -> Ledger:
-        return ledger_of(self.context, self.data_folder)
+class External(Job):
+    def python(self, *, required: bool) -> str:
+        try:
+            return self.install.python
+        except VcprepError:
+            if required or self.options.trainer_path:
+                raise
+        return sys.executable
 
-    def project_paths(self) -> list[str]:
-        """What belongs with an export's pieces, in `data_folder`: its config, its lists and its models."""
-        return []
+    def cost(self, model_size: str) -> Cost:
+        return self.program.cost(self)
 
-    def make_room(self) -> None:
+    def settled(self) -> dict[str, Value]:
+        return {}
+
+    def trials(self, model_size: str) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def checkpoints(self) -> list[Checkpoint]:
+        return [save.checkpoint for save in whole_saves(self)]
+
+    def check(self) -> None:
+        if self.stand_in and not self.options.allow_encoder_mismatch:
+            raise VcprepError(
+                f"{self.name} converts with ContentVec, so features from {self.stand_in} would train without "
+                "complaint into a model that cannot be used. Leave --encoder out; or, for a test, add "
+                "--allow-encoder-mismatch."
+            )
+        for path in self.options.pretrained or ():
+            if not path.is_file():
+                raise VcprepError(f"The pretrained weights {path} do not exist. Check the path.")
+        if len({clip.speaker for clip in self.clips}) > (most := self.program.most_speakers):
+            raise VcprepError(f"{self.name} takes at most {most} speakers. Exclude some, or join them with --speaker.")
+        self.program.layout(self)  # which refuses options that do not fit its folder
+        if not self.destination:
+            self.program.check_install(self)
+
+    def _make_room(self) -> None:
         """Another dataset's export is moved out of the way whole, so that its model is not trained further."""
-        folder, inventory = self.data_folder, Inventory(self.data_folder)
+        self.program.make_room(self)
+        folder, layout = self.data_folder, self.program.layout(self)
+        inventory = Inventory(folder)
         if not inventory.rows:
-            listed = (path for sub in self.layout.folders for path, _ in files.list_files(folder / sub, f"{sub}/"))
+            listed = (path for sub in layout.folders for path, _ in files.list_files(folder / sub, f"{sub}/"))
             if foreign := next((path for path in listed if path.endswith(".wav")), None):
                 raise VcprepError(
                     f"{folder} already holds a project that vcprep did not write ({foreign}). Nothing was touched. "
                     "Choose another folder, or another --name."
                 )
         elif not inventory.is_of(self.dataset):
-            theirs = [*inventory.own_files(self.layout.folders), *self.project_paths(), HOW_TO, LEDGER, RECORD]
+            theirs = [*inventory.own_files(layout.folders), *self.program.project_paths(self), HOW_TO, LEDGER, RECORD]
             move_out(self.context, folder, [folder / path for path in theirs], inventory.header.dataset_name)
 
-    def protect_models(self) -> None:
-        """Called before a launch, for a trainer that would write over models that it cannot go on from."""
-
     def prepare(self, settings: Settings) -> None:
-        encoder = self.find_encoder()
-        self.make_room()
+        if not self.destination:
+            self.program.environment(self, settings)  # a card that it cannot be given is refused before the export
+        encoder = self.program.encoder(self)
+        self._make_room()
         earlier = Inventory(self.data_folder)
         existing = [earlier.header.precision or "fp32"] if any(row.key for row in earlier.rows) else []
         encoder = with_precision(self.context, self.dataset, encoder, self.options.precision, existing)
-        self.exported = export_pieces(self.context, self.dataset, self.clips, self.data_folder, self.layout, encoder)
+        self.exported = export_pieces(
+            self.context, self.dataset, self.clips, self.data_folder, self.program.layout(self), encoder
+        )
 
     def export(self, settings: Settings) -> ExportResult:
-        schedule, command = self.configure(settings)
+        schedule, command = configure(self, settings)
         reader = Reader(self.planned_machine.os)
-        how = reader.how_to(self.name, self.instructions(reader, settings, schedule), self._stand_in)
+        how = reader.how_to(self.name, self.program.instructions(self, reader, settings, schedule), self.stand_in)
         self.ledger.write_text(self.data_folder / HOW_TO, how + "\n")
         return ExportResult(
             format=self.name,
@@ -72,19 +104,20 @@ class External(Adapter):
         )
 
     def train(self, settings: Settings) -> TrainResult:
+        settings = self.program.obeyed(self, settings)
         for note in self.exported.notes:
             self.context.say(f"{note}.")
-        schedule, command = self.configure(settings)
+        schedule, command = configure(self, settings)
         result = TrainResult(trainer=self.name, device=settings.device, folder=str(self.work_folder), command=command)
         if self.options.dry_run:
             return replace(result, dry_run=True, next_step=f"In {self.work_folder} it would run:\n  {shown(command)}")
-        if self._stand_in:
-            result = replace(result, next_step=stand_in_warning(self._stand_in))
-        if save := self.last_save(schedule):
+        if self.stand_in:
+            result = replace(result, next_step=stand_in_warning(self.stand_in))
+        if save := last_save(self, schedule):
             result = replace(result, resumed_from=save.step or None, steps=save.step, model=str(save.path))
             if save.step >= schedule.steps:
                 return replace(result, stopped="it was there already; raise --max-steps or --epochs to go on")
-        self.protect_models()
-        if not self.last_save(schedule):
+        self.program.protect_models(self)
+        if not last_save(self, schedule):
             result = replace(result, resumed_from=None, steps=0, model=None)
         return Supervision(self, settings, result).run(schedule)

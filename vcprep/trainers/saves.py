@@ -1,26 +1,45 @@
 """The models that a running trainer has saved, looked at without getting in its way."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from vcprep.exports.schedule import Schedule
+from vcprep.trainers.base import Checkpoint
+from vcprep.trainers.program import Job
+
 
 class Save(NamedTuple):
-    path: Path
-    step: int
+    checkpoint: Checkpoint
     saved_at: float
 
+    @property
+    def path(self) -> Path:
+        return self.checkpoint.path
 
-def newest(models: Iterable[Path]) -> tuple[Path, float] | None:
-    """The last whole one, and when it was written."""
-    times = {}
-    for path in filter(is_whole, models):
+    @property
+    def step(self) -> int:
+        return self.checkpoint.step
+
+
+def whole_saves(job: Job) -> list[Save]:
+    """Oldest first."""
+    saves = []
+    for checkpoint in job.program.checkpoints(job):
         with suppress(OSError):  # the trainer may be pruning
-            times[path] = path.stat().st_mtime
+            saves += [Save(checkpoint, checkpoint.path.stat().st_mtime)] if is_whole(checkpoint.path) else []
     # Of two saved within one tick of the file system's clock, the finished one has the shorter name.
-    return max(times.items(), key=lambda item: (item[1], -len(item[0].name)), default=None)
+    return sorted(saves, key=lambda save: (save.saved_at, -len(save.path.name)))
+
+
+def last_save(job: Job, schedule: Schedule) -> Save | None:
+    """With its step as this schedule counts: a program that saves by epochs may have had another batch size."""
+    if not (saves := whole_saves(job)):
+        return None
+    checkpoint, saved_at = saves[-1]
+    step = checkpoint.step if checkpoint.epoch is None else checkpoint.epoch * schedule.steps_per_epoch
+    return Save(checkpoint._replace(step=step), saved_at)
 
 
 def is_whole(path: Path) -> bool:

@@ -34,11 +34,11 @@ from vcprep.models.download import cause_of, download, in_hub_cache, is_offline
 from vcprep.runtime import files, wording
 from vcprep.runtime.files import GB
 from vcprep.sizing.cost import Cost, Settings
-from vcprep.trainers.contract import durations
-from vcprep.trainers.external import External
+from vcprep.trainers.base import Checkpoint
 from vcprep.trainers.faults import refuse_broken
 from vcprep.trainers.install import Install, checked_python, python_in, usual_places
 from vcprep.trainers.interfaces import package_folder, source_of, unknown_version
+from vcprep.trainers.program import Job, Program, card_variables, durations
 from vcprep.trainers.saves import is_whole
 
 _PACKAGE = "so_vits_svc_fork"
@@ -64,154 +64,151 @@ def _cost(longest_s: float, items: int) -> Cost:
     )
 
 
-class SoVits(External):
-    name = "so-vits-svc-fork"
-    unused_options = ("model_rate",)
-    usual_steps, most_speakers = 30_000, MOST_SPEAKERS
-    layout = LAYOUT
-
-    def project_paths(self) -> list[str]:
-        return [CONFIG, "filelists/44k/train.txt", "filelists/44k/val.txt", LOGS]
-
-    def make_room(self) -> None:
-        super().make_room()
-        if not Inventory(self.data_folder).rows and self.models():
-            self.context.warn(
-                f"{self.data_folder / LOGS} holds a model that was trained on other clips, and training would go on "
-                "from it. Move it away to begin a new one."
-            )
-
-    def cost(self, model_size: str) -> Cost:
-        return _cost(self.longest_piece_s, self.piece_count)
-
-    @classmethod
-    def locate(cls, path: Path | None, python: str | None) -> Install:
-        places = [path] if path else list(usual_places(["so-vits", "svc"]))
-        on_path = [] if path else [Path(found) for found in [shutil.which("svc")] if found]
-        for place in (*on_path, *places):
-            is_program = place.is_file() and not place.name.lower().startswith("python")
-            own = python_in(place) if place.is_dir() else None if is_program else str(place)
-            beside = own and shutil.which(
-                "svc", path=os.pathsep.join([os.path.dirname(own), os.path.join(os.path.dirname(own), "Scripts")])
-            )
-            if program := str(place) if is_program else beside or shutil.which("svc", path=str(place)):
-                python = python or own or _python_of(Path(program))
-                return Install(Path(os.path.abspath(program)).parent, checked_python(python), os.path.abspath(program))
-        where = f"{path} does not hold" if path else "vcprep cannot find"
-        raise VcprepError(
-            f"{where} so-vits-svc-fork's program, svc. Install it in an environment of its own, and give that "
-            "environment or the program with --trainer-path; or write a folder to train elsewhere with `vcprep export`."
+def _make_room(job: Job) -> None:
+    if not Inventory(job.data_folder).rows and _checkpoints(job):
+        job.context.warn(
+            f"{job.data_folder / LOGS} holds a model that was trained on other clips, and training would go on "
+            "from it. Move it away to begin a new one."
         )
 
-    def check_version(self) -> None:
-        if not (home := package_folder(self.install.python, _PACKAGE)):
-            return self.context.warn(
-                f"{self.name} is not in {self.install.python}, so its version and its torch cannot be checked. "
-                "Give the Python that svc runs in with --trainer-python."
-            )
-        for name, words in _NEEDS.items():
-            if missing := [word for word in words if word not in source_of(home / name)]:
-                raise unknown_version(self.name, home, f"its {name} knows nothing of {missing[0]}", _KNOWN)
 
-    def check_install(self) -> None:
-        refuse_broken(self.name, self.install, package=_PACKAGE, plots="utils.py", torchaudio=True)
+def _locate(path: Path | None, python: str | None) -> Install:
+    places = [path] if path else list(usual_places(["so-vits", "svc"]))
+    on_path = [] if path else [Path(found) for found in [shutil.which("svc")] if found]
+    for place in (*on_path, *places):
+        is_program = place.is_file() and not place.name.lower().startswith("python")
+        own = python_in(place) if place.is_dir() else None if is_program else str(place)
+        beside = own and shutil.which(
+            "svc", path=os.pathsep.join([os.path.dirname(own), os.path.join(os.path.dirname(own), "Scripts")])
+        )
+        if program := str(place) if is_program else beside or shutil.which("svc", path=str(place)):
+            python = python or own or _python_of(Path(program))
+            return Install(Path(os.path.abspath(program)).parent, checked_python(python), os.path.abspath(program))
+    where = f"{path} does not hold" if path else "vcprep cannot find"
+    raise VcprepError(
+        f"{where} so-vits-svc-fork's program, svc. Install it in an environment of its own, and give that "
+        "environment or the program with --trainer-path; or write a folder to train elsewhere with `vcprep export`."
+    )
 
-    def write_config(self, settings: Settings, schedule: Schedule) -> None:
-        if settings.device == "mps" and settings.precision != "fp32":
-            self.context.warn(f"{self.name} crashes in {settings.precision} on Apple's GPU, and gets fp32.")
-            settings = replace(settings, precision="fp32")
-        downloads = bool(self.destination) and not (self.options.from_scratch or self.options.pretrained)
-        write_config(self.ledger, self.exported, settings, schedule, downloads=downloads)
-        if self.options.pretrained:
-            place_weights(self.context, self.ledger, self.options.pretrained)
 
-    @contextmanager
-    def launching(self, settings: Settings) -> Iterator[None]:
-        if not (self.options.from_scratch or any((self.data_folder / LOGS).glob("G_*.pth"))):
-            place_weights(self.context, self.ledger, self._pretrained_weights())
-        yield
+def _check_version(job: Job) -> None:
+    if not (home := package_folder(job.install.python, _PACKAGE)):
+        return job.context.warn(
+            f"{job.name} is not in {job.install.python}, so its version and its torch cannot be checked. "
+            "Give the Python that svc runs in with --trainer-python."
+        )
+    for name, words in _NEEDS.items():
+        if missing := [word for word in words if word not in source_of(home / name)]:
+            raise unknown_version(job.name, home, f"its {name} knows nothing of {missing[0]}", _KNOWN)
 
-    def _pretrained_weights(self) -> list[Path]:
-        """Not left to the trainer, which would store an error page as the weights."""
-        cached = [found for path in WEIGHTS.values() if (found := in_hub_cache(WEIGHTS_DATASET, path, "dataset"))]
-        if len(cached) == len(WEIGHTS):
-            return cached
-        if not is_offline():
-            self.context.say("Downloading so-vits-svc-fork's pretrained weights. This happens once.")
-        try:
-            folder = download(self.context, WEIGHTS_DATASET, list(WEIGHTS.values()), "dataset")
-        except Exception as error:
-            self.context.check()
-            raise VcprepError(
-                f"The pretrained weights could not be downloaded from {WEIGHTS_DATASET} ({cause_of(error)}). "
-                "Check the connection, give your own with --pretrained G D, or do without: --from-scratch."
-            ) from None
-        return [folder / path for path in WEIGHTS.values()]
 
-    def command(self, settings: Settings, schedule: Schedule) -> list[str]:
-        return ["svc" if self.destination else self.install.entry, "train", "-c", CONFIG, "-m", LOGS, "-nt"]
+def _check_install(job: Job) -> None:
+    _check_version(job)
+    refuse_broken(job.name, job.install, package=_PACKAGE, plots="utils.py", torchaudio=True)
 
-    def environment(self, settings: Settings) -> dict[str, str]:
-        # Rich then draws its bar into a pipe, and that is the only progress that this trainer gives.
-        bar = {"TTY_COMPATIBLE": "1", "COLUMNS": "200"}
-        # Lightning would take Apple's GPU, which CUDA_VISIBLE_DEVICES does not hide.
-        device = {"PL_TRAINER_ACCELERATOR": "cpu"} if settings.device == "cpu" else {}
-        return super().environment(settings) | bar | device
 
-    def instructions(self, reader: Reader, settings: Settings, schedule: Schedule) -> list[str]:
-        return [
-            f"Install {_KNOWN} on the computer that will train, as its own page says, and copy the whole export there.",
-            reader.open_terminal("the export's folder")
-            + "\nIf you installed the trainer in an environment of its own, activate that now.",
-            "Paste this line and press Enter. If it fails in numpy.fromstring, run the second line and try again."
-            + reader.command(self.command(settings, schedule))
-            + reader.command(["python", "-m", "pip", "install", "numpy<2.3"]),
-            f"Leave the window open for all {wording.count(schedule.epochs, 'epoch')}. "
-            "Ctrl+C stops it, and the same line goes on from its last save.",
-            f"Your model is the G_ file with the highest number in {reader.path(LOGS)}. "
-            "Keep the config.json beside it too.",
-        ]
+def _configure(job: Job, settings: Settings, schedule: Schedule) -> list[str]:
+    if settings.device == "mps" and settings.precision != "fp32":
+        job.context.warn(f"{job.name} crashes in {settings.precision} on Apple's GPU, and gets fp32.")
+        settings = replace(settings, precision="fp32")
+    downloads = bool(job.destination) and not (job.options.from_scratch or job.options.pretrained)
+    write_config(job.ledger, job.exported, settings, schedule, downloads=downloads)
+    if job.options.pretrained:
+        place_weights(job.context, job.ledger, job.options.pretrained)
+    return _command(job)
 
-    def parse_step(self, line: str, schedule: Schedule) -> int | None:
-        found = re.search(r"Epoch (\d+)/\d+\D+(\d+)/\d+", line)
-        return int(found[1]) * schedule.steps_per_epoch + int(found[2]) if found else None
 
-    def models(self) -> list[Path]:
-        """D is written after G, so a G counts once its D is whole."""
-        pairs = [(g, g.with_name("D" + g.name[1:])) for g in (self.data_folder / LOGS).glob("G_*.pth")]
-        return [g for g, d in pairs if g.stem != "G_0" and is_whole(d)]
+@contextmanager
+def _launching(job: Job, settings: Settings) -> Iterator[None]:
+    if not (job.options.from_scratch or any((job.data_folder / LOGS).glob("G_*.pth"))):
+        place_weights(job.context, job.ledger, _pretrained_weights(job))
+    yield
 
-    def step_of(self, model: Path, schedule: Schedule) -> int | None:
-        return int(model.stem[2:]) if model.stem[2:].isdecimal() else None
 
-    @classmethod
-    def read_projects(cls, folder: Path) -> list[Project]:
-        path = folder / CONFIG
-        audio = sorted((folder / "dataset/44k").rglob("*.wav")) or sorted((folder / "dataset_raw").rglob("*.wav"))
-        if not audio and not path.is_file():
-            return []
-        seconds, settings = durations(audio), None
-        if path.is_file():
-            train = files.read_json(path).get("train", {})
-            batch, workers = train.get("batch_size"), train.get("num_workers", 8)
-            precision = "fp16" if train.get("fp16_run") else "bf16" if train.get("bf16_run") else "fp32"
-            with suppress(TypeError, ValueError):  # a batch size that is not a number silently becomes 1
-                settings = Settings(max(1, batch) if isinstance(batch, int) else 1, int(workers), precision, "cuda")  # type: ignore[arg-type]
-        listed = folder / "filelists/44k/train.txt"
-        items = len(files.read_text(listed).strip().splitlines()) if listed.is_file() else len(seconds)
-        cost = _cost(max(seconds, default=CROPPED_S), max(1, items))
-        return [
-            Project(
-                trainer=cls.name,
-                clip_seconds=seconds,
-                cost=cost,
-                settings=settings,
-                where=str(path),
-                config_file=path if settings else None,
-                used_s=(0.3, np.inf),
-                cropped_over_s=10.5,
-            )
-        ]
+def _pretrained_weights(job: Job) -> list[Path]:
+    """Not left to the trainer, which would store an error page as the weights."""
+    cached = [found for path in WEIGHTS.values() if (found := in_hub_cache(WEIGHTS_DATASET, path, "dataset"))]
+    if len(cached) == len(WEIGHTS):
+        return cached
+    if not is_offline():
+        job.context.say("Downloading so-vits-svc-fork's pretrained weights. This happens once.")
+    try:
+        folder = download(job.context, WEIGHTS_DATASET, list(WEIGHTS.values()), "dataset")
+    except Exception as error:
+        job.context.check()
+        raise VcprepError(
+            f"The pretrained weights could not be downloaded from {WEIGHTS_DATASET} ({cause_of(error)}). "
+            "Check the connection, give your own with --pretrained G D, or do without: --from-scratch."
+        ) from None
+    return [folder / path for path in WEIGHTS.values()]
+
+
+def _command(job: Job) -> list[str]:
+    return ["svc" if job.destination else job.install.entry, "train", "-c", CONFIG, "-m", LOGS, "-nt"]
+
+
+def _environment(job: Job, settings: Settings) -> dict[str, str]:
+    # Rich then draws its bar into a pipe, and that is the only progress that this trainer gives.
+    bar = {"TTY_COMPATIBLE": "1", "COLUMNS": "200"}
+    # Lightning would take Apple's GPU, which CUDA_VISIBLE_DEVICES does not hide.
+    device = {"PL_TRAINER_ACCELERATOR": "cpu"} if settings.device == "cpu" else {}
+    return card_variables(job, settings) | bar | device
+
+
+def _instructions(job: Job, reader: Reader, settings: Settings, schedule: Schedule) -> list[str]:
+    return [
+        f"Install {_KNOWN} on the computer that will train, as its own page says, and copy the whole export there.",
+        reader.open_terminal("the export's folder")
+        + "\nIf you installed the trainer in an environment of its own, activate that now.",
+        "Paste this line and press Enter. If it fails in numpy.fromstring, run the second line and try again."
+        + reader.command(_command(job))
+        + reader.command(["python", "-m", "pip", "install", "numpy<2.3"]),
+        f"Leave the window open for all {wording.count(schedule.epochs, 'epoch')}. "
+        "Ctrl+C stops it, and the same line goes on from its last save.",
+        f"Your model is the G_ file with the highest number in {reader.path(LOGS)}. "
+        "Keep the config.json beside it too.",
+    ]
+
+
+def _parse_step(line: str, schedule: Schedule) -> int | None:
+    found = re.search(r"Epoch (\d+)/\d+\D+(\d+)/\d+", line)
+    return int(found[1]) * schedule.steps_per_epoch + int(found[2]) if found else None
+
+
+def _checkpoints(job: Job) -> list[Checkpoint]:
+    """D is written after G, so a G counts once its D is whole."""
+    pairs = [(g, g.with_name("D" + g.name[1:])) for g in (job.data_folder / LOGS).glob("G_*.pth")]
+    paths = [g for g, d in pairs if g.stem != "G_0" and is_whole(d)]
+    return [Checkpoint(path, int(path.stem[2:]) if path.stem[2:].isdecimal() else 0) for path in paths]
+
+
+def _read_projects(folder: Path) -> list[Project]:
+    path = folder / CONFIG
+    audio = sorted((folder / "dataset/44k").rglob("*.wav")) or sorted((folder / "dataset_raw").rglob("*.wav"))
+    if not audio and not path.is_file():
+        return []
+    seconds, settings = durations(audio), None
+    if path.is_file():
+        train = files.read_json(path).get("train", {})
+        batch, workers = train.get("batch_size"), train.get("num_workers", 8)
+        precision = "fp16" if train.get("fp16_run") else "bf16" if train.get("bf16_run") else "fp32"
+        with suppress(TypeError, ValueError):  # a batch size that is not a number silently becomes 1
+            settings = Settings(max(1, batch) if isinstance(batch, int) else 1, int(workers), precision, "cuda")  # type: ignore[arg-type]
+    listed = folder / "filelists/44k/train.txt"
+    items = len(files.read_text(listed).strip().splitlines()) if listed.is_file() else len(seconds)
+    cost = _cost(max(seconds, default=CROPPED_S), max(1, items))
+    return [
+        Project(
+            trainer=PROGRAM.name,
+            clip_seconds=seconds,
+            cost=cost,
+            settings=settings,
+            where=str(path),
+            config_file=path if settings else None,
+            used_s=(0.3, np.inf),
+            cropped_over_s=10.5,
+        )
+    ]
 
 
 def _python_of(program: Path) -> str:
@@ -221,3 +218,24 @@ def _python_of(program: Path) -> str:
             named = os.fsdecode(line[2:].strip())
             return named if os.path.isfile(named) else named.split()[-1]
     return python_in(program.parent) or python_in(program.parent.parent) or sys.executable
+
+
+PROGRAM = Program(
+    name="so-vits-svc-fork",
+    usual_steps=30_000,
+    most_speakers=MOST_SPEAKERS,
+    unused_options=("model_rate",),
+    locate=_locate,
+    check_install=_check_install,
+    layout=lambda job: LAYOUT,
+    cost=lambda job: _cost(*job.pieces(LAYOUT.longest_s)),
+    configure=_configure,
+    instructions=_instructions,
+    parse_step=_parse_step,
+    checkpoints=_checkpoints,
+    project_paths=lambda job: [CONFIG, "filelists/44k/train.txt", "filelists/44k/val.txt", LOGS],
+    make_room=_make_room,
+    environment=_environment,
+    launching=_launching,
+    read_projects=_read_projects,
+)

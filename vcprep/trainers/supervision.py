@@ -6,14 +6,14 @@ from dataclasses import asdict, dataclass, replace
 from typing import NoReturn
 
 from vcprep.errors import Cancelled, VcprepError
-from vcprep.exports.schedule import Schedule
+from vcprep.exports.schedule import Schedule, dividing
 from vcprep.runtime import files, wording
 from vcprep.sizing.cost import Settings
 from vcprep.trainers.base import TrainResult
-from vcprep.trainers.contract import Adapter
 from vcprep.trainers.launch import Outcome, launch
 from vcprep.trainers.monitor import Monitor
-from vcprep.trainers.saves import Save
+from vcprep.trainers.program import Job
+from vcprep.trainers.saves import Save, last_save
 
 _SUMMARY_FORMAT = 1
 _SETTLE_S = 1.5  # after a save, for the trainer to prune older ones or to write its finished model
@@ -28,14 +28,26 @@ class Restart:
     num_workers: int
 
 
+def configure(job: Job, settings: Settings) -> tuple[Schedule, list[str]]:
+    """Plan the run's length and its saves, and write its config. Also gives its command."""
+    program, options = job.program, job.options
+    per_epoch = program.steps_per_epoch(job, settings.batch_size)
+    usual_epochs = min(program.most_epochs, program.usual_steps / per_epoch)
+    limits = [limit for limit in (options.max_steps, options.epochs and options.epochs * per_epoch) if limit]
+    steps = min(limits, default=10 * math.ceil(usual_epochs / 10) * per_epoch)
+    # A time limit can be met only at a save, so then they come often.
+    usual_gap = (10 if settings.device == "cpu" else 200) * (1 if options.max_minutes else 5)
+    gap = options.save_every * per_epoch if options.save_every else dividing(steps, usual_gap)
+    schedule = Schedule(per_epoch, steps, min(gap, steps))
+    return schedule, program.configure(job, settings, schedule)
+
+
 class Supervision:
-    def __init__(self, trainer: Adapter, settings: Settings, result: TrainResult) -> None:
-        self.trainer, self.settings, self.result = trainer, settings, result
-        self.folder = trainer.dataset.run_folder(trainer.name)
-        self.deadline = time.time() + 60 * (trainer.options.max_minutes or math.inf)
-        self.monitor = Monitor(
-            trainer.context, settings, sets_workers=not trainer.cost(settings.model_size).fixed_workers
-        )
+    def __init__(self, job: Job, settings: Settings, result: TrainResult) -> None:
+        self.job, self.program, self.settings, self.result = job, job.program, settings, result
+        self.folder = job.dataset.run_folder(job.name)
+        self.deadline = time.time() + 60 * (job.options.max_minutes or math.inf)
+        self.monitor = Monitor(job.context, settings, sets_workers=not job.program.cost(job).fixed_workers)
         self.restarts: list[Restart] = []
         self.out_of_memory_at: list[int] = []
 
@@ -43,9 +55,9 @@ class Supervision:
         """However it ends, summary.json says how."""
         try:
             while not self._attempt(schedule):
-                schedule, command = self.trainer.configure(self.settings)
+                schedule, command = configure(self.job, self.settings)
                 self.result = replace(self.result, command=command)
-            index = self.trainer.build_index()
+            index = self.program.build_index(self.job)
             self.result = replace(self.result, index=str(index) if index else None)
         except BaseException as error:
             why = "it was interrupted" if isinstance(error, KeyboardInterrupt | Cancelled) else f"it failed: {error}"
@@ -57,20 +69,20 @@ class Supervision:
 
     def _attempt(self, schedule: Schedule) -> bool:
         """True when training is over; False when the settings have been changed for another start."""
-        self.trainer.context.say(
-            f"Training {self.trainer.name} for {wording.count(schedule.epochs, 'epoch')} of "
+        self.job.context.say(
+            f"Training {self.job.name} for {wording.count(schedule.epochs, 'epoch')} of "
             f"{wording.count(schedule.steps_per_epoch, 'step')}. Log: {self.folder / 'train.log'}"
         )
-        before = self.trainer.last_save(schedule)
+        before = last_save(self.job, schedule)
         outcome = self._launch(schedule, before)
-        if save := self.trainer.last_save(schedule):
+        if save := last_save(self.job, schedule):
             self.result = replace(self.result, steps=save.step, model=str(save.path))
         if outcome.interrupted:
-            self.trainer.context.check()
+            self.job.context.check()
             raise KeyboardInterrupt
         if save and save != before:
-            ended = not outcome.stopped_by_us and self.trainer.has_finished(save, outcome.status, schedule)
-            if ended and self.trainer.stops_itself:  # the name of RVC's finished model does not tell
+            ended = not outcome.stopped_by_us and self._has_finished(save, outcome.status, schedule)
+            if ended and self.program.stops_itself:  # the name of RVC's finished model does not tell
                 self.result = replace(self.result, steps=schedule.epochs * schedule.steps_per_epoch)
             if ended or (outcome.stopped_by_us and self._is_due(save, schedule)):
                 on_time = not ended and save.step < schedule.steps
@@ -84,28 +96,34 @@ class Supervision:
     def _launch(self, schedule: Schedule, before: Save | None) -> Outcome:
         def should_stop(step: int) -> bool:
             self.monitor.look(step)
-            save = self.trainer.last_save(schedule)
+            save = last_save(self.job, schedule)
             if save and abs(time.time() - save.saved_at) < _SETTLE_S:
                 return False
             if save and save != before and self._is_due(save, schedule):
                 return True
             return self.monitor.wants_fewer_workers and schedule.should_restart_at(step, save.step if save else 0)
 
-        with self.trainer.launching(self.settings):
+        with self.program.launching(self.job, self.settings):
             self.monitor.start(self.settings)
             return launch(
-                self.trainer.context,
+                self.job.context,
                 self.result.command,
-                self.trainer.work_folder,
+                self.job.work_folder,
                 self.folder / "train.log",
-                environment=self.trainer.environment(self.settings),
+                environment=self.program.environment(self.job, self.settings),
                 steps=(before.step if before else 0, schedule.steps),
-                parse_step=lambda line: self.trainer.parse_step(line, schedule),
+                parse_step=lambda line: self.program.parse_step(line, schedule),
                 should_stop=should_stop,
             )
 
+    def _has_finished(self, save: Save, status: int, schedule: Schedule) -> bool:
+        """Of a trainer that ended by itself. A model saved before a crash does not show that it got to the end."""
+        if self.program.is_finished:
+            return self.program.is_finished(self.job, save.checkpoint, schedule)
+        return status == 0 or save.step >= schedule.steps
+
     def _is_due(self, save: Save, schedule: Schedule) -> bool:
-        return save.saved_at > self.deadline or (save.step >= schedule.steps and not self.trainer.stops_itself)
+        return save.saved_at > self.deadline or (save.step >= schedule.steps and not self.program.stops_itself)
 
     def _change_settings(self, outcome: Outcome) -> str | None:
         """Try the cure for what ended this start, and name that. Workers go first: learning stays the same."""
@@ -118,8 +136,8 @@ class Supervision:
         else:
             return None
         because = "was swapping" if outcome.stopped_by_us else f"ran out of {outcome.short_of}"
-        self.trainer.context.say(
-            f"{self.trainer.name} {because} at step {outcome.step:,}. "
+        self.job.context.say(
+            f"{self.job.name} {because} at step {outcome.step:,}. "
             f"Starting it again from step {self.result.steps:,}, with {change}."
         )
         return because
@@ -134,7 +152,7 @@ class Supervision:
                 cause += ". Unless its log gives a reason, it was killed, most often for want of RAM"
         kept = f" The same command goes on from its save at step {save.step:,}." if save else ""
         raise VcprepError(
-            f"{self.trainer.name} {cause}.{kept} Its last words, from {self.folder / 'train.log'}:\n  "
+            f"{self.job.name} {cause}.{kept} Its last words, from {self.folder / 'train.log'}:\n  "
             + "\n  ".join(outcome.last_lines)
         )
 

@@ -5,7 +5,7 @@ import os
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 from vcprep.errors import UsageError, VcprepError
 from vcprep.runtime.context import Context
@@ -28,7 +28,7 @@ _SHAPING = ("device", "precision", "processes", "model_size")
 class Tunable(Protocol):
     """What the tuner needs from a trainer's adapter."""
 
-    name: ClassVar[str]
+    name: str
 
     def cost(self, model_size: str) -> Cost: ...
 

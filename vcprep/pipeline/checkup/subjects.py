@@ -18,7 +18,6 @@ from vcprep.runtime.names import fingerprint
 from vcprep.sizing.cost import Settings
 from vcprep.sizing.presets import Preset, load_preset, preset_for
 from vcprep.trainers.base import TrainOptions
-from vcprep.trainers.external import External
 from vcprep.trainers.install import checked_python, python_in
 from vcprep.tuning.config import read_config
 from vcprep.tuning.stage import asked_before
@@ -42,8 +41,7 @@ def trainer_of(dataset: Path | None, path: Path | None, python: str | None) -> s
 
 
 def _locate(trainer: str, path: Path | None, python: str | None) -> str | None:
-    adapter = trainers.adapter(trainer)
-    return adapter.locate(path, python).python if issubclass(adapter, External) else None
+    return None if trainer == trainers.BUILTIN else trainers.program_called(trainer).locate(path, python).python
 
 
 def python_for(trainer: str | None, folder: Path | None, path: Path | None, python: str | None) -> Python:
@@ -75,7 +73,9 @@ def dataset_projects(
 ) -> list[tuple[Project, Wishes]]:
     """One, or none if no clip is kept."""
     config = read_config(folder)
-    adapter = trainers.adapter(trainer)(context, Dataset(folder), TrainOptions() if trainer == "builtin" else options)
+    adapter = trainers.for_dataset(
+        trainer, context, Dataset(folder), TrainOptions() if trainer == "builtin" else options
+    )
     if not adapter.clips:
         return []
     # As `tune` has it, except that an edited precision is something to judge.
@@ -85,8 +85,14 @@ def dataset_projects(
     preset = load_preset(asked["preset"]) if "preset" in asked else usual_preset(machine, fixed.get("device"))
     is_tuned = bool(config.tuned) and config.trainer == trainer
     is_measured = is_tuned and config.sweep and config.tuned_for.get("machine") == fingerprint(machine.identity)
-    project = adapter.project(config.settings if is_tuned else None)
-    project = replace(project, cost=adapter.cost(fixed.get("model_size", preset.model_size)))
+    project = Project(
+        trainer=trainer,
+        clip_seconds=[clip.duration for clip in adapter.clips],
+        cost=adapter.cost(fixed.get("model_size", preset.model_size)),
+        settings=config.settings if is_tuned else None,
+        where=str(adapter.dataset.root / "config.json"),
+        config_file=adapter.dataset.root / "config.json" if is_tuned else None,
+    )
     trials = (Settings(**config.tuned), config.prediction.get("steps_per_second")) if is_measured else (None, None)
     return [(project, Wishes(preset, fixed, *trials))]
 
@@ -104,7 +110,9 @@ def foreign_projects(folder: Path) -> list[Project]:
         raise VcprepError(
             f"{folder} is not a folder. Give a dataset or a trainer's project, or nothing to check the machine alone."
         )
-    if projects := [project for name in trainers.NAMES for project in trainers.adapter(name).read_projects(folder)]:
+    if projects := [
+        project for name in trainers.PROGRAMS for project in trainers.program_called(name).read_projects(folder)
+    ]:
         return [replace(project, has_switches=bool(project.config_file)) for project in projects]
     raise VcprepError(
         f"{folder} is not a vcprep dataset, nor a so-vits-svc-fork, RVC or Applio project with clips in it. "

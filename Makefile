@@ -79,7 +79,7 @@ gpu:
 DOWNLOAD = $(PYTHON) -m pip download -q -d $(WHEELS) --only-binary=:all: --python-version $(GPU_PYTHON)
 
 gpu-wheels:
-	$(DOWNLOAD) av chardet decorator msgspec platformdirs pydantic pydub soundfile soxr starlette uvicorn
+	$(DOWNLOAD) av chardet decorator msgspec platformdirs pooch pydantic pydub soundfile soxr starlette uvicorn
 	$(DOWNLOAD) --no-deps librosa "swift-f0<0.4" tensorboardX
 	rm $(WHEELS)/numpy-*
 

@@ -29,6 +29,8 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npx --yes oxlint@1.99.0 --deny-warnings --import-plugin -D import/no-cycle vcprep
+	npx --yes --package typescript@7.1.2 tsc
 
 test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile

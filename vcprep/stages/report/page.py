@@ -17,7 +17,7 @@ from vcprep.runtime.names import fingerprint
 from vcprep.runtime.shell import shown
 from vcprep.stages.report.contents import gather_contents
 from vcprep.stages.report.edition import note_edition
-from vcprep.stages.report.parts import shared_script, shared_style, template
+from vcprep.stages.report.parts import TEMPLATES, module_tags, template
 from vcprep.stages.report.verdict import Verdict, judge_dataset
 
 _REEL = "report-reel.wav"
@@ -35,8 +35,8 @@ def write_report(context: Context, dataset: Dataset) -> Verdict:
     page = jinja2.Template(template("report.html"), autoescape=True).render(
         name=dataset.root.name,
         edition=(edition := fingerprint(data)),
-        style=shared_style(),
-        script=shared_script() + template("report.js"),
+        style=template("shared.css"),
+        scripts=module_tags("report.js", TEMPLATES),
         data=data,
     )
     ledger.write_text(dataset.root / "report.html", page)

@@ -1,20 +1,22 @@
-
 // Talking to the server. Every request carries the token of the page's own address.
 
-const token = new URLSearchParams(location.search).get("token");
-const state = { id: null, step: null, home: null, project: null, clips: [], job: null, stamp: null, isSaving: false, doctor: null };
+import { $, toast } from "dom.js";
+import { findFilesWith } from "player.js";
 
-function address(path, query = {}) {
+const token = new URLSearchParams(location.search).get("token");
+/** @type {State} */
+export const state = { id: null, step: null, home: null, project: null, clips: [], job: null, stamp: null, isSaving: false, doctor: null };
+
+export function address(path, query = {}) {
   return `/api/${path}?${new URLSearchParams([...(Array.isArray(query) ? query : Object.entries(query)), ["token", token]])}`;
 }
 
-const inProject = (path) => `projects/${state.id}/${path}`;
+export const inProject = (path) => `projects/${state.id}/${path}`;
 
-function fileUrl(path, more = {}) {
-  return address(inProject("file"), { path, ...more });
-}
+findFilesWith((path) => address(inProject("file"), { path }));
 
-async function ask(path, { query, body } = {}) {
+/** @type {(path: string, request?: {query?: object, body?: object}) => Promise<any>} */
+export async function ask(path, { query, body } = {}) {
   const text = body && JSON.stringify(body);
   // `keepalive` lets a decision arrive even if the page is closed at once.
   const options = body ? { method: "POST", body: text, keepalive: text.length < 1000, headers: { "Content-Type": "application/json" } } : {};
@@ -27,7 +29,7 @@ async function ask(path, { query, body } = {}) {
 }
 
 // fetch() tells nothing of an upload's progress.
-function upload(path, name, file, progressed) {
+export function upload(path, name, file, progressed) {
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
     request.open("PUT", address(path, { name }));
@@ -44,9 +46,7 @@ addEventListener("unhandledrejection", (event) => {
   toast(event.reason.message);
 });
 
-const isRunning = (job) => ["running", "stopping"].includes(job?.state);
+/** @param {Job | null} job */
+export const isRunning = (job) => ["running", "stopping"].includes(job?.state);
 
-async function startJob(request) {
-  showJob(await ask(inProject("jobs"), { body: request }));
-  scrollTo({ top: 0 });
-}
+export const redraw = () => dispatchEvent(new Event("redraw"));

@@ -1,5 +1,9 @@
-
 // The start page: a new project, the earlier ones, and this machine.
+
+import { $, card, fill, make, quiet, split } from "dom.js";
+import { ask, isRunning, state } from "api.js";
+import { actions, button, chooseFolder, commandBox, dropZone } from "widgets.js";
+import { JOB_TITLES } from "job.js";
 
 async function openFolder() {
   const folder = await chooseFolder("Choose a folder of recordings, or an earlier project", "Use this folder");
@@ -49,13 +53,13 @@ function machineFindings() {
   ];
 }
 
-async function watchDoctor(again) {
+export async function watchDoctor(again) {
   state.doctor = await ask("doctor", { body: again });
   showDevice();
   if (isRunning(state.doctor)) setTimeout(watchDoctor, 500);
 }
 
-function homeScreen() {
+export function homeScreen() {
   const project = ({ id, name, path, job }) => make("a.entry", { href: `#${id}/${job?.action === "train" ? "train" : "overview"}` },
     make("p.grow", {}, make("strong", {}, make("bdi", {}, name)), make("br"), make("span.quiet", {}, path)),
     isRunning(job) && make("span.pill", {}, JOB_TITLES[job.action]));

@@ -1,13 +1,18 @@
-
 // Which screen is shown, and keeping it in step with the server.
 
+import { $, fill, make, toast } from "dom.js";
+import { silence } from "player.js";
+import { clipsOf } from "clips.js";
+import { ask, inProject, isRunning, state } from "api.js";
+import { dismissed, showJob } from "job.js";
+import { homeScreen, watchDoctor } from "home.js";
+import { overviewScreen, unslicedScreen } from "overview.js";
+import { clipsScreen, edits, review, saving, showSaved } from "review.js";
+import { voiceScreen } from "voice.js";
+import { showTraining, trainScreen } from "train.js";
+import { useScreen } from "use.js";
+
 const SCREENS = { overview: ["Overview", overviewScreen], voice: ["Voice", voiceScreen], clips: ["Clips", clipsScreen], train: ["Train", trainScreen], use: ["Use", useScreen] };
-const JOB_TITLES = {
-  slice: "Preparing the clips", report: "Checking the clips", preview_cleaning: "Trying the cleaning", transcribe: "Transcribing",
-  train: "Training", convert: "Converting", export: "Exporting", tidy: "Freeing disk space",
-};
-const ENDINGS = { done: "done", stopped: "stopped", failed: "that did not work" };
-const dismissed = new Set();
 
 function draw() {
   const project = state.project;
@@ -17,42 +22,6 @@ function draw() {
   document.title = project ? `${project.name} · vcprep` : "vcprep";
   const isReady = project?.contents?.clips.length > 0 && !(isRunning(state.job) && state.job.action === "slice" && !project.contents.people.length);
   fill($("screen"), !state.id ? homeScreen() : !project ? make("progress") : isReady ? SCREENS[state.step][1](project) : unslicedScreen());
-}
-
-// The card is made once for each job and state, so that a press on Stop never lands on a button that is being replaced.
-function showJob(job) {
-  const key = job && `${state.id} ${job.number} ${job.state}`;
-  state.job = job;
-  for (const starter of document.querySelectorAll(".starts")) starter.disabled = isRunning(job);
-  $("job").hidden = !job || dismissed.has(key);
-  if (!job) return;
-  if ($("job").dataset.key !== key) {
-    Object.assign($("job"), { className: job.state === "failed" ? "card error" : "card" }).dataset.key = key;
-    fill($("job"), jobCard(job, key));
-  }
-  $("job-log").textContent = [...job.messages, ...job.results].map((each) => each.text).join("\n") || "Nothing yet.";
-  fill($("job-warnings"), job.messages.filter((message) => message.level === "warning").slice(-3).map((message) => make("p.doubtful.lines", {}, message.text)));
-  if (!isRunning(job)) return;
-  const { task, done, total, seconds_left: left, detail } = job.progress ?? {};
-  $("job-now").textContent = job.state === "stopping" ? "Saving, and stopping…" : !task ? "Getting ready…"
-    : present([`${task}: ${Math.floor((100 * done) / (total || 1))}%`, left != null && `about ${clock(left)} left`, detail]).join(" · ");
-  task && done ? ($("job-bar").value = done / total) : $("job-bar").removeAttribute("value");
-}
-
-function jobCard(job, key) {
-  const stop = async () => showJob(await ask(inProject("stop"), { body: {} }));
-  const dismiss = () => (dismissed.add(key), showJob(state.job));
-  const outcome = ["export", "tidy", "transcribe"].includes(job.action) && job.results[0];
-  return [
-    make("div.line", {}, make("strong.grow", { role: "status" }, JOB_TITLES[job.action], !isRunning(job) && `: ${ENDINGS[job.state]}`),
-      isRunning(job) ? button("Stop", stop, { disabled: job.state === "stopping" }) : button("Close", dismiss)),
-    isRunning(job) && [make("p.quiet", { id: "job-now" }), make("progress", { id: "job-bar", "aria-label": "Progress" })],
-    job.state === "stopped" && quiet("What was finished is kept. Start it again to go on from there."),
-    job.error && make("p.lines", { role: "alert" }, job.error),
-    job.state === "done" && outcome && make("p.quiet.lines", {}, outcome.text),
-    make("div", { id: "job-warnings" }),
-    make("details", {}, make("summary", {}, "Details"), make("pre.scrolls", { id: "job-log" }), job.details && make("pre.scrolls", {}, job.details), commandBox(job.commands)),
-  ];
 }
 
 // Redrawing would take a field, or an upload's bar, from under the user.
@@ -108,6 +77,7 @@ async function route() {
   state.home = await ask("home");
   if (state.home.opened && !location.hash) history.replaceState(null, "", `#${state.home.opened}/overview`);
   addEventListener("hashchange", route);
+  addEventListener("redraw", draw);
   watchDoctor();
   await route();
   keepPulsing();

@@ -1,5 +1,10 @@
-
 // Where a project stands, and what takes its disk.
+
+import { capital, card, make, quiet, split } from "dom.js";
+import { whereItWentCard } from "charts.js";
+import { inProject, isRunning, state } from "api.js";
+import { actions, button, chooseFolder, commandBox, dropZone, liveCommand, size, stepLink } from "widgets.js";
+import { jobButton, startJob } from "job.js";
 
 const STEP_NAMES = { slice: "Clips", features: "Features", text: "Text", report: "Checks", tune: "Settings", train: "Training" };
 
@@ -9,13 +14,14 @@ async function sliceFromElsewhere() {
 }
 
 // For a project that has no clips yet, or whose slicing was cut short.
-function unslicedScreen() {
+export function unslicedScreen() {
   if (isRunning(state.job)) return card("Getting the recordings ready", quiet("They are being cut into clips, and vcprep is listening for who speaks. You can close this page; the work goes on."));
   const request = () => ({ action: "slice" });
   return card("This project has no clips yet", make("p", {}, state.project.raw ? `Its recordings are in ${state.project.raw}.` : "Choose the folder of its recordings."),
     actions(state.project.raw && jobButton("Cut them into clips", request, "primary"), button("Choose another folder", sliceFromElsewhere)), liveCommand(request));
 }
 
+/** @param {Project} project */
 function nextStep({ status, contents, raw }) {
   const [slicing, training] = ["slice", "train"].map((name) => status.steps.find((step) => step.name === name));
   if (["stale", "damaged"].includes(slicing.state)) {
@@ -31,7 +37,8 @@ async function addRecordings(files, send) {
   await startJob({ action: "slice" });
 }
 
-function overviewScreen(project) {
+/** @param {Project} project */
+export function overviewScreen(project) {
   const { status, contents } = project;
   const step = ({ name, state: word, detail }) => make("div.entry", {},
     make(`span.state.${{ done: "good", stale: "doubtful", damaged: "bad" }[word] ?? "quiet"}`, {}, capital(word)),

@@ -1,12 +1,19 @@
-
 // Keeping, excluding and correcting clips. The page changes at once, and the dataset follows.
+
+import { $, card, clock, dock, fileName, fill, make, quiet, span, toast } from "dom.js";
+import { play, playing } from "player.js";
+import { ClipTable, WHY_OUT, standing } from "clips.js";
+import { bySource, extent, standingsLegend, track } from "charts.js";
+import { ask, inProject, state } from "api.js";
+import { actions, button, commandBox, entry, field, formOf, liveCommand, stepLink } from "widgets.js";
+import { jobButton } from "job.js";
 
 const WAVE_S = 60;
 const KEYS = [["↑ ↓", "move"], ["Space", "play"], ["X", "exclude"], ["K", "keep"], ["E", "edit the text"], ["U", "undo"]];
-const reviewOf = () => formOf("review", { view: { search: "", filter: "all", key: "source", sign: 1, page: 0 }, undo: [], current: null, command: null });
+export const reviewOf = () => formOf("review", { view: { search: "", filter: "all", key: "source", sign: 1, page: 0 }, undo: [], current: null, command: null });
 const peaks = new Map(); // of the clips that were drawn lately, by their sound
-let saving = 0; // requests under way. Until they are in, what the server has is older than what the page shows.
-let edits = 0; // ever made, so that an answer that was asked for before the latest can be told
+export let saving = 0; // requests under way. Until they are in, what the server has is older than what the page shows.
+export let edits = 0; // ever made, so that an answer that was asked for before the latest can be told
 
 async function save(path, body) {
   const review = reviewOf();
@@ -24,8 +31,8 @@ async function save(path, body) {
   }
 }
 
-function showSaved() {
-  if ($("saved")) $("saved").textContent = saving || state.isSaving ? "Saving…" : `${span(state.clips.reduce((sum, clip) => sum + clip.kept * clip.duration, 0))} kept`;
+export function showSaved() {
+  if ($("saved")) $("saved").textContent = saving || state.isSaving ? "Saving…" : `${span(state.clips.reduce((sum, clip) => sum + (clip.kept ? clip.duration : 0), 0))} kept`;
   if ($("last-command")) fill($("last-command"), commandBox([reviewOf().command]));
 }
 
@@ -81,7 +88,7 @@ class Review {
     if (!changed.length) return;
     const ids = changed.map((clip) => clip.id);
     for (const clip of changed) Object.assign(clip, { kept, excluded_because: null });
-    for (const row of [...this.table.body.rows]) if (ids.includes(row.dataset.id)) this.table.redraw(this.table.byId.get(row.dataset.id));
+    for (const row of Array.from(this.table.body.rows)) if (ids.includes(row.dataset.id)) this.table.redraw(this.table.byId.get(row.dataset.id));
     if (undoable) this.memory.undo.push({ ids, kept: !kept });
     if (this.current) this.drawWave(this.current);
     save("decisions", { ids, kept });
@@ -155,6 +162,7 @@ class Review {
   }
 }
 
+/** @param {Contents} contents */
 function textCard(contents) {
   const form = formOf("text", { language: "" });
   const transcribe = () => ({ action: "transcribe", language: form.language.trim() });
@@ -166,10 +174,11 @@ function textCard(contents) {
     liveCommand(transcribe));
 }
 
-let review = null;
+export let review = null;
 addEventListener("keydown", (event) => review?.node.isConnected && review.onKey(event));
 
-function clipsScreen({ contents }) {
+/** @param {Project} project */
+export function clipsScreen({ contents }) {
   const hadFocus = review?.table.body.contains(document.activeElement);
   review = new Review(contents);
   queueMicrotask(() => {

@@ -1,5 +1,10 @@
-
 // Training, and watching it.
+
+import { $, card, fill, make, quiet, split } from "dom.js";
+import { lossChart, runSamples, runSummary } from "charts.js";
+import { ask, isRunning, redraw, state } from "api.js";
+import { actions, button, choice, chooseFolder, entry, field, formOf, liveCommand, stepLink } from "widgets.js";
+import { jobButton } from "job.js";
 
 const TRAINERS = [["builtin", "Built-in: minutes, on any computer"], ["rvc", "RVC"], ["applio", "Applio"], ["so-vits-svc-fork", "so-vits-svc-fork"], ["ddsp-svc", "DDSP-SVC"]];
 const LIMITS = [["", "Until it stops improving"], ["1", "1 minute: just to try"], ["5", "5 minutes"], ["15", "15 minutes"], ["60", "1 hour"], ["480", "8 hours"]];
@@ -15,12 +20,12 @@ function trainingCard() {
   });
   async function findTrainer() {
     form.path = (await chooseFolder(`Where is ${form.trainer} installed?`, "Use this folder")) ?? form.path;
-    draw();
+    redraw();
   }
   const start = jobButton(run ? "Go on training" : "Start training", request, "primary");
   start.addEventListener("click", () => (form.start = "on")); // or the next press would begin anew again
   return card("Train",
-    field("Trainer", choice(form, "trainer", TRAINERS, { id: "trainer", onchange: draw })),
+    field("Trainer", choice(form, "trainer", TRAINERS, { id: "trainer", onchange: redraw })),
     quiet(isOwn ? "It needs nothing else, and you can hear it here. Voice changers need one of the others." : "It must be installed already, and wants a GPU and some hours. Voice changers can load its model."),
     !isOwn && field("Its folder", make("span.line", {}, Object.assign(entry(form, "path", { placeholder: "as last time, or found by itself" }), { className: "grow" }), button("Choose", findTrainer))),
     field("For how long", choice(form, "minutes", LIMITS, { id: "minutes" })),
@@ -31,7 +36,7 @@ function trainingCard() {
     actions(start), quiet("Batch size, workers and precision are fitted to this machine. You can stop at any time, and go on later."), liveCommand(request));
 }
 
-async function showTraining() {
+export async function showTraining() {
   if (!$("loss")) return;
   const isTraining = isRunning(state.job) && state.job.action === "train";
   fill($("loss"), lossChart(chosenRun(), isTraining ? state.job.losses : []));
@@ -40,7 +45,8 @@ async function showTraining() {
   if ($("load")) fill($("load"), load && [["Processor", load.cpu], ["Memory", load.ram], ["GPU", load.gpu]].map(gauge));
 }
 
-function trainScreen({ contents }) {
+/** @param {Project} project */
+export function trainScreen({ contents }) {
   const run = chosenRun();
   queueMicrotask(showTraining);
   return [

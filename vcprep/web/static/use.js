@@ -1,6 +1,13 @@
-
 // Converting a recording, and taking the model or an export away.
 
+import { card, fileName, make, quiet, split } from "dom.js";
+import { beforeAndAfter } from "player.js";
+import { runSummary } from "charts.js";
+import { address, inProject } from "api.js";
+import { actions, choice, dropZone, field, formOf, liveCommand, stepLink } from "widgets.js";
+import { jobButton, startJob } from "job.js";
+
+/** @type {[name: string, label: string][]} */
 const EXPORTS = [
   ["rvc", "RVC"], ["applio", "Applio"], ["so-vits-svc-fork", "so-vits-svc-fork"], ["ddsp-svc", "DDSP-SVC"],
   ["gpt-sovits", "GPT-SoVITS"], ["piper", "Piper"], ["f5-tts", "F5-TTS"], ["ljspeech", "LJ Speech layout"],
@@ -8,8 +15,9 @@ const EXPORTS = [
 ];
 const PITCHES = [["", "Match the voice"], ["0", "Leave as it is"], ["12", "An octave up"], ["-12", "An octave down"]];
 const lastPart = (path) => path.split("/").at(-1);
-const download = (path, name, label = "Download") => make("a.button", { href: fileUrl(path, { save_as: name }), download: "" }, label);
+const download = (path, name, label = "Download") => make("a.button", { href: address(inProject("file"), { path, save_as: name }), download: "" }, label);
 
+/** @param {Project} project */
 function convertCard({ contents, conversions }) {
   if (!contents.runs.some((run) => run.trainer === "builtin" && run.model_file)) {
     return card("Convert a recording", make("p", {}, "Train the built-in voice first. A few minutes are enough to hear it."), actions(stepLink("train", "Train")));
@@ -31,6 +39,7 @@ function convertCard({ contents, conversions }) {
     conversions.length > 0 && quiet("Switch between Original and Converted while one plays, and it keeps its place."), liveCommand(request));
 }
 
+/** @param {Project} project */
 function modelsCard({ contents, name }) {
   const model = (run) => make("div.entry", {}, make("p.grow", {}, runSummary(run), !run.model_file && [make("br"), make("span.quiet", {}, run.model)]),
     run.model_file && download(run.model_file, run.trainer === "builtin" ? `${name}.safetensors` : lastPart(run.model_file), "Download the model"));
@@ -38,6 +47,7 @@ function modelsCard({ contents, name }) {
   return finished.length > 0 && card("Models", finished.map(model));
 }
 
+/** @param {Project} project */
 function exportCard({ exports }) {
   const form = formOf("export", { to: "rvc" });
   const request = () => ({ action: "export", to: form.to });
@@ -48,4 +58,4 @@ function exportCard({ exports }) {
     field("For", choice(form, "to", EXPORTS, { id: "format" })), actions(jobButton("Export", request)), make("div", { id: "exports" }, exports.map(made)), liveCommand(request));
 }
 
-const useScreen = (project) => split(convertCard(project), make("div.stack", {}, modelsCard(project), exportCard(project)));
+export const useScreen = (project) => split(convertCard(project), make("div.stack", {}, modelsCard(project), exportCard(project)));

@@ -1,6 +1,14 @@
-
 // Whose voice to keep, and whether to clean it.
 
+import { card, count, make, quiet, span, split } from "dom.js";
+import { beforeAndAfter } from "player.js";
+import { enoughCard, fixesCard, personEntry } from "charts.js";
+import { state } from "api.js";
+import { actions, liveCommand, stepLink } from "widgets.js";
+import { jobButton } from "job.js";
+import { reviewOf } from "review.js";
+
+/** @param {Contents} contents */
 function peopleCard(contents) {
   const keep = (voice) => () => ({ action: "slice", voice });
   if (!contents.people.length) {
@@ -17,6 +25,7 @@ function peopleCard(contents) {
     liveCommand(keep(contents.target ?? contents.people[0].name)));
 }
 
+/** @param {Contents} contents */
 function cleaningCard(contents) {
   const isOn = contents.settings.clean;
   const request = () => ({ action: "slice", clean: !isOn });
@@ -33,7 +42,8 @@ function cleaningCard(contents) {
     liveCommand(request));
 }
 
-function voiceScreen({ contents }) {
+/** @param {Project} project */
+export function voiceScreen({ contents }) {
   function showFlag(flag) {
     Object.assign(reviewOf().view, { filter: flag, search: "", page: 0 });
     location.hash = `${state.id}/clips`;

@@ -1,41 +1,43 @@
-
 // Parts that several screens use.
 
-const button = (label, onclick, attributes = {}) => make("button", { onclick, ...attributes }, label);
-const actions = (...children) => make("div.actions", {}, children);
-const field = (label, control) => make("label.field", {}, make("span", {}, label), control);
-const stepLink = (step, label) => make("a.button.primary", { href: `#${state.id}/${step}` }, label);
+import { count, fill, make, present, quiet, toast } from "dom.js";
+import { ask, inProject, state, upload } from "api.js";
 
-function size(bytes) {
+export const button = (label, onclick, attributes = {}) => make("button", { onclick, ...attributes }, label);
+export const actions = (...children) => make("div.actions", {}, children);
+export const field = (label, control) => make("label.field", {}, make("span", {}, label), control);
+export const stepLink = (step, label) => make("a.button.primary", { href: `#${state.id}/${step}` }, label);
+
+export function size(bytes) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
   return `${+(bytes / 1024 ** power).toPrecision(3)} ${["bytes", "kB", "MB", "GB", "TB"][power]}`;
 }
 
 // What is typed or chosen outlasts the redrawing of its screen, and a reload.
 const forms = JSON.parse(sessionStorage.getItem("forms") ?? "{}");
-const formOf = (name, defaults) => (forms[`${state.id} ${name}`] ??= defaults);
+export const formOf = (name, defaults) => (forms[`${state.id} ${name}`] ??= defaults);
 addEventListener("pagehide", () => sessionStorage.setItem("forms", JSON.stringify(forms)));
 
-function choice(form, key, options, attributes = {}) {
+export function choice(form, key, options, attributes = {}) {
   const select = make("select", attributes, options.map(([value, label]) => make("option", { value, selected: value === form[key] }, label)));
   select.addEventListener("input", () => (form[key] = select.value));
   return select;
 }
 
-function entry(form, key, attributes = {}) {
+export function entry(form, key, attributes = {}) {
   const input = make("input", { value: form[key], spellcheck: "false", ...attributes });
   input.addEventListener("input", () => (form[key] = input.value));
   return input;
 }
 
-function commandBox(commands) {
+export function commandBox(commands) {
   const text = present(commands).join("\n");
   const copy = () => navigator.clipboard.writeText(text).then(() => toast("Copied."));
   return text && make("div.command", {}, make("pre", { title: "The same in a terminal" }, text), button("Copy", copy, { "aria-label": "Copy the command" }));
 }
 
 // The command for whatever `request()` gives. It follows the inputs of the card that it is in.
-function liveCommand(request) {
+export function liveCommand(request) {
   const box = make("div");
   let latest = 0;
   async function update() {
@@ -48,12 +50,8 @@ function liveCommand(request) {
   return box;
 }
 
-function jobButton(label, request, kind = "") {
-  return make(`button.starts.${kind}`, { disabled: isRunning(state.job), onclick: () => startJob(request()) }, label);
-}
-
 // Resolves to the path of a folder on the machine that vcprep runs on, or to null.
-function chooseFolder(title, confirmation) {
+export function chooseFolder(title, confirmation) {
   return new Promise((resolve) => {
     let chosen = null;
     const path = make("input.grow", { id: "folder-path", "aria-label": "The folder's path", spellcheck: "false", onkeydown: (event) => event.key === "Enter" && open(path.value) });
@@ -87,7 +85,7 @@ async function filesUnder(item) {
 }
 
 // `take(files, send)` gets [name, file] pairs, and `send(path, files)`, which uploads them and shows how far it is.
-function dropZone(words, { multiple, label, more }, take) {
+export function dropZone(words, { multiple = false, label, more = null }, take) {
   const bar = make("progress", { hidden: true, "aria-label": "Copying" });
   async function send(path, files) {
     const [answers, stay] = [[], (event) => event.preventDefault()];

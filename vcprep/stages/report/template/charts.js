@@ -1,11 +1,15 @@
-
 // The verdict, timelines and plots.
 
-const legend = (pairs, lead) => make("p.legend", {}, lead, pairs.map(([kind, label]) => make("span", {}, make(`i.${kind}`), label)));
-const standingsLegend = () => legend([["kept", "kept"], ["flagged", "kept, with a flag"], ...Object.entries(WHY_OUT), ["silence", "pause"]]);
-const extent = (values) => values.reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [Infinity, -Infinity]);
+import { capital, card, clock, count, fill, make, paginate, quiet, span } from "dom.js";
+import { beforeAndAfter, playButton } from "player.js";
+import { WHY_OUT, standing } from "clips.js";
 
-function enoughCard({ verdict }, ...more) {
+const legend = (pairs, lead) => make("p.legend", {}, lead, pairs.map(([kind, label]) => make("span", {}, make(`i.${kind}`), label)));
+export const standingsLegend = () => legend([["kept", "kept"], ["flagged", "kept, with a flag"], ...Object.entries(WHY_OUT), ["silence", "pause"]]);
+export const extent = (values) => values.reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [Infinity, -Infinity]);
+
+/** @param {Contents} contents */
+export function enoughCard({ verdict }, ...more) {
   const amount = (speaker) => make("p", {},
     make("strong.figure", {}, span(speaker.seconds)), " ", make("bdi", {}, speaker.name), make("br"),
     speaker.sound_seconds < speaker.seconds && `${span(speaker.sound_seconds)} of it is sound. `,
@@ -13,7 +17,8 @@ function enoughCard({ verdict }, ...more) {
   return card("Is there enough?", make("div.scrolls", {}, verdict.speakers.slice(0, 200).map(amount)), more);
 }
 
-function fixesCard({ verdict }, showFlag, ...more) {
+/** @param {Contents} contents */
+export function fixesCard({ verdict }, showFlag, ...more) {
   const fix = ({ problem, remedy, flag }) => make("div.entry", {},
     make("p.grow", {}, problem, make("br"), make("span.quiet", {}, remedy)),
     flag && make("button", { "data-show": flag, "aria-label": `Show the ${flag} clips`, onclick: () => showFlag(flag) }, "Show"));
@@ -22,19 +27,22 @@ function fixesCard({ verdict }, showFlag, ...more) {
     verdict.notes.map((note) => quiet(note)), verdict.unchecked && make("p.quiet.lines", {}, verdict.unchecked), more);
 }
 
-function personEntry(person, contents, ...more) {
+export function personEntry(person, contents, ...more) {
   return make("div.entry", {},
     playButton(person.path, { key: `person ${person.name}`, title: `a sample of ${person.name}`, from: person.start, to: person.end }),
     make("p.grow", {}, make("strong", {}, make("bdi", {}, person.name)), person.name === contents.target && make("span.good", {}, " kept"),
       make("br"), make("span.quiet", {}, `speaks for ${span(person.seconds)}`)), more);
 }
 
-function whereItWentCard({ summary }) {
-  const parts = [
+/** @param {Contents} contents */
+export function whereItWentCard({ summary }) {
+  /** @type {[kind: string, label: string, seconds: number][]} */
+  const shares = [
     ["kept", "kept", summary.seconds_kept], ["excluded", "excluded", summary.seconds_excluded],
     ["others", "of other people", Object.values(summary.others).reduce((a, b) => a + b, 0)], ["voiceless", "with no voice", summary.seconds_no_voice],
     ["silence", "pauses and noise", summary.seconds_silence], ["lost", "in files with no clips", summary.seconds_left_out],
-  ].filter(([, , seconds]) => seconds);
+  ];
+  const parts = shares.filter(([, , seconds]) => seconds);
   const [problems, nav] = [make("div", { id: "problems" }), make("nav.line", { "aria-label": "Pages of files with problems" })];
   paginate(nav, summary.problems, 20, (page) => fill(problems, page.map((row) => make("div.entry", {},
     make("p.grow", {}, make("bdi", {}, row.source), make("br"), make("span.quiet", {}, row.reason)), make("span.pill", {}, row.status)))));
@@ -45,13 +53,18 @@ function whereItWentCard({ summary }) {
     summary.all_problems > summary.problems.length && quiet(`These are the first of ${summary.all_problems.toLocaleString("en")}; sources.jsonl has them all.`));
 }
 
-function bySource(clips) {
+/** @param {Clip[]} clips */
+export function bySource(clips) {
   const groups = new Map();
-  for (const clip of clips) groups.get(clip.source)?.push(clip) ?? groups.set(clip.source, [clip]);
+  for (const clip of clips) {
+    if (!groups.has(clip.source)) groups.set(clip.source, []);
+    groups.get(clip.source).push(clip);
+  }
   return groups;
 }
 
-function track(clips, seconds, pick) {
+/** @type {(clips: Clip[], seconds: number, pick: (clip: Clip) => void) => HTMLElement} */
+export function track(clips, seconds, pick) {
   return make("div.track", {}, clips.map((clip) => make(`span.${standing(clip)}`, {
     title: [clock(clip.start), ...clip.flags].join(" "),
     style: `left: ${(100 * clip.start) / seconds}%; width: ${(100 * clip.duration) / seconds}%`,
@@ -66,7 +79,7 @@ function plot(label, width, height, [low, high], unit, ...marks) {
     make("line", { x1: 0, x2: width, y1: height, y2: height, stroke: "var(--line)" }), [[0, "start"], [0.5, "middle"], [1, "end"]].map(tick));
 }
 
-function histogram(title, clips, key, unit, grain) {
+export function histogram(title, clips, key, unit, grain) {
   const [width, height, bins] = [330, 110, 24];
   const measured = clips.filter((clip) => clip.kept && clip[key] != null);
   if (!measured.length) return card(title, quiet("No kept clip has been measured."));
@@ -86,7 +99,8 @@ function histogram(title, clips, key, unit, grain) {
 }
 
 // `run` is a trainer's summary, if there is one. `live` goes on from it, as [step, loss] pairs.
-function lossChart(run, live = []) {
+/** @param {Run | undefined} run */
+export function lossChart(run, live = []) {
   const history = run?.history ?? [];
   const earlier = run?.curve ?? history.map((point) => [point.step, point.train]);
   const training = [...earlier.filter(([step]) => !live.length || step < live[0][0]), ...live];
@@ -104,9 +118,11 @@ function lossChart(run, live = []) {
   ];
 }
 
-const runSummary = (run) => `${run.trainer === "builtin" ? "The built-in voice" : run.trainer}, ${count(run.steps ?? 0, "step")}${run.stopped ? `: ${run.stopped}` : ""}.`;
+/** @param {Run} run */
+export const runSummary = (run) => `${run.trainer === "builtin" ? "The built-in voice" : run.trainer}, ${count(run.steps ?? 0, "step")}${run.stopped ? `: ${run.stopped}` : ""}.`;
 
-function runSamples(run) {
+/** @param {Run | undefined} run */
+export function runSamples(run) {
   if (run?.samples.length !== 2) return quiet(run && run.trainer !== "builtin" ? `${run.trainer} writes no sample here. Try its model in that program.` : "There is no sample yet. One is made at each checkpoint, every two minutes.");
   return [quiet("A held-out clip, disguised as someone else, and what the model made of that."), beforeAndAfter(run.samples, ["Disguised", "Converted"])];
 }

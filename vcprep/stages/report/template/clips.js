@@ -1,12 +1,17 @@
-
 // The table of clips.
 
+import { clock, count, fileName, fill, make, paginate, quiet } from "dom.js";
+import { fileUrl, playButton } from "player.js";
+
 const LEFT_OUT = { "other-speaker": "others", "no-voice": "voiceless" };
-const WHY_OUT = { others: "someone else", voiceless: "no voice", excluded: "excluded" };
-const standing = (clip) => (!clip.kept ? (LEFT_OUT[clip.excluded_because] ?? "excluded") : clip.flags.length ? "flagged" : "kept");
-const clipsOf = (contents) => contents.clips.map((row) => Object.fromEntries(contents.columns.map((name, index) => [name, row[index]])));
+export const WHY_OUT = { others: "someone else", voiceless: "no voice", excluded: "excluded" };
+/** @type {(clip: Clip) => string} */
+export const standing = (clip) => (!clip.kept ? (LEFT_OUT[clip.excluded_because] ?? "excluded") : clip.flags.length ? "flagged" : "kept");
+/** @type {(contents: Contents) => Clip[]} */
+export const clipsOf = (contents) => contents.clips.map((row) => /** @type {Clip} */ (Object.fromEntries(contents.columns.map((name, index) => [name, row[index]]))));
 
 const CLIPS_PER_PAGE = 20;
+/** @type {[title: string, key: string, digits: number, unit: string, scale?: number][]} */
 const FIGURES = [
   ["Length", "duration", 1, "s"],
   ["Level", "lufs", 0, "LUFS"],
@@ -28,11 +33,19 @@ function naturalRanks(names) {
   return new Map([...new Set(names)].sort(new Intl.Collator("en", { numeric: true }).compare).map((name, rank) => [name, rank]));
 }
 
-class ClipTable {
-  // `view` is {search, filter, key, sign, page}, and is changed in place. `own` holds what differs between the pages:
-  // lead(clip) and text(clip) give cells, and changed() and focused(clip) are told what the user did.
+export class ClipTable {
+  /**
+   * @param {Contents} contents
+   * @param {Clip[]} clips
+   * @param {{search: string, filter: string, key: string, sign: number, page: number}} view It is changed in place.
+   * @param {PageParts} own
+   */
   constructor(contents, clips, view, own) {
-    Object.assign(this, { contents, clips, view, own, byId: new Map(clips.map((clip) => [clip.id, clip])) });
+    this.contents = contents;
+    this.clips = clips;
+    this.view = view;
+    this.own = own;
+    this.byId = new Map(clips.map((clip) => [clip.id, clip]));
     this.ranks = naturalRanks(clips.map((clip) => clip.source));
     this.hasSpeakers = contents.verdict.speakers.length > 1;
     const change = (values) => this.show({ ...values, page: 0 });
@@ -74,6 +87,7 @@ class ClipTable {
     }, view.page);
   }
 
+  /** @param {Clip} clip */
   row(clip) {
     const source = fileUrl(`${this.contents.pictures}/${clip.digest.slice(0, 2)}/${clip.digest}.jpg`);
     const picture = make("img", { alt: "", src: source, onclick: () => row.classList.toggle("large"), onerror: () => (picture.style.visibility = "hidden") });
@@ -84,6 +98,7 @@ class ClipTable {
     return row;
   }
 
+  /** @param {Clip} clip */
   about(clip) {
     const who = clip.heard_as ?? (this.hasSpeakers && clip.speaker);
     const original = this.byId.get(clip.duplicate_of);

@@ -1,12 +1,17 @@
-"use strict";
 // Names and transcripts reach a page only as text nodes and attributes, never as markup.
 
-const $ = (id) => document.getElementById(id);
+/** @type {(id: string) => any} */
+export const $ = (id) => document.getElementById(id);
 const DRAWN = new Set(["svg", "rect", "text", "line", "polyline", "circle", "path"]);
-const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+export const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
-// make("p.quiet.lines", {title}, ...children). Children that are false, null or "" are left out.
-function make(selector, attributes = {}, ...children) {
+/**
+ * make("p.quiet.lines", {title}, ...children). Children that are false, null or "" are left out.
+ * @param {string} selector
+ * @param {Record<string, any>} attributes
+ * @returns {any} an element, whose class depends on the selector
+ */
+export function make(selector, attributes = {}, ...children) {
   const [tag, ...classes] = selector.split(".");
   const node = DRAWN.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
   node.classList.add(...classes.filter(Boolean));
@@ -19,35 +24,42 @@ function make(selector, attributes = {}, ...children) {
   return node;
 }
 
-const fill = (node, ...children) => node.replaceChildren(...present(children));
-const card = (title, ...children) => make("section.card", {}, make("h2", {}, title), children);
-const quiet = (...children) => make("p.quiet", {}, children);
-const split = (...cards) => present(cards).length > 0 && make("div.split", {}, cards);
+export const fill = (node, ...children) => node.replaceChildren(...present(children));
+export const card = (title, ...children) => make("section.card", {}, make("h2", {}, title), children);
+export const quiet = (...children) => make("p.quiet", {}, children);
+export const split = (...cards) => present(cards).length > 0 && make("div.split", {}, cards);
 
-const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
-const span = (s) => (s < 60 ? `${s.toFixed(1)} s` : s < 10800 ? `${(s / 60).toFixed(1)} min` : `${(s / 3600).toFixed(1)} h`);
-const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** @type {(number: number, noun: string) => string} */
+export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+/** @type {(seconds: number) => string} */
+export const span = (s) => (s < 60 ? `${s.toFixed(1)} s` : s < 10800 ? `${(s / 60).toFixed(1)} min` : `${(s / 3600).toFixed(1)} h`);
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
-function clock(seconds) {
+/** @param {number} seconds */
+export function clock(seconds) {
   const [hours, minutes, rest] = [seconds / 3600, (seconds / 60) % 60, seconds % 60].map(Math.floor);
   const two = (number) => String(number).padStart(2, "0");
   return `${hours ? `${hours}:${two(minutes)}` : minutes}:${two(rest)}`;
 }
 
-function fileName(text) {
+/** @param {string} text */
+export function fileName(text) {
   const letters = [...text];
   const parts = [letters.slice(0, -16), letters.slice(-16)].map((part) => make("span", {}, part.join("")));
   return make("span.name", { title: text }, letters.length > 22 ? parts : make("span", {}, text));
 }
 
-function toast(message) {
+let toastTimer = 0;
+
+/** @param {string} message */
+export function toast(message) {
   $("toast").textContent = message;
-  clearTimeout(toast.timer);
-  toast.timer = setTimeout(() => ($("toast").textContent = ""), 4000 + 40 * message.length);
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => ($("toast").textContent = ""), 4000 + 40 * message.length);
 }
 
 // Only one page of rows is ever in the document, so 20,000 clips open as fast as 20. Returns a way to any page.
-function paginate(nav, items, size, draw, first = 0) {
+export function paginate(nav, items, size, draw, first = 0) {
   const last = Math.max(0, Math.ceil(items.length / size) - 1);
   let page = null;
   const label = make("span.quiet");
@@ -67,7 +79,7 @@ function paginate(nav, items, size, draw, first = 0) {
 }
 
 // A panel at the foot of the window. Scrolling to a focused row stops short of it.
-function dock(attributes, ...children) {
+export function dock(attributes, ...children) {
   const panel = make("div.dock", attributes, children);
   const leaveRoom = () => document.documentElement.style.setProperty("--covered", `${panel.offsetHeight + 12}px`);
   new ResizeObserver(leaveRoom).observe(panel);

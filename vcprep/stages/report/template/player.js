@@ -1,12 +1,22 @@
+// One player for a whole page, so that two things never sound at once.
 
-// One player for a whole page, so that two things never sound at once. Each page defines `fileUrl(path)`.
+import { make, toast } from "dom.js";
 
 const player = make("audio", { id: "player", preload: "none" });
 document.body.append(player);
-let playing = null; // {key, from, to, group}
+/** @type {{key: string, to: number, group: string | null} | null} */
+export let playing = null;
+
+/** @type {(path: string) => string} The address of a file of the dataset. */
+export let fileUrl = (path) => path.split("/").map(encodeURIComponent).join("/");
+
+/** @param {typeof fileUrl} locate For a page that does not lie in the dataset's folder. */
+export function findFilesWith(locate) {
+  fileUrl = locate;
+}
 
 // Sounds of one `group` are versions of each other: going from one to the next keeps the place.
-function play(path, { key = path, from = 0, to = Infinity, group = null } = {}) {
+export function play(path, { key = path, from = 0, to = Infinity, group = null } = {}) {
   if (playing?.key === key) return silence();
   const at = group && playing?.group === group ? player.currentTime : from;
   playing = { key, to, group };
@@ -16,7 +26,7 @@ function play(path, { key = path, from = 0, to = Infinity, group = null } = {}) 
   markPlaying();
 }
 
-function silence(why) {
+export function silence(why) {
   player.pause();
   playing = null;
   markPlaying();
@@ -24,17 +34,18 @@ function silence(why) {
 }
 
 function markPlaying() {
-  for (const button of document.querySelectorAll(".play")) button.setAttribute("aria-pressed", button.dataset.key === playing?.key);
+  for (const button of document.querySelectorAll(".play")) button.setAttribute("aria-pressed", String(button.getAttribute("data-key") === playing?.key));
 }
 
-function playButton(path, { label = "", title = label, ...how } = {}) {
+/** @type {(path: string, how?: {label?: string, title?: string, key?: string, from?: number, to?: number, group?: string}) => HTMLButtonElement} */
+export function playButton(path, { label = "", title = label, ...how } = {}) {
   const key = how.key ?? path;
   const state = { "data-key": key, "aria-pressed": String(playing?.key === key), "aria-label": `Play ${title}` };
   return make("button.play", { ...state, onclick: () => play(path, how) }, label);
 }
 
-function beforeAndAfter([before, after], labels = ["Before", "After"]) {
-  return make("div.line", {}, [before, after].map((path, index) => playButton(path, { label: labels[index], group: after })));
+export function beforeAndAfter(pair, labels = ["Before", "After"]) {
+  return make("div.line", {}, pair.map((path, index) => playButton(path, { label: labels[index], group: pair[1] })));
 }
 
 player.onended = () => silence();

@@ -1,12 +1,13 @@
-
 // report.html, which is opened as a file.
 
+import { $, card, clock, dock, fileName, fill, make, paginate, present, quiet, split, toast } from "dom.js";
+import { beforeAndAfter, play, playButton } from "player.js";
+import { ClipTable, clipsOf } from "clips.js";
+import { bySource, enoughCard, fixesCard, histogram, lossChart, personEntry, runSamples, runSummary, standingsLegend, track, whereItWentCard } from "charts.js";
+
+/** @type {Contents} */
 const contents = JSON.parse($("data").textContent);
 const clips = clipsOf(contents);
-
-function fileUrl(path) {
-  return path.split("/").map(encodeURIComponent).join("/");
-}
 
 // The folder may have been moved since the page was written, so commands name the one that it is in now.
 function datasetWord() {
@@ -20,6 +21,7 @@ function datasetWord() {
 
 // Ticks last as long as the browser keeps them, and the view as long as the tab.
 
+/** @param {"localStorage" | "sessionStorage"} storage */
 function remembered(storage, key, otherwise) {
   const name = `vcprep ${key} ${location.pathname}`;
   let value = otherwise;
@@ -36,6 +38,7 @@ const tickMark = (clip) => `${clip.digest} ${clip.kept}`;
 const ticked = new Set(clips.filter((clip) => oldTicks[clip.id] === tickMark(clip)));
 const IDS_PER_COMMAND = 100; // Command Prompt takes 8,191 characters
 
+/** @param {Clip[]} some */
 function commandsFor(some) {
   return [["exclude", true], ["include", false]].flatMap(([verb, kept]) => {
     const ids = some.filter((clip) => clip.kept === kept).map((clip) => clip.id);
@@ -45,7 +48,7 @@ function commandsFor(some) {
 }
 
 function setTicks(some, on) {
-  for (const clip of some) on ? ticked.add(clip) : ticked.delete(clip);
+  for (const clip of some) ticked[on ? "add" : "delete"](clip);
   for (const box of table.body.querySelectorAll("input")) box.checked = ticked.has(table.byId.get(box.closest("tr").dataset.id));
   $("ticked").hidden = !ticked.size;
   $("ticked-count").textContent = `${ticked.size.toLocaleString("en")} ticked.`;
@@ -127,5 +130,6 @@ function askForEdition() {
   document.body.append(script);
 }
 
+Object.assign(window, { latestEdition });
 addEventListener("focus", askForEdition);
 addEventListener("pageshow", askForEdition);

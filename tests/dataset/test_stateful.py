@@ -1,8 +1,12 @@
-"""Commands, renames, edits, deletions and kills in any order: no foreign byte is lost, and no decision lapses."""
+"""Commands, renames, edits, deletions and kills in any order: no foreign byte is lost, and no decision lapses.
+
+Between any two steps the cache may vanish, and so may recordings, whose sound must then stay in the dataset.
+"""
 
 import itertools
 import os
 import random
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -23,8 +27,13 @@ class World:
         self.random, self.folder = random.Random(seed), folder
         self.raw, self.out = folder / "raw", folder / "out"
         self.recordings = [save(self.raw / f"ann/{n}.wav", talk(SECONDS, seed=n)[0]) for n in range(3)]
-        self.foreign, self.names = [], itertools.count(3)
+        self.foreign, self.names, self.decided = [], itertools.count(3), 0
         self.excluded = np.zeros((3, SECONDS * 100), bool)  # each recording, in steps of 10 ms
+        self.sounds = [path.read_bytes() for path in self.recordings]
+        self.spoken = np.zeros((3, SECONDS * 100), bool)  # what must be in some clip
+        for number in range(3):
+            for start_s, end_s in talk(SECONDS, seed=number)[1]:
+                self.spoken[number, round(100 * start_s) + 5 : round(100 * end_s) - 5] = True
         vcprep.slice(self.raw, self.out, sample_rate=16000, jobs=1)
 
     def source(self, number):
@@ -38,20 +47,40 @@ class World:
 
     def mark(self, number, start_s, end_s, excluded):
         self.excluded[number, round(100 * start_s) : round(100 * end_s)] = excluded
+        self.decided += 1
+
+    def is_there(self, number):
+        return (path := self.recordings[number]).exists() and path.stat().st_size == len(self.sounds[number])
+
+    def vanish(self):
+        if self.random.random() < 0.5:
+            shutil.rmtree(self.folder / "cache", ignore_errors=True)
+        if (luck := self.random.random()) < 0.05:
+            shutil.rmtree(self.raw, ignore_errors=True)
+        elif luck < 0.3 and (path := self.random.choice(self.recordings)).exists():
+            path.unlink() if luck < 0.2 else path.write_bytes(self.random.choice([b"", b"no sound" * 99]))
 
     def slice(self, **options):
+        self.vanish()
         vcprep.slice(self.raw, self.out, jobs=1, rebuild_missing=True, **options)
 
     def do_other_settings(self):
-        self.slice(max_seconds=self.random.choice([3, 5, 10]), lufs=self.random.choice([-23, -20]))
+        choice = self.random.choice
+        self.slice(max_seconds=choice([3, 5, 10]), lufs=choice([-23, -20]), sample_rate=choice([16000, 16000, 8000]))
+
+    def do_bring_back(self):
+        (path := self.recordings[number := self.random.randrange(3)]).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(self.sounds[number])
+        self.slice()
 
     def do_rename(self):
-        number = self.random.randrange(3)
+        if not self.is_there(number := self.random.randrange(3)):
+            return
         (target := self.raw / self.random.choice(["ann", "bob"]) / f"{next(self.names)}.wav").parent.mkdir(
             exist_ok=True
         )
         self.recordings[number] = self.recordings[number].rename(target)
-        self.slice()
+        vcprep.slice(self.raw, self.out, jobs=1)
 
     def do_exclude_clip(self):
         vcprep.exclude(self.out, [(row := self.any_clip())["id"]])
@@ -73,10 +102,11 @@ class World:
             self.foreign.append(trim(path))
 
     def do_delete_or_damage(self):
-        path = self.out / self.any_clip()["path"]
-        self.foreign = [data for data in self.foreign if data != path.read_bytes()]
-        self.random.choice([zero, Path.unlink])(path)
-        self.slice()
+        path = self.out / (row := self.any_clip())["path"]
+        if self.is_there(self.number(row)):
+            self.foreign = [data for data in self.foreign if data != path.read_bytes()]
+            self.random.choice([zero, Path.unlink])(path)
+            vcprep.slice(self.raw, self.out, jobs=1, rebuild_missing=True)
 
     def do_leave_a_file(self):
         folders = [self.out, *(path for path in sorted(self.folder.glob("[od]*/**/")) if "records" not in path.parts)]
@@ -106,19 +136,25 @@ class World:
 
     def check(self):
         assert all(holds(self.folder, data) for data in self.foreign)
+        missing = self.spoken.copy()
         for row in manifest(self.out):
             assert (self.out / row["path"]).exists()
+            missing[self.number(row), round(100 * row["start"]) : round(100 * row["end"])] = False
             if row["kept"]:
                 assert not self.excluded[
                     self.number(row), round(100 * row["start"]) + 1 : round(100 * row["end"]) - 1
                 ].any()
+        # Beside an excluded span, what is too short to be a clip is left out.
+        assert missing.sum(1).max() <= 40 * self.decided
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("VCPREP_TEST_SEEDS", 2))))
-def test_nothing_is_lost_and_no_decision_lapses(tmp_path, seed):
+def test_nothing_is_lost_and_no_decision_lapses(tmp_path, monkeypatch, seed):
+    monkeypatch.setenv("VCPREP_CACHE", str(tmp_path / "cache"))
     world = World(tmp_path, seed)
     actions = [name for name in vars(World) if name.startswith("do_")]
     for action in world.random.choices(actions, k=25):
         print(action)  # shown when it fails
         getattr(world, action)()
+        world.vanish()
         world.check()

@@ -17,12 +17,12 @@ import numpy as np
 from vcprep.audio import wav
 from vcprep.audio.loudness import block_powers, gated_loudness
 from vcprep.dataset.folder import Dataset
-from vcprep.dataset.inspection import Inspection, digest_of, file_digest, is_as_made, read_whole
+from vcprep.dataset.inspection import Inspection, digest_of, file_digest, is_as_made, note_times, read_whole
 from vcprep.dataset.records import Clip
 from vcprep.errors import VcprepError
 from vcprep.runtime import files, temporary, wording
 from vcprep.runtime.context import Context
-from vcprep.runtime.ledger import SET_ASIDE, set_aside
+from vcprep.runtime.ledger import SET_ASIDE, set_aside, vacant
 
 EDITED = "edited"
 _PENDING = "records/pending"
@@ -48,20 +48,38 @@ def forget_pending(dataset: Dataset) -> None:
     shutil.rmtree(dataset.root / _PENDING, ignore_errors=True)
 
 
+def read_pending(dataset: Dataset) -> set[str]:
+    return {line for path in (dataset.root / _PENDING).glob("*") for line in path.read_text("latin-1").split()}
+
+
+def is_pending(path: Path, pending: set[str]) -> bool:
+    return (digest := file_digest(path)) in pending and is_as_made(path, digest)
+
+
+def keep_copy(dataset: Dataset, file: Path, target: Path) -> None:
+    """For a file that is about to be replaced. A second name for it takes no disk, where the disk allows one."""
+    if not files.is_inside(target.parent, dataset.root):
+        raise VcprepError(f"{target.parent} leads out of {dataset.root} by a link. Put the folder itself there.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.link(file, target)
+    except OSError:
+        files.write_bytes(target, file.read_bytes(), durable=True)
+
+
+def copy_aside(dataset: Dataset, file: Path, clip: Clip) -> Path:
+    if not is_as_made(target := dataset.root / SET_ASIDE / clip.path, clip.digest) or target.is_symlink():
+        keep_copy(dataset, file, target := vacant(target))
+    return target
+
+
 def remove_leftovers(dataset: Dataset, strays: Sequence[str]) -> list[Path]:
     """Delete what a killed run left. Returns the other strays, which are not known to be vcprep's."""
-    pending = (
-        {line for path in (dataset.root / _PENDING).glob("*") for line in path.read_text("latin-1").split()}
-        if strays
-        else set()
-    )
-    unknown = []
+    pending, unknown = read_pending(dataset) if strays else set(), []
     for path in (dataset.root / name for name in strays):
         if not files.is_inside(path.parent, dataset.root):  # behind a link, it may be another dataset's
             continue
-        if path.name.endswith(temporary.SUFFIX) or (
-            (digest := file_digest(path)) in pending and is_as_made(path, digest)
-        ):
+        if path.name.endswith(temporary.SUFFIX) or is_pending(path, pending):
             path.unlink(missing_ok=True)
         else:
             unknown.append(path)
@@ -70,8 +88,8 @@ def remove_leftovers(dataset: Dataset, strays: Sequence[str]) -> list[Path]:
     return unknown
 
 
-def report_set_aside(context: Context, dataset: Dataset, moved: Sequence[Path]) -> None:
-    """Those that have since been made again, sample for sample, were vcprep's after all."""
+def without_remade(dataset: Dataset, moved: Sequence[Path]) -> list[Path]:
+    """Of files that were set aside, delete those that have since been made again, sample for sample."""
     digests, left = {clip.digest for clip in dataset.clips()} if moved else set(), []
     for path in moved:
         if (digest := file_digest(path)) in digests and is_as_made(path, digest):
@@ -79,16 +97,21 @@ def report_set_aside(context: Context, dataset: Dataset, moved: Sequence[Path]) 
             files.remove_empty_folders(path.parent, dataset.root)
         else:
             left.append(path)
-    if left:
+    return left
+
+
+def report_set_aside(context: Context, dataset: Dataset, moved: Sequence[Path]) -> None:
+    if left := without_remade(dataset, moved):
         context.warn(
             f"{wording.count(len(left), 'file')} in clips/ did not match the records, such as {left[0].name}, "
             f"and now lie in {dataset.root / SET_ASIDE}."
         )
 
 
-def adopt_edits(context: Context, dataset: Dataset, edited: Sequence[Clip]) -> None:
+def adopt_edits(context: Context, dataset: Dataset, found: Inspection) -> None:
     """The files stay as they are. Their new digests make every stage measure them again."""
-    if edited:
+    note_times(dataset, found.times)
+    if edited := found.edited:
         _measure_again(dataset, edited)
         context.say(
             f"{wording.count(len(edited), 'clip')} changed outside vcprep, such as {edited[0].path}: taken as your "
@@ -109,13 +132,13 @@ def _measure_again(dataset: Dataset, clips: Sequence[Clip]) -> None:
 
 def release(dataset: Dataset, clips: Sequence[Clip], found: Inspection) -> list[Path]:
     """Get ready for these clips to be replaced. Returns the damaged files, which are set aside."""
-    damaged, absent = {clip.id for clip in found.damaged}, found.absent
+    damaged = {clip.id for clip in found.damaged}
     aside = []
     for clip in clips:
         path = dataset.clip_file(clip)
         if clip.id in damaged and (path.is_symlink() or path.read_bytes()[wav.HEADER_BYTES :].strip(b"\0")):
             aside.append(set_aside(path, dataset.root))
-        elif clip.edited_from and clip.id not in absent:
+        elif clip.edited_from and clip.id not in damaged and path.exists():
             waiting = dataset.root / EDITED / f"{clip.id}.{clip.edited_from}.wav"
             if not files.is_inside(waiting, dataset.root):
                 raise VcprepError(f"{waiting.parent} is a link to elsewhere. Put the folder itself there.")

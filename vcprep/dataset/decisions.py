@@ -6,15 +6,14 @@ So a decision outlives new cuts, and the renaming or moving of the recording.
 import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cache
+from typing import NamedTuple, Protocol
 
 from vcprep.dataset.folder import Dataset
-from vcprep.dataset.journal import parse
+from vcprep.dataset.notebook import Notebook
 from vcprep.dataset.records import Clip, SourceRecord
-from vcprep.runtime import files
-from vcprep.runtime.context import Context
 
 DELETED, BY_HAND, REBUILT = "deleted by hand", "by hand", "rebuilt"
 UNDONE = "exclusion undone"  # which does not take back what --voice or --clean leaves out
@@ -48,6 +47,7 @@ class DecidedSpan(NamedTuple):
     end: float
     kept: bool
     why: str
+    is_of_all: bool = False  # it was said of the recording, and not of any times or clips
 
     @property
     def takes_back(self) -> bool:
@@ -85,38 +85,31 @@ class Timeline:
         return bisect_right(self.spans, start, key=lambda s: s.end), bisect_left(self.spans, end, key=lambda s: s.start)
 
 
-def _lines(dataset: Dataset) -> list[tuple[str, Decision | ValueError]]:
-    """Each line that is not blank, and what it says or why it says nothing."""
-
-    def read(line: str) -> Decision | ValueError:
-        try:
-            return parse(line, Decision, strict=False)  # a person may have typed "false"
-        except ValueError as error:
-            return error
-
-    path = dataset.decisions_file
-    lines = files.read_text(path).split("\n") if path.exists() else []
-    return [(line.strip(), read(line)) for line in lines if line.strip()]
+def decisions_book(dataset: Dataset) -> Notebook[Decision]:
+    return Notebook(dataset.decisions_file, Decision, "decision")
 
 
-def _write(dataset: Dataset, lines: Iterable[str | Decision]) -> None:
-    """Whole, and not by appending: a kill cannot tear a line, and an editor's encoding does not get mixed with ours."""
-    with files.atomic_write(dataset.decisions_file, durable=True) as file:
-        file.writelines(files.encode(line + "\n") if isinstance(line, str) else files.json_line(line) for line in lines)
+def _add(dataset: Dataset, new: Iterable[Decision]) -> None:
+    decisions_book(dataset).add(new)
     dataset.changed = True
 
 
-def read_decisions(dataset: Dataset) -> list[Decision]:
-    return [each for _, each in _lines(dataset) if isinstance(each, Decision)]
+class _Said(Protocol):
+    @property
+    def source(self) -> str | None: ...
+
+    @property
+    def content(self) -> str | None: ...
 
 
-def warn_of_damage(context: Context, dataset: Dataset) -> None:
-    for line, problem in _lines(dataset):
-        if isinstance(problem, ValueError):
-            context.warn(
-                f"A line of {dataset.decisions_file} is not a decision ({problem}), and was passed over. "
-                f"Correct or delete it: {line[:100]}"
-            )
+def astray_test(dataset: Dataset) -> Callable[[_Said], bool]:
+    """For a line that someone typed, and that is about nothing. One of vcprep's own waits for its recording."""
+
+    @cache
+    def names() -> set[str | None]:
+        return {name for record in dataset.sources.values() for name in (record.source, *(c.id for c in record.clips))}
+
+    return lambda said: not said.content and (said.source or getattr(said, "id", None)) not in names()
 
 
 class Recordings:
@@ -172,11 +165,14 @@ def _own_copy(decision: Decision, twins: list[str], records: list[SourceRecord])
 def timelines(dataset: Dataset) -> dict[str, Timeline]:
     """By the key of each record that has any."""
     found: dict[str, Timeline] = defaultdict(Timeline)
-    if made := read_decisions(dataset):
+    if made := decisions_book(dataset).read():
         recordings = Recordings(dataset)
         for each in _with_places(dataset, made):
             for record in recordings.about(each):
-                found[record.key].paint(DecidedSpan(each.start or 0, each.end or math.inf, each.kept, each.why))
+                is_of_all = not (each.id or each.start or each.end)
+                found[record.key].paint(
+                    DecidedSpan(each.start or 0, each.end or math.inf, each.kept, each.why, is_of_all)
+                )
     return dict(found)
 
 
@@ -216,11 +212,12 @@ def kept_clips(dataset: Dataset) -> list[Clip]:
     return [clip for clip in dataset.clips() if clip.id not in out]
 
 
-def decide_spans(dataset: Dataset, spans: Sequence[tuple[SourceRecord, DecidedSpan]]) -> None:
+def decide_spans(dataset: Dataset, spans: Sequence[tuple[SourceRecord, DecidedSpan]], *, by_row: bool = False) -> None:
+    """`by_row` keeps each to its record, where a table has several rows of one recording."""
     if spans:
         recordings = Recordings(dataset)
-        new = {repr(each): each for each in (recordings.decision(*pair) for pair in spans)}  # a table's rows agree
-        _write(dataset, [*(line for line, _ in _lines(dataset)), *new.values()])
+        made = (replace(recordings.decision(own, span), stretch=own.stretch if by_row else None) for own, span in spans)
+        _add(dataset, {repr(each): each for each in made}.values())  # a table's rows agree
 
 
 def decide(dataset: Dataset, clips: Iterable[Clip], *, kept: bool, why: str) -> None:
@@ -232,7 +229,7 @@ def decide(dataset: Dataset, clips: Iterable[Clip], *, kept: bool, why: str) -> 
             for index, clip in enumerate(record.clips)
             if clip.id in wanted
         ]
-        _write(dataset, [*(line for line, _ in _lines(dataset)), *new])
+        _add(dataset, new)
 
 
 def _reach(record: SourceRecord, index: int) -> tuple[float, float]:
@@ -245,10 +242,10 @@ def _reach(record: SourceRecord, index: int) -> tuple[float, float]:
 
 def bind_to_content(dataset: Dataset) -> None:
     """Format 1 knew recordings only by name. Once their records have a content, its decisions get that too."""
-    lines, recordings = _lines(dataset), Recordings(dataset)
+    lines, recordings = decisions_book(dataset).lines(), Recordings(dataset)
 
-    def bound(line: str, old: Decision | ValueError) -> str | Decision:
-        if isinstance(old, ValueError) or old.content or not (records := recordings.named(old.source)):
+    def bound(line: str, old: Decision | ValueError | None) -> str | Decision:
+        if not isinstance(old, Decision) or old.content or not (records := recordings.named(old.source)):
             return line
         for record in records:
             for index, clip in enumerate(record.clips):
@@ -257,4 +254,5 @@ def bind_to_content(dataset: Dataset) -> None:
         return recordings.decision(records[0], DecidedSpan(old.start or 0, old.end or math.inf, old.kept, old.why))
 
     if any(isinstance(old, Decision) and not old.content for _, old in lines):
-        _write(dataset, [bound(*pair) for pair in lines])
+        decisions_book(dataset).rewrite([bound(*pair) for pair in lines])
+        dataset.changed = True

@@ -3,9 +3,11 @@
 import json
 import math
 import re
+import shutil
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -18,6 +20,7 @@ from vcprep.errors import DamagedFileError, VcprepError
 from vcprep.runtime import files, temporary
 from vcprep.runtime.cache import Checked
 
+TRANSCRIPTS, _WORDS = "transcripts", "words"
 _OWN_FILE = re.compile(r"[0-9a-f]{2}/([0-9a-f]{20})\.\w+")
 
 
@@ -59,7 +62,7 @@ D = TypeVar("D", bound=Sound)
 
 @dataclass(frozen=True)
 class FeatureSet(Generic[S]):
-    """One folder under `features/`."""
+    """One folder under `features/`, or, for the words that a model heard, under `transcripts/`."""
 
     folder: Path
     kind: type[S]
@@ -70,7 +73,14 @@ class FeatureSet(Generic[S]):
         root: Path, *recipe: str, version: int, kind: type[S], companions: tuple[str, ...] = ()
     ) -> "FeatureSet[S]":
         """The name holds all that makes the arrays, the version of the algorithm included, so two methods never mix."""
-        return FeatureSet(root / "features" / "-".join([*recipe, str(version)]), kind, companions)
+        folder = root / "features" / "-".join([*recipe, str(version)])
+        if recipe[0] == _WORDS and ((moved := root / TRANSCRIPTS / folder.name).exists() or not folder.exists()):
+            folder = moved
+        return FeatureSet(folder, kind, companions)
+
+    @property
+    def holds_words(self) -> bool:
+        return self.folder.name.startswith(f"{_WORDS}-")
 
     @property
     def journal(self) -> Journal[S]:
@@ -97,6 +107,18 @@ class FeatureSet(Generic[S]):
                 f"{self.path(digest, suffix)} is damaged or gone. The same command makes it again."
             ) from None
         return array
+
+    def copy(self, digests: Mapping[str, str]) -> None:
+        """File what is known of each sound under another digest too."""
+        records, copies = self.records() if digests else {}, []
+        for old, new in digests.items():
+            if old in records and new not in records:
+                with suppress(FileNotFoundError):
+                    for source, target in zip(self._paths(old), self._paths(new), strict=True):
+                        files.write_bytes(target, source.read_bytes())
+                    record = replace(records[old], digest=new)
+                    copies.append(replace(record, checksum=record.sum_with(self._paths(new))))
+        self.journal.append(copies)
 
     def records(self) -> dict[str, S]:
         return {record.digest: record for record in self.journal.read()}
@@ -165,4 +187,15 @@ class FeatureSet(Generic[S]):
 
 
 def all_feature_sets(root: Path) -> list[FeatureSet[Stored]]:
-    return [FeatureSet(index.parent, Stored) for index in sorted((root / "features").glob("*/index.jsonl"))]
+    indexes = (*root.glob("features/*/index.jsonl"), *root.glob(f"{TRANSCRIPTS}/{_WORDS}-*/index.jsonl"))
+    return [FeatureSet(index.parent, Stored) for index in sorted(indexes)]
+
+
+def move_words(root: Path) -> None:
+    """Format 2 kept transcripts among the features, which people delete. Behind a link they may be another's too."""
+    for old in sorted(root.glob(f"features/{_WORDS}-*")):
+        if old.is_dir() and not (new := root / TRANSCRIPTS / old.name).exists():
+            new.parent.mkdir(exist_ok=True)
+            if FeatureSet(old, Stored).is_linked:
+                old = Path(shutil.copytree(old, temporary.name_beside(root / "records" / old.name), symlinks=True))
+            files.replace(old, new)

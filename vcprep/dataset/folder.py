@@ -13,7 +13,7 @@ from vcprep.errors import UsageError, VcprepError
 from vcprep.runtime import files, temporary
 from vcprep.runtime.ledger import Ledger
 
-FORMAT = 2
+FORMAT = 3
 MARKER = "dataset.json"
 _SYSTEM_CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini", locks.WORKING, locks.WRITING}
 
@@ -86,7 +86,7 @@ class Dataset:
         _write_marker(root, SliceSettings())
 
     def upgrade(self) -> None:
-        """Format 1 is read as it stands. The new number keeps an older vcprep from misreading what is written next."""
+        """Older formats are read as they stand. The new number keeps an older vcprep from misreading what comes."""
         if self._is_older:
             _write_marker(self.root, self.settings)
             self._is_older = False

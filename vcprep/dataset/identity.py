@@ -1,10 +1,16 @@
-"""What tells a dataset from every other, whatever its folder is called, so that an export knows whose it is."""
+"""What tells a dataset from every other, whatever its folder is called, so that an export knows whose it is.
+
+It goes along when the dataset is moved, and a copy gets its own. Where the two cannot be told apart, as on another
+machine, a dataset goes on with the original's runs only while it has the original's clips.
+"""
 
 import os
+import socket
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.journal import read_record
 from vcprep.errors import VcprepError
@@ -14,31 +20,69 @@ from vcprep.runtime.names import fingerprint
 
 
 @dataclass(frozen=True)
+class _Place:
+    path: str
+    machine: str
+    disk: str
+    number: str  # of the folder on its disk, which renaming keeps and copying does not
+
+
+@dataclass(frozen=True)
 class _Identity:
     id: str | None = None
+    home: _Place | None = None  # where it was last used
+    clips: str | None = None  # a fingerprint of those that it kept there
 
 
 def _file(root: Path) -> Path:
     return root / "records" / "identity.json"
 
 
+def place_of(root: Path) -> _Place:
+    status = root.stat()
+    return _Place(str(root), fingerprint(socket.gethostname()), str(status.st_dev), str(status.st_ino))
+
+
 def identity(dataset: Dataset) -> str:
-    """It goes along when the dataset is moved. A copy that is used beside its original gets its own."""
-    own, home = read_record(_file(dataset.root), _Identity).id, dataset.audio_root
-    if not own or _is_still_at(own, besides=home):
+    stored, here = read_record(_file(dataset.root), _Identity), place_of(dataset.audio_root)
+    if (own := stored.id) and stored.home == here:
+        return own
+    clips = _clips(dataset)
+    if not own or _is_a_copy(stored, here, clips):
         # Not random: a read-only dataset cannot store it, and must come to the same one each time.
-        own = fingerprint(
-            f"{own}{home}{min(record.content or record.stamp for record in dataset.sources.values() if record.clips)}",
-            16,
-        )
-        files.write_json(_file(dataset.root), _Identity(own))
-    with suppress(OSError):
-        files.write_bytes(cache_file("homes", own), os.fsencode(home))
+        content = min(record.content or record.stamp for record in dataset.sources.values() if record.clips)
+        own = fingerprint(f"{own}{here.path}{content}{clips * bool(own)}", 16)
+    files.write_json(_file(dataset.root), _Identity(own, here, clips))
     return own
 
 
-def _is_still_at(own: str, besides: Path) -> bool:
-    with suppress(OSError, VcprepError):
-        earlier = Path(os.fsdecode(cache_file("homes", own).read_bytes()))
-        return not earlier.samefile(besides) and read_record(_file(earlier), _Identity).id == own
+def note_clips(dataset: Dataset) -> None:
+    """After a change. Away from its home that waits, or a copy would vouch for itself."""
+    with suppress(VcprepError):
+        if (stored := read_record(_file(dataset.root), _Identity)).id and not stored.home and dataset.clips():
+            identity(dataset)
+        elif stored.home and stored.home.path == str(dataset.audio_root) and stored.clips != (clips := _clips(dataset)):
+            files.write_json(_file(dataset.root), replace(stored, clips=clips))
+
+
+def _clips(dataset: Dataset) -> str:
+    return fingerprint("".join(sorted(clip.digest for clip in kept_clips(dataset))), 16)
+
+
+def _is_a_copy(stored: _Identity, here: _Place, clips: str) -> bool:
+    if not (home := stored.home):  # format 2 noted it in the cache alone
+        with suppress(OSError):
+            return _is_still_at(os.fsdecode(cache_file("homes", stored.id).read_bytes()), stored, here)
+        return False
+    if replace(home, path=here.path) == here:
+        return False
+    if _is_still_at(home.path, stored, here):
+        return True
+    was_moved = home.path == here.path or (home.machine == here.machine and home.disk != here.disk)
+    return not was_moved and stored.clips != clips
+
+
+def _is_still_at(path: str, stored: _Identity, here: _Place) -> bool:
+    with suppress(OSError, ValueError, VcprepError):
+        return not os.path.samefile(path, here.path) and read_record(_file(Path(path)), _Identity).id == stored.id
     return False

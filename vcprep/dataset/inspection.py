@@ -3,10 +3,13 @@
 import hashlib
 import math
 import os
+import re
 import time
-from collections.abc import Iterable
+from array import array
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +23,7 @@ from vcprep.runtime import files, temporary
 from vcprep.runtime.cache import Checked
 
 _SHORTEST_EDIT_S = 0.1  # less cannot be measured
+_BLOCK_BYTES = 4096
 
 
 def digest_of(samples: np.ndarray, sample_rate: int) -> str:
@@ -49,7 +53,7 @@ def file_digest(path: Path) -> str | None:
 
 def is_as_made(path: Path, digest: str | None) -> bool:
     """Whether the file holds these samples, and nothing that an editor has added."""
-    read = read_whole(path)
+    read = read_whole(path) if path.is_file() else None
     return bool(read and digest_of(*read) == digest and path.stat().st_size == wav.HEADER_BYTES + read[0].nbytes)
 
 
@@ -59,6 +63,7 @@ class Inspection:
     damaged: list[Clip] = field(default_factory=list)
     edited: list[Clip] = field(default_factory=list)  # since the records were written
     strays: list[str] = field(default_factory=list)  # paths with a name of vcprep's and no record, and temporary files
+    times: list[int] = field(default_factory=list)  # of the clips that are sound, for `note_times`
 
     @property
     def absent(self) -> set[str]:
@@ -72,7 +77,7 @@ def _claim(clip: Clip) -> tuple[int, int, float]:
 def inspect_clips(dataset: Dataset, read_until: float = math.inf) -> Inspection:
     """It changes nothing. After the monotonic time `read_until`, a file of the right size is taken on trust."""
     entries = dict(files.list_files(dataset.audio_root / "clips", "clips/"))
-    checked, found = Checked(dataset.audio_root), Inspection()
+    checked, found, sound_times = Checked(dataset.audio_root), Inspection(), cache(partial(_read_times, dataset))
     for clip in dataset.clips():
         path = dataset.clip_file(clip)
         try:  # the listing misses a file whose name the file system spells with another case or other accents
@@ -82,14 +87,17 @@ def inspect_clips(dataset: Dataset, read_until: float = math.inf) -> Inspection:
             continue
         if not entry:
             entries = {name: other for name, other in entries.items() if not _is_same(other, clip, path)}
-        if checked.holds(_claim(clip), status) or (status.st_size == clip.bytes and time.monotonic() > read_until):
+        if checked.holds(_claim(clip), status):
+            found.times.append(_time_mark(clip, status))
+        elif status.st_size == clip.bytes and time.monotonic() > read_until:
             continue
-        read = read_whole(path)
-        if not checked.holds(_claim(clip), status, partial(_matches, clip, status, read)):
-            is_edit = read and len(read[0]) >= _SHORTEST_EDIT_S * read[1] and not path.is_symlink()
-            (found.edited if is_edit and not checked.kept_its_time(_claim(clip), status) else found.damaged).append(
-                clip
-            )
+        elif checked.holds(_claim(clip), status, partial(_matches, clip, status, read := read_whole(path))):
+            found.times.append(_time_mark(clip, status))
+        elif not read or len(read[0]) < _SHORTEST_EDIT_S * read[1] or path.is_symlink():
+            found.damaged.append(clip)
+        else:
+            is_damage = _time_mark(clip, status) in sound_times() or (status.st_size == clip.bytes and _has_hole(path))
+            (found.damaged if is_damage else found.edited).append(clip)
     checked.save()
     found.strays = [name for name in entries if name.endswith(temporary.SUFFIX) or names.is_own_clip(name)]
     return found
@@ -105,9 +113,43 @@ def _is_same(entry: os.DirEntry[str], clip: Clip, path: Path) -> bool:
     return entry.name[-23:] == clip.path[-23:] and os.path.samefile(entry, path)  # the end of a name is plain ASCII
 
 
+def _has_hole(path: Path) -> bool:
+    """Whether whole blocks are zeros, as a failing disk or an unfinished copy leaves them, and no editor does."""
+    data = path.read_bytes()
+    return any(
+        -hole.start() % _BLOCK_BYTES < 4 and (hole.end() % _BLOCK_BYTES < 4 or hole.end() == len(data))
+        for hole in re.finditer(rb"\0+", data)
+        if hole.end() - hole.start() >= _BLOCK_BYTES
+    )
+
+
+def _time_mark(clip: Clip, status: os.stat_result) -> int:
+    """A file that has changed and kept its size and time is damaged: no editor leaves it so. Windows keeps 100 ns."""
+    return hash((int(clip.digest, 16), status.st_size, status.st_mtime_ns // 100))
+
+
+def _times_file(dataset: Dataset) -> Path:
+    return dataset.root / "records" / "clip-times"
+
+
+def _read_times(dataset: Dataset) -> set[int]:
+    with suppress(OSError, ValueError):
+        return set(array("q", _times_file(dataset).read_bytes()))
+    return set()
+
+
+def note_times(dataset: Dataset, marks: Sequence[int], *, are_all: bool = True) -> None:
+    """They tell damage from an edit, and so lie in the dataset. Old ones stay until they are the great majority."""
+    if not (known := _read_times(dataset)).issuperset(marks):
+        kept = set(marks) if are_all and len(known) > 4 * len(marks) + 1000 else known.union(marks)
+        files.write_bytes(_times_file(dataset), array("q", kept).tobytes())
+
+
 def vouch_for(dataset: Dataset, clips: Iterable[Clip]) -> None:
     """These were just written, and need not be read back."""
-    checked = Checked(dataset.audio_root)
+    checked, marks = Checked(dataset.audio_root), []
     for clip in clips:
-        checked.add(_claim(clip), os.stat(f"{dataset.audio_root}/{clip.path}"))
+        checked.add(_claim(clip), status := os.stat(f"{dataset.audio_root}/{clip.path}"))
+        marks.append(_time_mark(clip, status))
     checked.save()
+    note_times(dataset, marks, are_all=False)

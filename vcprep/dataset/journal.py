@@ -19,7 +19,10 @@ def parse(data: bytes | str, kind: type[R], *, strict: bool = True) -> R:
     import msgspec
 
     # msgspec's own decoder refuses the escapes that stand for a file name that is not valid Unicode.
-    return msgspec.convert(json.loads(data), kind, strict=strict)
+    try:
+        return msgspec.convert(json.loads(data), kind, strict=strict)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
 
 
 def read_record(path: Path, kind: type[R]) -> R:

@@ -105,4 +105,4 @@ def _is_transcript(column: str) -> bool:
 def _source_row(record: SourceRecord) -> files.JsonObject:
     row: files.JsonObject = {name: getattr(record, name) for name in ("source", "status", "reason", "duration")}
     row |= {"clips": len(record.clips), "kept_seconds": round(sum(clip.duration for clip in record.clips), 3)}
-    return row | {name: value for name in ("track", "note") if (value := getattr(record, name))}
+    return row | {name: value for name in ("track", "note", "gone") if (value := getattr(record, name))}

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from vcprep.errors import UsageError
@@ -13,9 +13,10 @@ MODEL_SETTINGS = ("voice", "clean", "separate", "sentences")
 OPTIONAL_SETTINGS = (*MODEL_SETTINGS, "track")  # stored only when they are on
 MAIN, EACH, ALL = "main", "each", "all"
 LeftOut = Literal["other-speaker", "no-voice"]
+Stretch = tuple[float, float]  # of a recording, in seconds
 DIGEST = re.compile("[0-9a-f]{20}")
 _CLIP_PATH = re.compile(r"clips/[^/\\:.\0]+/[0-9a-f]{2}/([^/\\:.\0]+)\.wav")
-_STAMP = re.compile(r"\d+/-?\d+/[^/]+/\d+/[^/]+/")
+_STAMP = re.compile(r"\d+/-?\d+/\d+(?:\.\d+)?/\d+/[^/]+/")
 
 
 def track_number(given: int | str | None) -> int | None:
@@ -117,7 +118,21 @@ class Uncut:
     """A clip that stands in pieces."""
 
     clip: Clip
-    pieces: list[tuple[float, float]]
+    pieces: list[Stretch]
+
+
+@dataclass(slots=True)
+class Made:
+    """What was cut from a recording, where other settings have been applied to its clips since it went."""
+
+    stamp: str
+    clips: list[Clip]
+    whole: bool
+    turns: list[Turn] | None = None
+
+    def __post_init__(self) -> None:
+        if not _STAMP.match(self.stamp):
+            raise ValueError(f"{self.stamp!r} is not a stamp")
 
 
 @dataclass(slots=True)
@@ -140,6 +155,10 @@ class SourceRecord:
     uncut: list[Uncut] | None = None
     turns: list[Turn] | None = None  # that its cuts follow
     track: int | None = None  # the one that was used, from 1, where there was a choice
+    gone: str | None = None  # why its clips cannot be made again
+    tried: str | None = None  # the size and time of what lay in the recording's place, and was of no use
+    made: Made | None = None
+    pins: list[Stretch] | None = None  # clips that keep their cuts from before the recording changed
 
     def __post_init__(self) -> None:
         if (self.stamp or self.clips) and not _STAMP.match(self.stamp):
@@ -154,6 +173,23 @@ class SourceRecord:
     @property
     def recipe(self) -> str:
         return "/".join(self.stamp.split("/")[2:5])
+
+    @property
+    def as_made(self) -> "SourceRecord":
+        """As it was when it was last sliced from the recording itself."""
+        if not (made := self.made):
+            return self
+        return replace(
+            self, stamp=made.stamp, clips=made.clips, whole=made.whole, turns=made.turns, uncut=None, made=None
+        )
+
+    @property
+    def speaker(self) -> str:
+        return self.stamp.split("/", 5)[5].removesuffix(self.choices)
+
+    @property
+    def max_seconds(self) -> float:
+        return float(self.stamp.split("/")[2])
 
     @property
     def choices(self) -> str:
@@ -172,6 +208,7 @@ class Origin:
 
     raw: str | None = None
     finished: bool = True
+    seal: str | None = None  # shows that `raw` was given for this very folder, on this machine
 
 
 @dataclass(frozen=True)

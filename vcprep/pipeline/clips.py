@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import threading
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from vcprep.dataset.captions import captions_journal
 from vcprep.dataset.folder import Dataset, is_dataset
@@ -16,6 +16,7 @@ from vcprep.runtime.events import Listener
 from vcprep.runtime.options import gather, given_for
 from vcprep.sources.listing import Listing, list_sources, merged_folders
 from vcprep.stages.slicing.captions import take_in_captions
+from vcprep.stages.slicing.gone import list_or_nothing
 from vcprep.stages.slicing.stage import SliceOptions, slice_dataset
 from vcprep.stages.slicing.summary import SliceResult, summarise
 from vcprep.stages.transcripts.records import texts_journal
@@ -62,7 +63,9 @@ def slice(
         raise VcprepError(f"OUT ({out}) is inside RAW ({raw}), which vcprep only reads. Choose an OUT beside it.")
     if raw.resolve().is_relative_to(out.resolve()) and raw.exists():
         raise VcprepError(f"RAW ({raw}) is inside OUT ({out}). Give the dataset a new folder of its own.")
-    listing = list_sources(context, raw, is_dataset)
+    listing = (
+        list_or_nothing(context, raw) if _may_be_gone(raw, out, options) else list_sources(context, raw, is_dataset)
+    )
     if asked.listens or asked.sentences:
         from vcprep.stages.slicing.directing import fetch_models
 
@@ -92,6 +95,15 @@ def slice(
     if strict and result.problems:
         raise VcprepError(f"--strict was given, and not every file could be used in full.\n{result}")
     return result
+
+
+def _may_be_gone(raw: Path, out: Path, options: SliceOptions) -> bool:
+    """Whether the dataset can go on from its clips. A RAW that it never had, and that does not exist, is a slip."""
+    if options.replace or not is_dataset(out):
+        return False
+    dataset = Dataset(out)
+    earlier = PureWindowsPath(dataset.origin.raw or "").name  # which takes both kinds of slash
+    return bool(earlier) and (raw.exists() or raw.resolve().name == earlier)
 
 
 def _keep_texts(context: Context, dataset: Dataset, listing: Listing, *, may_lie_beside: bool) -> None:

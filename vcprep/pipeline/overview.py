@@ -12,11 +12,12 @@ from vcprep.dataset import decisions, locks
 from vcprep.dataset.features import all_feature_sets
 from vcprep.dataset.folder import MARKER, Dataset, find_dataset
 from vcprep.dataset.inspection import Inspection, inspect_clips
+from vcprep.dataset.originals import beyond_repair
 from vcprep.dataset.records import Clip
 from vcprep.errors import VcprepError
 from vcprep.models.hub import PRECISIONS, filed_as
 from vcprep.pipeline import StrPath
-from vcprep.pipeline.session import begin
+from vcprep.pipeline.session import begin, warn_of_damage
 from vcprep.pipeline.tidying import DiskUse, disk_lines, disk_use, spare_files
 from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context
@@ -25,8 +26,8 @@ from vcprep.runtime.shell import shown
 from vcprep.stages.features.records import content_set, latest_pitch_set
 from vcprep.stages.quality.flags import flags_are_current
 from vcprep.stages.quality.records import flags_journal
-from vcprep.stages.slicing.origin import own_raw
-from vcprep.stages.slicing.stage import changed_sources, describe_damage
+from vcprep.stages.slicing.origin import named_raw
+from vcprep.stages.slicing.stage import describe_damage, survey_raw
 from vcprep.stages.slicing.upkeep import settings_hold
 from vcprep.stages.transcripts.records import Setup, read_setup, texts_journal
 from vcprep.stages.transcripts.sheet import SHEET, has_news
@@ -75,7 +76,7 @@ def status(
     """Say what is done, what is stale, what to run next, and what takes the disk."""
     context, root = begin(locals()), find_dataset(dataset)
     opened, read_until = Dataset(root), time.monotonic() + _READING_S
-    decisions.warn_of_damage(context, opened)
+    warn_of_damage(context, opened)
     found, kept = inspect_clips(opened, read_until), decisions.kept_clips(opened)
     runs = list(_runs(opened, root, kept))
     steps = [
@@ -98,7 +99,8 @@ def status(
 
 
 def _slicing(context: Context, dataset: Dataset, root: Path, found: Inspection, kept: Sequence[Clip]) -> Step:
-    raw = own_raw(dataset)
+    raw = named_raw(dataset)
+    changed, gone = survey_raw(context, dataset, raw) if raw else (0, set())
     again, ids = ("slice", raw or "RAW", root), {clip.id for clip in kept}
     if dataset.damaged_lines:
         return Step("slice", "damaged", describe_damage(dataset), again)
@@ -108,16 +110,17 @@ def _slicing(context: Context, dataset: Dataset, root: Path, found: Inspection, 
         return Step("slice", "damaged", f"{MARKER} has other settings than the clips were made with", again)
     if absent := [clip for clip in (*found.damaged, *found.gone) if clip.id in ids]:
         detail = f"{wording.count(len(absent), 'clip')} damaged or gone, such as {absent[0].path}"
-        return Step(
-            "slice", "damaged", detail, (*again, "--rebuild-missing") if raw else ("exclude", root, "--missing")
-        )
+        can_rebuild = raw and not {clip.id for clip in absent} & beyond_repair(dataset, gone, found.absent)
+        mend = (*again, "--rebuild-missing") if can_rebuild else ("exclude", root, "--missing")
+        return Step("slice", "damaged", detail, mend)
     detail = (
         f"{len(kept):,} of {wording.count(len(dataset.clips()), 'clip')} kept "
         f"({wording.span(sum(clip.duration for clip in kept))}), "
         f"from {wording.count(len(dataset.sources), 'recording')}"
     )
-    if raw and (changed := changed_sources(context, dataset, raw)):
-        return Step("slice", "stale", f"{detail}; {changed:,} new, changed or gone in {raw}", again)
+    detail += f", of which {len(gone):,} cannot be found or read" * bool(gone)
+    if changed:
+        return Step("slice", "stale", f"{detail}; {changed:,} new, changed or taken out in {raw}", again)
     if found.edited:
         return Step("slice", "stale", f"{detail}; {len(found.edited):,} edited since", ("report", root))
     if not kept:

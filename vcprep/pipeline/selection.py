@@ -80,9 +80,14 @@ class _Index:
             return Selection(records=self._named[name])
         if clip := self._clips.get(name.rpartition("/")[2].removesuffix(".wav")):  # an id is like no other name
             return Selection([clip])
-        records = (
-            self._by_path(name) or self._by_path(_spelling(os.path.realpath(name))) or self._by_content(item.strip())
+        # Its own name may be a link that leads nowhere, in a folder that another link leads to.
+        places = (
+            name,
+            os.path.join(os.path.realpath(os.path.dirname(name)), os.path.basename(name)),
+            os.path.realpath(name),
         )
+        found = (self._by_path(_spelling(place)) for place in places)
+        records = next(filter(None, found), None) or self._by_content(item.strip())
         return Selection(records=records) if records else None
 
     def _by_path(self, path: str) -> list[SourceRecord]:

@@ -9,9 +9,10 @@ from typing import Any
 
 from vcprep.dataset import decisions, locks
 from vcprep.dataset.decisions import kept_clips
-from vcprep.dataset.features import all_feature_sets
+from vcprep.dataset.features import all_feature_sets, move_words
 from vcprep.dataset.folder import Dataset, find_dataset
 from vcprep.dataset.housekeeping import remove_temporaries, working_copy
+from vcprep.dataset.identity import note_clips
 from vcprep.errors import VcprepError
 from vcprep.pipeline import StrPath
 from vcprep.runtime.context import Context
@@ -27,6 +28,7 @@ from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.quality.records import quality_set
 from vcprep.stages.report.edition import note_edition
 from vcprep.stages.slicing.upkeep import settle
+from vcprep.stages.transcripts.corrections import corrections_journal
 
 _LEAST_S = 15
 
@@ -66,6 +68,7 @@ def writing(context: Context, dataset: Dataset) -> Iterator[None]:
     with locks.writing(context, dataset.root):
         dataset.reread()
         dataset.upgrade()
+        move_words(dataset.root)
         try:
             yield
         except Exception:
@@ -73,6 +76,8 @@ def writing(context: Context, dataset: Dataset) -> Iterator[None]:
                 with suppress(OSError):  # on a full disk, the first error is the one to report
                     MANIFEST.refresh(context, dataset)
             raise
+        if dataset.changed:
+            note_clips(dataset)
         MANIFEST.refresh(context, dataset)
 
 
@@ -119,15 +124,21 @@ def reading(context: Context, given: StrPath | None) -> Iterator[Dataset]:
     with scratch_folder() as scratch:
         original = Dataset(root)
         kept = (pitch_set(original), pitch_set(original, 1), quality_set(original.root), clip_set(original))
-        words = [store for store in all_feature_sets(original.root) if store.folder.name.startswith("words-")]
+        words = [store for store in all_feature_sets(original.root) if store.holds_words]
         dataset = working_copy(original, scratch, [*kept, *words])
         settle(context, dataset, alone=False)
         require_clips(dataset)
         yield dataset
 
 
+def warn_of_damage(context: Context, dataset: Dataset) -> None:
+    """Of the lines that a person may have typed."""
+    for notebook in (decisions.decisions_book(dataset), corrections_journal(dataset)):
+        notebook.warn_of_damage(context, decisions.astray_test(dataset))
+
+
 def _enter(context: Context, dataset: Dataset, *, alone: bool) -> None:
-    decisions.warn_of_damage(context, dataset)
+    warn_of_damage(context, dataset)
     if alone:  # only with both locks is it certain that nobody is writing one
         remove_temporaries(dataset.root)
 

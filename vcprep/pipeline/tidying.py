@@ -19,16 +19,20 @@ from vcprep.exports.inventory import RECORD, Inventory
 from vcprep.pipeline import StrPath
 from vcprep.pipeline.session import begin
 from vcprep.runtime import files, temporary, wording
+from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
 from vcprep.stages.features.records import latest_pitch_set
 from vcprep.stages.hearing.records import clip_set, own_sounds
 from vcprep.stages.quality.records import quality_set
 from vcprep.stages.slicing.origin import own_raw
+from vcprep.stages.slicing.stage import survey_raw
 
 _EXPORT_FOLDERS = ("dataset", "data")  # below runs/TRAINER, those that hold its pieces
 # The first pattern that a path begins with says what the file is.
 _KINDS = {
     "clips/|uncut/": "clips",
+    "originals/": "clips as they were first made, of recordings that are gone",
+    "transcripts/": "the words that the model heard",
     "heard/": "what was heard in the recordings, and clips as they were before cleaning",
     "features/": "pitch, measurements and other features in use",
     "runs/builtin-old-": "earlier runs, yours to delete (runs/builtin-old-*)",
@@ -91,10 +95,7 @@ def tidy(
 def spare_files(dataset: Dataset, *, checks_exports: bool) -> dict[Path, str]:
     """Each file that can be made again, and what it is. None lies behind a link."""
     spare = dict(_spare_features(dataset))
-    if own_raw(dataset):
-        spare |= {
-            path: "separated voices, which are slow to make again" for _, path in own_sounds(dataset.root, "vocals")
-        }
+    spare |= dict.fromkeys(_spare_vocals(dataset), "separated voices, which are slow to make again")
     for run in () if (dataset.root / "runs").is_symlink() else (dataset.root / "runs").glob(f"*/{RECORD}"):
         inventory = Inventory(run.parent)
         for name in inventory.own_files(_EXPORT_FOLDERS):
@@ -106,6 +107,18 @@ def spare_files(dataset: Dataset, *, checks_exports: bool) -> dict[Path, str]:
         below = [Path(entry.path) for _, entry in files.list_files(path)] if path.is_dir() else [path]
         spare |= {each: "what killed commands left" for each in below if files.is_inside(each, dataset.root)}
     return spare
+
+
+def _spare_vocals(dataset: Dataset) -> list[Path]:
+    """Those of recordings that are still there."""
+    if not (vocals := list(own_sounds(dataset.root, "vocals"))) or not (raw := own_raw(dataset)):
+        return []
+    from vcprep.stages.slicing.separation import vocals_digest
+
+    changed, gone = survey_raw(Context(), dataset, raw)
+    records = map(dataset.sources.__getitem__, gone)
+    needed = {vocals_digest(str(record.content), record.file_stamp[1], record.choices) for record in records}
+    return [path for digest, path in vocals if digest not in needed and not changed]
 
 
 def _spare_features(dataset: Dataset) -> Iterator[tuple[Path, str]]:
@@ -122,7 +135,7 @@ def _spare_features(dataset: Dataset) -> Iterator[tuple[Path, str]]:
         kind = re.match("[a-z]*", store.folder.name)[0]  # type: ignore[index]
         if (
             store.folder in in_use
-            or kind == "words"
+            or store.holds_words
             or store.is_linked
             or (encoder_is_gone and kind in ("content", "disguise"))
         ):

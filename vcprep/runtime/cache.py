@@ -35,16 +35,12 @@ class Checked:
         self._before, self._now = set(stored), set[int]()
 
     def holds(self, claim: object, status: os.stat_result, verify: Callable[[], bool] = lambda: False) -> bool:
-        if sound := _marks(claim, status)[0] in self._before or verify():
+        if sound := _mark(claim, status) in self._before or verify():
             self.add(claim, status)
         return sound
 
     def add(self, claim: object, status: os.stat_result) -> None:
-        self._now.update(_marks(claim, status))
-
-    def kept_its_time(self, claim: object, status: os.stat_result) -> bool:
-        """Whether the file has the size and time that it had when it was sound. No editor leaves it so."""
-        return _marks(claim, status)[1] in self._before
+        self._now.add(_mark(claim, status))
 
     def save(self) -> None:
         if not self._now <= self._before:
@@ -58,6 +54,5 @@ def forget_checks() -> None:
     shutil.rmtree(cache_folder("checked"), ignore_errors=True)
 
 
-def _marks(claim: object, status: os.stat_result) -> tuple[int, int]:
-    written = hash((claim, status.st_size, status.st_mtime_ns))
-    return hash((written, status.st_ctime_ns)), written
+def _mark(claim: object, status: os.stat_result) -> int:
+    return hash((hash((claim, status.st_size, status.st_mtime_ns)), status.st_ctime_ns))

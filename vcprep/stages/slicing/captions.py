@@ -1,6 +1,9 @@
 """Take in the text that lies beside the recordings."""
 
 import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from vcprep.dataset.captions import Captions, captions_journal
@@ -8,33 +11,83 @@ from vcprep.dataset.folder import Dataset
 from vcprep.errors import VcprepError
 from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context
+from vcprep.runtime.ledger import set_aside
 from vcprep.sources.captions import Beside, find_beside, read_captions
 from vcprep.sources.listing import Listing
+from vcprep.stages.slicing.origin import own_raw
 
 _MOST_BYTES = 32 * 2**20
+_HELD = " held for "  # in a stamp, before the content of the recording that was gone
 
 
 def take_in_captions(context: Context, dataset: Dataset, listing: Listing) -> None:
     """Reads only files that are new or changed, and takes them off the listing's list of what was not used."""
-    journal = captions_journal(dataset)
-    old = list(journal.read())
-    beside = find_beside(source.path for source in listing.sources)
-    known, out_of_reach = (
-        {(each.source, each.file): each for each in old},
-        {s.name for s in listing.sources if not s.bytes},
-    )
-    new = [
-        each for each in old if each.source in out_of_reach or each.source.startswith(tuple(listing.unreadable_folders))
-    ]
-    for name, path in {source.name: source.path for source in listing.sources if source.bytes}.items():
+    journal, damaged = captions_journal(dataset), list[tuple[int, str]]()
+    old = list(journal.read(damaged))
+    if damaged:  # it may be the only copy
+        context.warn(
+            f"Line {damaged[0][0]} of {journal.path} is damaged, so a recording may lack its subtitles. "
+            f"The file is kept as {set_aside(journal.path, dataset.root)}."
+        )
+    paths, away = {source.name: source.path for source in listing.sources if source.bytes}, _away(dataset, listing)
+    if away and (raw := own_raw(dataset)):  # subtitles may outlast their recording
+        paths |= {name: os.path.join(raw if raw.is_dir() else raw.parent, name) for name in away if _is_below(name)}
+    beside, new = find_beside(paths.values()), []
+    known = {(each.source, each.file): replace(each, stamp=each.stamp.partition(_HELD)[0]) for each in old}
+    for name, path in paths.items():
         for each in beside.get(path, ()):
             try:
                 new.append(_read(context, name, each, known.get((name, os.path.basename(each.path)))))
             except (OSError, VcprepError) as error:
                 context.warn(f"The text beside {name} is not used: {error}")
-    if (new := sorted(new, key=lambda each: each.source)) != old:
+    new = _held(new, away)
+    new += _outlasting(dataset, _held(old, away), {each.source for each in new})
+    if (new := sorted(new, key=lambda each: each.source)) != old or damaged:
         journal.rewrite(new)
-    listing.use_as_texts({each.source[: each.source.rfind("/") + 1] + each.file for each in new})
+    listing.use_as_texts(
+        {each.source[: each.source.rfind("/") + 1] + each.file for each in new if each.source in paths}
+    )
+
+
+def hold_captions(dataset: Dataset) -> None:
+    """Bind the text of recordings that are gone to their content, before another file can take their names."""
+    journal, damaged = captions_journal(dataset), list[tuple[int, str]]()
+    old = list(journal.read(damaged))
+    new = _held(old, {record.source: record.content for record in dataset.sources.values() if record.gone})
+    if new != old and not damaged:
+        journal.rewrite(new)
+
+
+def _away(dataset: Dataset, listing: Listing) -> dict[str, str | None]:
+    """The content of each recording that is not there as it was sliced, by its name."""
+    there = {source.name: (source.bytes, source.modified_ns) for source in listing.sources}
+    records = (record for record in dataset.sources.values() if record.clips)
+    return {r.source: r.content for r in records if r.gone or there.get(r.source) != r.file_stamp}
+
+
+def _is_below(name: str) -> bool:
+    return not os.path.isabs(name) and ".." not in Path(name).parts
+
+
+def _held(texts: Iterable[Captions], away: Mapping[str, str | None]) -> list[Captions]:
+    return [
+        replace(each, stamp=f"{each.stamp}{_HELD}{away[each.source] or ''}")
+        if each.source in away and _HELD not in each.stamp
+        else each
+        for each in texts
+    ]
+
+
+def _outlasting(dataset: Dataset, old: Iterable[Captions], provided: Collection[str]) -> Iterator[Captions]:
+    """Text that went with its recording stays with that sound, under any name, until there is other text for it."""
+    names: dict[str, dict[str, None]] = defaultdict(dict)
+    for record in dataset.sorted_sources():
+        names[record.content or ""] |= {record.source: None} if record.clips else {}
+    for each in old:
+        _, is_held, content = each.stamp.partition(_HELD)
+        own = [each.source] if each.source in names[content] or not content else list(names[content])
+        if is_held and own and own[0] not in provided:
+            yield replace(each, source=own[0])
 
 
 def _read(context: Context, source: str, beside: Beside, known: Captions | None) -> Captions:

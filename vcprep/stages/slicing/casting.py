@@ -1,7 +1,7 @@
 """From what was heard to each recording's turns: who is kept, who is left out, and what they are called."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,20 +19,35 @@ from vcprep.stages.hearing.company import NUMBERED, Company, Run
 from vcprep.stages.hearing.labels import STRANGER
 from vcprep.stages.hearing.records import Roster, read_roster, recording_set, write_roster
 from vcprep.stages.slicing.listening import hear_sources
+from vcprep.stages.slicing.remaking import stand_in
+from vcprep.stages.slicing.standins import hear_gone
 
 _LIKE_THE_EXAMPLE, _SURELY_THE_EXAMPLE = 0.4, 0.65
 _LONGEST_PAUSE_S = 1
 
 
 def cast(
-    context: Context, dataset: Dataset, listed: Mapping[str, Source], settings: SliceSettings, example: Path | None
+    context: Context,
+    dataset: Dataset,
+    listed: Mapping[str, Source],
+    settings: SliceSettings,
+    example: Path | None,
+    gone: Collection[str],
+    absent: Collection[str],
 ) -> dict[str, list[Turn]]:
-    """The turns of each source that could be heard, by its key. `example` is one that this call was given."""
+    """The turns of each source that could be heard, by its key. `example` is one that this call was given.
+
+    `gone` has the keys of the recordings of which only clips are left, and `absent` the ids of clips with no file.
+    """
     roster, heard = read_roster(dataset.root), recording_set(dataset.root)
     if example:
         roster.examples = _hear_example(context, dataset, example, settings)
-    digests = hear_sources(context, dataset, list(listed.values()), separate=settings.separate)
-    sources = [listed[key] for key in sorted(digests)]
+    present = [source for key, source in listed.items() if key not in gone]
+    digests, known = hear_sources(context, dataset, present, separate=settings.separate), dataset.sources
+    unread = [each.key for each in present if each.key not in digests and each.key in known and known[each.key].clips]
+    stand_ins = {key: stand_in(known[key], settings) for key in (*gone, *unread)}
+    digests |= hear_gone(context, dataset, list(stand_ins.values()), absent) if stand_ins else {}
+    sources = [stand_ins.get(key) or listed[key] for key in sorted(digests)]
     company = Company(lambda index: heard.load(digests[sources[index].key]), len(sources))
     casting = None
     if settings.voice and company.people:

@@ -17,14 +17,13 @@ from vcprep.dataset import custody, decisions, names
 from vcprep.dataset.decisions import DecidedSpan, Timeline
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.inspection import Inspection, is_as_made, read_whole, vouch_for
-from vcprep.dataset.records import Clip, SourceRecord, Uncut
+from vcprep.dataset.originals import UNCUT
+from vcprep.dataset.records import Clip, SourceRecord, Stretch, Uncut
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
 
-UNCUT = "uncut"
 _SHORTEST_S = GATE_BLOCK_S
 _PAUSE_DB = -20  # a piece whose loudest moment is this far under the clip's level holds no voice
-Stretch = tuple[float, float]
 
 
 def wanted_pieces(clip: Clip, timeline: Timeline) -> list[Stretch]:

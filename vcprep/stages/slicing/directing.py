@@ -39,11 +39,12 @@ def _with_turns(source: Source, turns: list[Turn]) -> HeardSource:
 
 
 def remove_unused(dataset: Dataset) -> None:
-    """The vocals of recordings that are gone, and the uncleaned copies of clips that are."""
+    """The vocals of recordings that have left the dataset, and the uncleaned copies of clips that have."""
     records = [record for record in dataset.sources.values() if record.stamp and record.content]
     wanted = {vocals_digest(str(record.content), record.file_stamp[1], record.choices) for record in records}
     wanted |= {clip.edited_from or clip.digest for clip in dataset.clips()}
     wanted |= {uncut.clip.digest for record in records for uncut in record.uncut or ()}
+    wanted |= {clip.digest for record in records if record.made for clip in record.made.clips}
     for digest, path in (*own_sounds(dataset.root, "vocals"), *own_sounds(dataset.root, "uncleaned")):
         if digest not in wanted:
             path.unlink()

@@ -20,7 +20,7 @@ def settle_missing(context: Context, dataset: Dataset, found: Inspection) -> Non
             f"{len(gone) + len(damaged)} of {wording.count(len(kept), 'clip')} are missing, incomplete or damaged, "
             f"such as {(damaged or gone)[0].path}. If a copy or upload stopped early, finish it. "
             "Otherwise choose:\n"
-            f"  rebuild them from the recordings:  vcprep slice RAW {root} --rebuild-missing\n"
+            f"  rebuild them, with the recordings: vcprep slice RAW {root} --rebuild-missing\n"
             f"  accept that they are gone:         vcprep exclude {root} --missing"
         )
     if gone:

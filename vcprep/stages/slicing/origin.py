@@ -1,18 +1,22 @@
 """Where a dataset's recordings came from, and whether that can be believed."""
 
+import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from vcprep.audio.probe import probe
 from vcprep.dataset import decisions
 from vcprep.dataset.folder import Dataset
-from vcprep.dataset.records import SourceRecord
+from vcprep.dataset.identity import place_of
+from vcprep.dataset.records import Origin, SourceRecord
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
 from vcprep.runtime.cache import cache_file
+from vcprep.runtime.names import fingerprint
 from vcprep.sources.source import Source, content_of
 from vcprep.stages.slicing.recording import VERSION
 
@@ -21,17 +25,33 @@ def _permit(dataset: Dataset, raw: Path | str) -> Path:
     return cache_file("sliced", (str(dataset.root), str(raw)))
 
 
-def permit(dataset: Dataset, raw: Path) -> None:
-    """The user has named this RAW for this dataset, so vcprep may go back to it unasked."""
-    with suppress(OSError):
-        if not (path := _permit(dataset, raw.resolve())).exists():
-            files.write_bytes(path, b"")
+def _seal(dataset: Dataset, raw: str) -> str:
+    return fingerprint(f"{place_of(dataset.root)}{raw}", 16)
+
+
+def note_origin(dataset: Dataset, raw: Path | None, *, finished: bool) -> None:
+    """The user has named this RAW for this dataset, so vcprep may go back to it unasked. None leaves it as it was."""
+    origin = replace(dataset.origin, finished=finished)
+    if raw:
+        origin = Origin(name := str(raw.resolve()), finished, _seal(dataset, name))
+        with suppress(OSError):  # for disks that number their folders anew each time that they are plugged in
+            if not (path := _permit(dataset, name)).exists():
+                files.write_bytes(path, b"")
+    if origin != dataset.origin:
+        files.write_json(dataset.origin_file, origin)
+
+
+def named_raw(dataset: Dataset) -> Path | None:
+    """RAW, if this user named it, or if nothing is there. A stranger's dataset could name any folder."""
+    if not (raw := (origin := dataset.origin).raw):
+        return None
+    is_own = origin.seal == _seal(dataset, raw) or _permit(dataset, raw).exists()
+    return Path(raw) if is_own or not os.path.exists(raw) else None
 
 
 def own_raw(dataset: Dataset) -> Path | None:
-    """RAW, if it is still there and this user named it. A stranger's dataset could name any folder on this machine."""
-    raw = dataset.origin.raw
-    return Path(raw) if raw and _permit(dataset, raw).exists() and Path(raw).exists() else None
+    """RAW, if it is still there and this user named it."""
+    return raw if (raw := named_raw(dataset)) and os.path.exists(raw) else None
 
 
 def identify_old_records(dataset: Dataset, listed: Mapping[str, Source]) -> None:
@@ -53,7 +73,7 @@ def identify_old_records(dataset: Dataset, listed: Mapping[str, Source]) -> None
         if len({source.path for source in found}) == 1:
             with suppress(OSError):
                 record.content = content_of(found[0].path)
-        elif record.key in listed and not listed[record.key].problem:
+        elif record.key in listed and not listed[record.key].problem and listed[record.key].bytes:
             record.content = f"replaced-{size}"  # another recording has its name now, and must not get its decisions
     if any(record.content for record in old):
         decisions.bind_to_content(dataset)
@@ -86,23 +106,47 @@ def _is_plain(path: str) -> bool:
     return False
 
 
-def refuse_wrong_raw(dataset: Dataset, raw: Path, listed: Mapping[str, Source]) -> None:
+def is_other_raw(dataset: Dataset, raw: Path, listed: Mapping[str, Source]) -> bool:
+    """Whether it lacks the recordings that the dataset was made from."""
     useful = [record for record in dataset.sources.values() if record.clips]
+    return not _has_them(dataset, raw, listed, useful)
+
+
+def _has_them(dataset: Dataset, raw: Path, listed: Mapping[str, Source], useful: Sequence[SourceRecord]) -> bool:
     present = [record for record in useful if record.key in listed]
-    origin, sizes = dataset.origin.raw, {source.bytes for source in listed.values()}
+    sizes = {source.bytes for source in listed.values()}
     alike = [record for record in useful if record.file_stamp[0] in sizes]  # a renamed recording keeps its size
-    if origin == str(raw.resolve()):  # files come and go in the same folder
-        plausible = bool(present or alike)
-    else:
-        same = [record for record in present if record.file_stamp[0] == listed[record.key].bytes]
-        if 2 * len(same) < len(useful):
-            wanted = {record.file_stamp[0] for record in alike}
-            contents = {content_of(each.path) for each in listed.values() if each.bytes in wanted and not each.problem}
-            same = [record for record in alike if record.content in contents or not record.content]
-        plausible = 2 * len(same) >= len(useful)
-    if useful and not plausible:
+    if dataset.origin.raw == str(raw.resolve()):  # files come and go in the same folder
+        return bool(present or alike or not useful)
+    expected = sum(not record.gone for record in useful) or len(useful)
+    same = [record for record in present if record.file_stamp[0] == listed[record.key].bytes]
+    if 2 * len(same) < expected:
+        wanted = {record.file_stamp[0] for record in alike}
+        contents = {_content(each) for each in listed.values() if each.bytes in wanted and not each.problem}
+        same = [record for record in alike if record.content in contents or not record.content]
+    return 2 * len(same) >= expected or any(record.gone for record in same)
+
+
+def _content(source: Source) -> str:
+    with suppress(OSError):
+        return content_of(source.path)
+    return ""
+
+
+def refuse_wrong_raw(dataset: Dataset, raw: Path, listed: Mapping[str, Source]) -> None:
+    """Where the recordings are gone, the dataset takes new ones from anywhere."""
+    home = Path(dataset.origin.raw or "")
+    folder = home if os.path.isdir(home) else home.parent
+
+    def is_there(record: SourceRecord) -> bool:
+        with suppress(OSError, ValueError):
+            return (folder / record.source).stat().st_size == record.file_stamp[0]
+        return False
+
+    there = [record for record in dataset.sources.values() if record.clips and not record.gone and is_there(record)]
+    if there and os.path.exists(home) and not _has_them(dataset, raw, listed, there):
         raise VcprepError(
-            f"{raw} lacks the recordings that {dataset.root} was made from (such as {useful[0].source}, in {origin}), "
+            f"{raw} lacks the recordings that {dataset.root} was made from (such as {there[0].source}, in {home}), "
             "so it may be the wrong folder. Nothing was changed. Give the right RAW, or a new OUT, "
-            "or add --replace to drop the old clips."
+            "or add --replace to set the old clips aside."
         )

@@ -9,7 +9,7 @@ from vcprep.stages.slicing.vad import DIP_CELL_FRAMES, Activity
 
 MIN_CLIP_FRAMES = 40  # loudness is undefined for less
 _GAP = 30  # a shorter silence may be a consonant, and is judged as a dip
-_ROOM = 30  # kept before and after the sound
+ROOM = 30  # kept before and after the sound
 _MOST_ROOM = 48  # for a clip that would be short otherwise
 _LONGEST_GAP_INSIDE = 220
 _UNTRIMMED_EDGE = 150
@@ -134,7 +134,7 @@ def _cheapest_path(boundaries: list[_Boundary], cap: int, shortest: int) -> list
 def _with_room(boundaries: list[_Boundary], i: int, j: int, cap: int, shortest: int) -> tuple[int, int]:
     start, end = boundaries[i].start, boundaries[j].end
     free_before, free_after = (start - boundaries[i].end) // 2, (boundaries[j].start - end) // 2
-    for room in range(_ROOM, _MOST_ROOM + 1):
+    for room in range(ROOM, _MOST_ROOM + 1):
         before, after = min(room, free_before), min(room, free_after)
         if end - start + before + after > shortest:
             break

@@ -1,7 +1,7 @@
 """One recording from file to clips, as rounds of tasks: a long one spreads over every worker."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,9 +12,10 @@ from vcprep.audio.info import AudioInfo
 from vcprep.audio.levels import FULL, frame_samples
 from vcprep.audio.loudness import GATE_BLOCK_S, gain_to_reach
 from vcprep.audio.reader import Scan, Steps, scan
-from vcprep.dataset.records import SliceSettings, SourceRecord, Turn
+from vcprep.dataset.records import SliceSettings, SourceRecord, Stretch, Turn
 from vcprep.runtime.parallel.executor import Watched, batches
 from vcprep.sources.source import Source, content_of
+from vcprep.stages.slicing.pins import met, with_pins
 from vcprep.stages.slicing.planner import Stop, plan_clips
 from vcprep.stages.slicing.render import CONTEXT_S, Renderer, Span
 from vcprep.stages.slicing.turns import HeardSource, plan_turns
@@ -50,6 +51,7 @@ def plan_steps(
     turns: Sequence[Turn] | None = None,
     *,
     sentences: bool = False,
+    pins: Sequence[Stretch] = (),
 ) -> Steps:
     """Yields the tasks that judge a scanned recording, and returns the `Span` of each clip. None crosses a turn."""
     rate = scanned.mono.info.sample_rate
@@ -75,21 +77,31 @@ def plan_steps(
     last = scanned.first + scanned.frames
     if spans and spans[-1].end == scanned.first + frames * hop and last - spans[-1].start <= cap_samples:
         spans[-1] = spans[-1]._replace(end=last)
-    return spans
+    return with_pins(spans, pins, scanned, activity) if pins else spans
 
 
-def slice_steps(root: Path, settings: SliceSettings, source: Source, info: AudioInfo, scratch: Path | None) -> Steps:
+def slice_steps(
+    root: Path,
+    settings: SliceSettings,
+    source: Source,
+    info: AudioInfo,
+    scratch: Path | None,
+    *,
+    is_staged: bool = False,
+    pins: Mapping[str, list[Stretch]] | None = None,
+) -> Steps:
     """Yields the tasks that slice a recording, and returns its `SourceRecord`."""
     scanned: Scan = yield from scan(info, scratch, source.start_s, source.end_s)
     rate, turns = scanned.mono.info.sample_rate, source.turns if isinstance(source, HeardSource) else None
     scanned.shortfall = scanned.shortfall or source.shortfall
+    own_pins = (pins or {}).get(source.key, [])
     spans: list[Span] = yield from plan_steps(
-        scanned, level_vad, settings.max_seconds, turns=turns, sentences=settings.sentences
+        scanned, level_vad, settings.max_seconds, turns=turns, sentences=settings.sentences, pins=own_pins
     )
     bare = source
     if isinstance(source, HeardSource):  # sound that is nobody's is filed with the first person, and makes no speaker
         bare = replace(source, turns=[], speaker=(turns and turns[0].speaker) or source.speaker)
-    renderer = Renderer(root, settings, bare, (scanned.first, scanned.first + scanned.frames))
+    renderer = Renderer(root, settings, bare, (scanned.first, scanned.first + scanned.frames), is_staged)
     reach, task_s = (CONTEXT_S * rate, _CLEANED_S) if settings.clean else (0, _RENDERED_S)
     groups = [
         (scanned.mono.only(group[0].start - reach, group[-1].end + reach), group)
@@ -111,6 +123,7 @@ def slice_steps(root: Path, settings: SliceSettings, source: Source, info: Audio
         record.sound = hashlib.blake2b(scanned.track.data, digest_size=10).hexdigest()
     record.duration = round(scanned.frames / rate, 6)
     record.clips = [clip for clips in written for clip in clips]
+    record.pins = met(record, own_pins) if own_pins else None
     record.whole = len(spans) == 1 and not scanned.shortfall
     record.note = "; ".join(_notes(scanned, source, has_clips=bool(spans))) or None
     record.track = info.track + 1 if info.track_note else None

@@ -14,6 +14,7 @@ from vcprep.audio.reader import Mono
 from vcprep.dataset import names
 from vcprep.dataset.custody import write_clip
 from vcprep.dataset.records import Clip, LeftOut, SliceSettings, Turn
+from vcprep.dataset.staging import STAGED
 from vcprep.sources.source import Source
 
 _NO_TURN = Turn(0, 0)
@@ -32,6 +33,8 @@ class Renderer:
     settings: SliceSettings
     source: Source
     limits: tuple[int, int]  # the frames that can be read
+    is_staged: bool = False  # its clips wait until their record is written
+    was_cleaned: bool = False  # as a clip may be that stands in for its recording
 
     def left_out_as(self, span: Span) -> LeftOut | None:
         if not span.turn:
@@ -57,7 +60,8 @@ class Renderer:
         source_hz, rate = mono.info.sample_rate, self.settings.sample_rate
         heard = mono.read(span.start, span.end)
         clipped_share, turn = _clipped_share(heard), span.turn or _NO_TURN
-        denoised = self._cleaned(mono, span) if self.settings.clean and not self.left_out_as(span) else None
+        cleans = self.settings.clean and not self.was_cleaned and not self.left_out_as(span)
+        denoised = self._cleaned(mono, span) if cleans else None
         samples = self._shape(heard if denoised is None else denoised, source_hz)
         done = level(samples, rate, target_lufs=self.settings.lufs) if gain is None else level(samples, rate, gain=gain)
         start_s, end_s = span.start / source_hz, span.end / source_hz
@@ -77,7 +81,7 @@ class Renderer:
             gain_db=round(done.gain_db, 2),
             declicked=done.declicked,
             clipped_share=round(clipped_share, 5),
-            digest=write_clip(self.root, path, done.samples, rate),
+            digest=write_clip(self.root, f"{STAGED}/{path}" if self.is_staged else path, done.samples, rate),
             bytes=wav.HEADER_BYTES + done.samples.nbytes,
             heard_as=turn.heard_as,
             voice_in_doubt=turn.in_doubt or None,

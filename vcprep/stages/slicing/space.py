@@ -31,5 +31,6 @@ def require_space(
             declared_s = wanted_seconds(source, probe_source(source))
             seconds += min(declared_s, source.bytes / _LOWEST_BYTES_PER_SECOND)
     seconds *= total_bytes / max(1, sum(source.bytes for source in sample))
-    replaced = sum(clip.bytes for source in sources if source.key in known for clip in known[source.key].clips)
-    files.require_space(root, seconds * bytes_per_second - replaced, "Slicing")
+    replaced = [sum(clip.bytes for clip in known[source.key].clips) for source in sources if source.key in known]
+    freed = sum(replaced) - max(replaced, default=0)  # a recording's old clips stay until its new ones are all there
+    files.require_space(root, seconds * bytes_per_second - freed, "Slicing")

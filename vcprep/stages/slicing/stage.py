@@ -6,29 +6,26 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from vcprep.dataset import custody, decisions
+from vcprep.dataset import custody, decisions, originals, staging
 from vcprep.dataset.features import all_feature_sets
-from vcprep.dataset.folder import Dataset, is_dataset
+from vcprep.dataset.folder import Dataset
 from vcprep.dataset.inspection import Inspection, inspect_clips, vouch_for
-from vcprep.dataset.records import Clip, Origin, SliceSettings, SourceRecord, Turn
+from vcprep.dataset.records import Origin, SliceSettings, SourceRecord, Turn
 from vcprep.errors import VcprepError
 from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context
-from vcprep.runtime.ledger import set_aside
-from vcprep.sources.listing import Listing, list_sources
+from vcprep.runtime.ledger import SET_ASIDE, set_aside, vacant
+from vcprep.sources.listing import Listing
 from vcprep.sources.source import Source
-from vcprep.stages.slicing import origin
+from vcprep.stages.slicing import gone, origin, pins, remaking
+from vcprep.stages.slicing.captions import hold_captions
 from vcprep.stages.slicing.cuts import apply_cuts
 from vcprep.stages.slicing.missing import settle_missing
-from vcprep.stages.slicing.recording import (
-    is_current,
-    slice_steps,
-    unusable,
-)
-from vcprep.stages.slicing.rounds import Unusable, Work, work_through
+from vcprep.stages.slicing.recording import is_current, slice_steps
+from vcprep.stages.slicing.rounds import Work, work_through
 from vcprep.stages.slicing.space import require_space
-
-_UNFINISHED = "unfinished: slicing was interrupted; run it again"
+from vcprep.stages.slicing.succession import Succession
+from vcprep.stages.transcripts.records import HeardWords
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,112 +42,124 @@ def slice_dataset(
     context: Context, dataset: Dataset, raw: Path, listing: Listing, settings: SliceSettings, options: SliceOptions
 ) -> int:
     """Returns how many sources had to be sliced."""
-    known, listed = dataset.sources, _by_key(listing, settings)
-    unseen = tuple(listing.unreadable_folders)
-    for folder in unseen:
+    known, listed, before = dataset.sources, _by_key(listing, settings), (dataset.origin, dataset.settings)
+    for folder in listing.unreadable_folders:
         context.warn(f"The folder {raw / folder} could not be read. Check its permissions.")
-    if damaged := bool(dataset.damaged_lines):
-        context.warn(f"{describe_damage(dataset)} That recording is sliced again.")
-    if not options.replace:
+    is_other = origin.is_other_raw(dataset, raw, listed)
+    if is_other and not options.replace:
         origin.refuse_wrong_raw(dataset, raw, listed)
-    origin.permit(dataset, raw)
+    if damaged := bool(dataset.damaged_lines):
+        custody.keep_copy(dataset, dataset.slices.path, copy := vacant(dataset.root / SET_ASIDE / "slices.jsonl"))
+        context.warn(f"{describe_damage(dataset)} That recording is sliced again, and the line is kept in {copy}.")
+    aside = staging.recover(dataset)
     origin.identify_old_records(dataset, listed)
     custody.restore_edits(dataset)
     found = inspect_clips(dataset)
-    custody.adopt_edits(context, dataset, found.edited)
+    custody.adopt_edits(context, dataset, found)
 
-    removed = [key for key in known if key not in listed and not key.startswith(unseen)]
-    stale = {key for key, source in listed.items() if key not in known or not is_current(known[key], source, settings)}
-    confirmed, outdated = origin.review_old_versions(dataset, [s for key, s in listed.items() if key not in stale])
+    replaces = is_other and options.replace
+    removed = {key for key, record in known.items() if key not in listed and (replaces or not record.clips)}
+    removed |= set(() if is_other else gone.taken_out(dataset, raw, listed))
+    away, marked = _mark_gone(dataset, listed, removed, settings, is_other=is_other and not replaces)
+    present = {key: source for key, source in listed.items() if key not in away}
+    stale = {key for key, source in present.items() if key not in known or not _holds(known[key], source, settings)}
+    confirmed, outdated = origin.review_old_versions(dataset, [s for key, s in present.items() if key not in stale])
     stale |= outdated
-    # A file that is out of reach for now, behind a dead link or on a disconnected drive, keeps its clips.
-    stale -= {key for key, s in listed.items() if s.problem and not s.bytes and key in known and known[key].clips}
-    stale |= _to_rebuild(context, dataset, found, {*stale, *removed}, options.rebuild_missing) & listed.keys()
-    relabelled = [key for key in listed if key not in stale and known[key].columns != listed[key].columns]
+    rebuilt = _to_rebuild(context, dataset, found, away, {*stale, *removed}, options.rebuild_missing)
+    stale |= rebuilt & present.keys()
+    relabelled = [key for key in listed if key in known and known[key].columns != listed[key].columns]
     for key in relabelled:
         known[key].columns = listed[key].columns
-    # Failed files are tried at every run. If they fail as before, there is nothing to rewrite.
-    retried = {
-        key: known[key] for key in stale if key in known and not known[key].stamp and known[key].reason != _UNFINISHED
-    }
-    is_behind = bool(removed or relabelled or confirmed or damaged or not dataset.origin.finished)
+    is_behind = bool(removed or marked or relabelled or confirmed or damaged or not dataset.origin.finished)
 
-    turns: dict[str, list[Turn]] = {}
-    if settings.listens and (stale or is_behind or options.example or settings != dataset.settings):
+    def heard() -> dict[str, list[Turn]]:
         from vcprep.stages.slicing.casting import cast
 
-        turns = cast(context, dataset, listed, settings, options.example)
-        stale |= {
-            key for key in turns if key not in stale and known[key].turns != turns[key] and not listed[key].problem
-        }
+        turns = cast(context, dataset, listed, settings, options.example, away, succession.absent)
+        others = (key for key in turns if key in known and key not in away and known[key].turns != turns[key])
+        stale.update(key for key in others if not listed[key].problem)
+        return turns
 
-    aside = [set_aside(path, dataset.root) for path in custody.remove_leftovers(dataset, found.strays)]
-    released: list[Clip] = []
-    if stale or is_behind:
-        todo: Sequence[Source] = [source for key, source in listed.items() if key in stale]
-        require_space(dataset.root, todo, settings, known)
-        todo, before = _directed(context, dataset, todo, turns, settings), dataset.origin
-        decided, new = _decided_on(dataset, stale), listed.keys() - known.keys()
-        files.write_json(dataset.origin_file, Origin(str(raw.resolve()), finished=False))
+    succession = Succession(dataset, found, listed, [*removed, *away])
+    succession.aside += [*aside, *(set_aside(p, dataset.root) for p in custody.remove_leftovers(dataset, found.strays))]
+    is_due = bool(stale or is_behind or rebuilt or options.example or settings != dataset.settings)
+    sliced, same = set[str](), dict[str, str]()
+    if is_due:
+        turns = heard() if settings.listens else {}
+        require_space(dataset.root, [listed[key] for key in sorted(stale)], settings, known)
+        new, decided = listed.keys() - known.keys(), _decided_on(dataset, outdated)
+        origin.note_origin(dataset, raw if listed else None, finished=False)
         dataset.store_settings(settings)
-        released = _slice_again(context, dataset, raw, todo, found, aside)
+        while stale:
+            _slice(context, succession, raw, [each for key, each in listed.items() if key in stale], turns)
+            sliced |= stale
+            stale.intersection_update([key for key in stale if not known[key].gone and pins.are_due(known[key])])
+            was, away = away, {key for key, record in known.items() if record.gone and record.clips} - removed
+            if settings.listens and (away != was or any(not known[key].clips for key in removed & turns.keys())):
+                turns = heard()  # what took a recording's place was heard for it
+                stale -= {key for key in stale if not known[key].clips}
         if any(known[key].clips for key in removed) and not any(known[key].clips for key in listed):
-            _give_up(dataset, raw, new, before)
-        if removed:
-            aside += custody.release(
-                dataset, clips := [clip for key in removed for clip in known.pop(key).clips], found
-            )
-            released += clips
-            context.say(f"{wording.count(len(removed), 'recording')} no longer in {raw}: their clips were removed.")
-        if is_behind or len(retried) < len(stale) or any(known[key] != record for key, record in retried.items()):
+            _give_up(dataset, raw, new, *before)
+        for key in sorted(removed):
+            succession.drop(known.pop(key))
+        for key in [key for key, record in known.items() if key not in listed and not record.clips]:
+            del known[key]
+        due = [
+            known[key]
+            for key in sorted(away)
+            if key in rebuilt or remaking.is_due(known[key], settings, turns.get(key))
+        ]
+        same = _remake(context, succession, due, turns)
+        if is_behind or succession.has_written:
             dataset.rewrite_records()
-        _warn_of_lapses(context, dataset, decided)
-        if moved := [r.source for r in decided if r.key in outdated and abs(r.duration - known[r.key].duration) > 0.2]:
+        if moved := [old.source for old in decided if abs(old.duration - known[old.key].duration) > 0.2]:
             context.warn(
                 f"{moved[0]} is now read at the times that a player shows, which differ from before. "
                 "Check in the report that what you excluded is still what you meant."
             )
-    _finish(context, dataset, found, released, aside)
-    if stale or is_behind:
-        files.write_json(dataset.origin_file, Origin(str(raw.resolve())))
-    dataset.store_settings(settings)
-    return len(stale)
+    _finish(context, succession, same)
+    origin.note_origin(dataset, raw if listed else None, finished=True)
+    return len(sliced - away)
 
 
-def remake_damaged(context: Context, dataset: Dataset, raw: Path, found: Inspection) -> None:
-    """Slice again just the recordings that have a damaged clip, where they are still as they were."""
-    listed, damaged = _by_key(list_sources(context, raw, is_dataset), dataset.settings), {c.id for c in found.damaged}
+def remake_damaged(context: Context, dataset: Dataset, raw: Path | None, found: Inspection) -> None:
+    """Make again just the recordings that have a damaged clip, where they or their originals are as they were."""
+    listed = _by_key(gone.list_or_nothing(context, raw), dataset.settings) if raw else {}
+    damaged = {clip.id for clip in found.damaged}
+    hurt = [record for record in dataset.sorted_sources() if damaged & {clip.id for clip in record.clips}]
     todo = [
-        listed[key]
-        for key, record in dataset.sources.items()
-        if key in listed
-        and is_current(record, listed[key], dataset.settings)
-        and damaged & {c.id for c in record.clips}
+        listed[r.key] for r in hurt if r.key in listed and not r.gone and _holds(r, listed[r.key], dataset.settings)
     ]
-    if todo:
-        _to_rebuild(context, dataset, found, set(), rebuild_missing=False)
-        turns = {source.key: own for source in todo if (own := dataset.sources[source.key].turns) is not None}
-        ready = _directed(context, dataset, todo, turns, dataset.settings)
-        before, aside = dataset.origin, list[Path]()
+    stored = [record for record in hurt if record.made]
+    if todo or stored:
+        away = dataset.sources.keys() - {source.key for source in todo}
+        rebuilt = _to_rebuild(context, dataset, found, away, set(), rebuild_missing=False)
+        turns = {record.key: record.turns for record in hurt if record.turns is not None}
+        before, succession = dataset.origin, Succession(dataset, found)
         files.write_json(dataset.origin_file, replace(before, finished=False))
-        released = _slice_again(context, dataset, raw, ready, found, aside)
+        _slice(context, succession, raw or dataset.root, todo, turns)
+        same = _remake(context, succession, [record for record in stored if record.key in rebuilt], turns)
         dataset.rewrite_records()
-        _finish(context, dataset, found, released, aside)
+        _finish(context, succession, same)
         files.write_json(dataset.origin_file, before)
 
 
-def changed_sources(context: Context, dataset: Dataset, raw: Path) -> int:
-    """How many recordings are new, changed or gone. One that could not be read is not counted."""
+def survey_raw(context: Context, dataset: Dataset, raw: Path) -> tuple[int, set[str]]:
+    """(how many recordings are new, changed or taken out, the keys of those that are gone)."""
+    known = dataset.sources
     try:
-        listed, known = _by_key(list_sources(context, raw, is_dataset), dataset.settings), dataset.sources
+        listed = _by_key(gone.list_or_nothing(context, raw), dataset.settings)
     except VcprepError:
-        return len(dataset.sources)
+        return len(known), set()
+    removed = set(gone.taken_out(dataset, raw, listed))
+    away = {key for key, r in known.items() if r.clips and gone.why_gone(r, listed.get(key), retries=False)} - removed
     stale = [
         key
-        for key in listed.keys() & known.keys()
-        if known[key].stamp and not is_current(known[key], listed[key], dataset.settings)
+        for key, source in listed.items()
+        if key not in known
+        or (known[key].stamp and key not in away and not _holds(known[key], source, dataset.settings))
     ]
-    return len(listed.keys() ^ known.keys()) + len(stale)
+    return len(stale) + len(removed), away
 
 
 def describe_damage(dataset: Dataset) -> str:
@@ -164,100 +173,78 @@ def _by_key(listing: Listing, settings: SliceSettings) -> dict[str, Source]:
     return {source.key: source for source in listing.sources}
 
 
+def _holds(record: SourceRecord, source: Source, settings: SliceSettings) -> bool:
+    return is_current(record, source, settings) and not record.made and not pins.are_due(record)
+
+
+def _mark_gone(
+    dataset: Dataset, listed: Mapping[str, Source], removed: Collection[str], settings: SliceSettings, *, is_other: bool
+) -> tuple[set[str], bool]:
+    """(the keys of the recordings that are known to be gone, whether any record has changed)."""
+    away, has_changed = set(), False
+    for key, record in dataset.sources.items():
+        if record.clips and key not in removed:
+            source, was = listed.get(key), (record.gone, record.tried)
+            if why := gone.why_gone(record, source, retries=True):
+                away.add(key)
+                record.gone, record.tried = why, gone.file_stamp(source) if source else None
+            elif source and _holds(record, source, settings):
+                record.gone = record.tried = None
+            elif is_other:  # in another RAW, a file of the same name did not overwrite it
+                record.gone = gone.NOT_IN_RAW
+            has_changed |= was != (record.gone, record.tried)
+    if has_changed:
+        hold_captions(dataset)
+    return away, has_changed
+
+
 def _to_rebuild(
-    context: Context, dataset: Dataset, found: Inspection, replaced: set[str], rebuild_missing: bool
+    context: Context,
+    dataset: Dataset,
+    found: Inspection,
+    away: Collection[str],
+    replaced: set[str],
+    rebuild_missing: bool,
 ) -> set[str]:
     """The keys of sources with a clip that is damaged, or gone and wanted back. Other deletions become decisions."""
-    if not found.absent:
+    if not (absent := found.absent):
         return set()
     key_of = {clip.id: key for key, record in dataset.sources.items() for clip in record.clips}
-    if rebuild_missing:
-        decided = decisions.verdicts(dataset)
-        undone = [clip for clip in found.gone if clip.id in decided and decided[clip.id].why == decisions.DELETED]
-        decisions.decide(dataset, undone, kept=True, why=decisions.REBUILT)
-    else:
-        try:
-            settle_missing(context, dataset, Inspection(gone=found.gone))
-        except VcprepError:  # too many to be a choice, which is no matter where they are about to be made anew
-            settle_missing(context, dataset, Inspection(gone=[c for c in found.gone if key_of[c.id] not in replaced]))
-    if found.damaged:
-        context.warn(
-            f"{wording.count(len(found.damaged), 'clip')} damaged, such as {found.damaged[0].path}: made again."
-        )
-    return {key_of[clip.id] for clip in (*found.damaged, *(found.gone if rebuild_missing else ()))}
+    beyond_repair = originals.beyond_repair(dataset, away, absent)
+    deleted = [clip for clip in found.gone if rebuild_missing and clip.id not in beyond_repair]
+    damaged = [clip for clip in found.damaged if clip.id not in beyond_repair]
+    decided, coming = decisions.verdicts(dataset), {clip.id for clip in (*deleted, *damaged)}
+    undone = [clip for clip in deleted if clip.id in decided and decided[clip.id].why == decisions.DELETED]
+    decisions.decide(dataset, undone, kept=True, why=decisions.REBUILT)
+    left = [clip for clip in found.gone if clip.id not in coming]
+    broken = [clip for clip in found.damaged if clip.id not in coming]
+    try:
+        settle_missing(context, dataset, Inspection(left, broken))
+    except VcprepError:  # too many to be a choice, which is no matter where they are about to be made anew
+        settle_missing(context, dataset, Inspection([c for c in left if key_of[c.id] not in replaced], broken))
+    if damaged:
+        context.warn(f"{wording.count(len(damaged), 'clip')} damaged, such as {damaged[0].path}: made again.")
+    if rebuild_missing and left:
+        context.warn(f"{wording.count(len(left), 'deleted clip')} cannot be made again without their recordings.")
+    return {key_of[each] for each in coming}
 
 
-def _slice_again(
-    context: Context, dataset: Dataset, raw: Path, todo: Sequence[Source], found: Inspection, aside: list[Path]
-) -> list[Clip]:
-    """Returns the clips that these sources had, and adds to `aside` the files that were in the way."""
+def _slice(
+    context: Context, succession: Succession, raw: Path, todo: Sequence[Source], turns: Mapping[str, list[Turn]]
+) -> None:
+    dataset, settings = succession.dataset, succession.dataset.settings
+    if not todo:
+        return
     known = dataset.sources
-    replaced = [source for source in todo if source.key in known and known[source.key].clips]
-    aside += custody.release(dataset, old := [clip for source in replaced for clip in known[source.key].clips], found)
-    # Clips are about to be overwritten. Until their new record is in, the old one must not vouch for them.
-    _record(dataset, [unusable(source, dataset.settings, _UNFINISHED) for source in replaced])
-    if todo:
-        _slice_sources(context, dataset, raw, todo)
-        vouch_for(dataset, (clip for source in todo for clip in known[source.key].clips))
-    return old
-
-
-def _give_up(dataset: Dataset, raw: Path, new: Iterable[str], before: Origin) -> NoReturn:
-    for key in new:
-        del dataset.sources[key]
-    dataset.rewrite_records()
-    files.write_json(dataset.origin_file, before)
-    raise VcprepError(
-        f"Nothing in {raw} is usable, so the dataset keeps the clips that it had. Check that it is the right folder."
-    )
-
-
-def _finish(context: Context, dataset: Dataset, found: Inspection, released: list[Clip], aside: list[Path]) -> None:
-    custody.remove_released(dataset, released)
-    custody.forget_pending(dataset)
-    custody.restore_edits(dataset)
-    made_again = {clip.id for clip in released}
-    apply_cuts(context, dataset, Inspection(gone=[clip for clip in found.gone if clip.id not in made_again]))
-    if released:
-        custody.report_waiting(context, dataset, released, custody.restore_edits(dataset))
-        for feature_set in all_feature_sets(dataset.root):
-            feature_set.prune(dataset.clips())
-        if (dataset.root / "heard").exists():
-            from vcprep.stages.slicing.directing import remove_unused
-
-            remove_unused(dataset)
-    custody.report_set_aside(context, dataset, aside)
-
-
-def _decided_on(dataset: Dataset, keys: Collection[str]) -> list[SourceRecord]:
-    timelines = decisions.timelines(dataset)
-    return [dataset.sources[key] for key in keys if key in timelines and not all(s.kept for s in timelines[key].spans)]
-
-
-def _warn_of_lapses(context: Context, dataset: Dataset, decided: Sequence[SourceRecord]) -> None:
-    recordings = decisions.Recordings(dataset) if decided else None
-    if lapsed := sorted({old.source for old in decided if recordings and not recordings.alike(old.content, old.sound)}):
-        others = f" and {len(lapsed) - 1} more" if len(lapsed) > 1 else ""
-        context.warn(
-            f"{lapsed[0]}{others} changed after you excluded parts, so those decisions are about other sound and "
-            "no longer apply. Listen again in the report."
-        )
-
-
-def _record(dataset: Dataset, records: Sequence[SourceRecord]) -> None:
-    dataset.slices.append(records)
-    dataset.sources.update((record.key, record) for record in records)
-
-
-def _slice_sources(context: Context, dataset: Dataset, raw: Path, todo: Sequence[Source]) -> None:
-    settings = dataset.settings
-
-    def record(results: list[tuple[Source, SourceRecord | Unusable]]) -> None:
-        _record(
-            dataset, [unusable(source, settings, r.reason) if isinstance(r, Unusable) else r for source, r in results]
-        )
-
-    steps = partial(slice_steps, dataset.root, settings)
+    old = [(source, known[source.key]) for source in todo if source.key in known and known[source.key].clips]
+    pinned = {
+        source.key: record.pins
+        for source, record in old
+        if record.pins
+        and record.max_seconds == settings.max_seconds
+        and record.file_stamp == (source.bytes, source.modified_ns)
+    }
+    steps = partial(slice_steps, dataset.root, settings, is_staged=bool(old), pins=pinned)
     work = (
         Work("Cleaning", steps, 400 * 2**20, 3 * 2**20, 0.03)
         if settings.clean
@@ -265,7 +252,69 @@ def _slice_sources(context: Context, dataset: Dataset, raw: Path, todo: Sequence
     )
     if settings.sentences:
         work = Work("Finding sentences", steps, 1000 * 2**20, 3 * 2**20, 0.3)
-    work_through(context, dataset.root, work, todo, record, [raw.resolve(), dataset.origin_file])
+    todo = _directed(context, dataset, todo, turns, settings)
+    work_through(context, dataset.root, work, todo, succession.take, [raw.resolve(), dataset.origin_file])
+    vouch_for(dataset, (clip for source in todo if not known[source.key].gone for clip in known[source.key].clips))
+
+
+def _remake(
+    context: Context, succession: Succession, todo: Sequence[SourceRecord], turns: Mapping[str, list[Turn]]
+) -> dict[str, str]:
+    dataset = succession.dataset
+    if not todo:
+        return {}
+    _fetch_models(context, dataset.settings)
+    same = remaking.remake(context, succession, todo, turns)
+    pairs = [(old, dataset.sources[old.key]) for old in todo]
+    if changed := [new for old, new in pairs if (old.stamp, old.clips) != (new.stamp, new.clips)]:
+        context.say(remaking.describe(dataset, changed))
+    return same
+
+
+def _give_up(dataset: Dataset, raw: Path, new: Iterable[str], before: Origin, settings: SliceSettings) -> NoReturn:
+    for key in new:
+        del dataset.sources[key]
+    dataset.rewrite_records()
+    dataset.store_settings(settings)
+    files.write_json(dataset.origin_file, before)
+    raise VcprepError(
+        f"Nothing in {raw} is usable, so the dataset keeps the clips that it had. Check that it is the right folder."
+    )
+
+
+def _finish(context: Context, succession: Succession, same: Mapping[str, str]) -> None:
+    """`same` has the new digests of clips whose words cannot have changed."""
+    dataset, released = succession.dataset, succession.released
+    custody.remove_released(dataset, released)
+    custody.forget_pending(dataset)
+    staging.clear(dataset)
+    custody.restore_edits(dataset)
+    absent = [clip for clip in dataset.clips() if clip.id in succession.absent] if succession.absent else []
+    apply_cuts(context, dataset, Inspection(gone=[clip for clip in absent if not dataset.clip_file(clip).exists()]))
+    originals.remove_unwanted(dataset)
+    if released:
+        custody.report_waiting(context, dataset, released, custody.restore_edits(dataset))
+        for feature_set in all_feature_sets(dataset.root):
+            if feature_set.holds_words:
+                replace(feature_set, kind=HeardWords).copy(same)
+            feature_set.prune(dataset.clips())
+        if (dataset.root / "heard").exists():
+            from vcprep.stages.slicing.directing import remove_unused
+
+            remove_unused(dataset)
+    succession.report(context)
+
+
+def _decided_on(dataset: Dataset, keys: Collection[str]) -> list[SourceRecord]:
+    timelines = decisions.timelines(dataset) if keys else {}
+    return [dataset.sources[key] for key in keys if key in timelines and not all(s.kept for s in timelines[key].spans)]
+
+
+def _fetch_models(context: Context, settings: SliceSettings) -> None:
+    if settings.listens or settings.sentences:
+        from vcprep.stages.slicing.directing import fetch_models
+
+        fetch_models(context, settings)
 
 
 def _directed(

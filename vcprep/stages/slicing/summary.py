@@ -41,14 +41,20 @@ class SliceResult:
     denoised: int = 0
     found_by_voice: bool = False  # the speakers, and not by their folders
     notes: list[str] = field(default_factory=list)  # on how files were read, and on what was not
+    gone: list[str] = field(default_factory=list)  # the recordings of which only the clips are left
 
     def __str__(self) -> str:
         lines = [
             f"{wording.count(self.files, 'file')}, {self.seconds_in / 60:.1f} min in; "
             f"{self.seconds_kept / 60:.1f} min kept in {wording.count(self.clips, 'clip')}: {self.dataset}"
         ]
-        if self.sliced_now < self.files:
-            lines.append(f"  {wording.count(self.files - self.sliced_now, 'file')} already up to date")
+        if (current := self.files - self.sliced_now - len(self.gone)) > 0:
+            lines.append(f"  {wording.count(current, 'file')} already up to date")
+        if self.gone:
+            lines.append(
+                f"  {wording.count(len(self.gone), 'recording')} gone or unreadable, such as {self.gone[0]}: the clips "
+                "stay. `vcprep exclude` takes a recording's name."
+            )
         for seconds, what in (
             (self.seconds_silence, "of pauses and noise left out"),
             (self.seconds_left_out, "in files that gave no clips"),
@@ -115,7 +121,13 @@ def summarise(dataset: Dataset, sliced_now: int = 0, passed_over: int = 0, notes
         peak_limited=sum(clip.peak_limited for clip in kept),
         speakers={name: round(seconds, 2) for name, seconds in sorted(speakers.items())},
         problems=[
-            {"source": r.source, "status": r.status, "reason": r.reason or ""} for r in records if r.status != "ok"
+            {
+                "source": r.source,
+                "status": "gone" if r.tried else r.status,
+                "reason": (r.tried and r.gone) or r.reason or "",
+            }
+            for r in records
+            if r.status != "ok" or r.tried
         ],
         passed_over=passed_over,
         others={name: round(others[name], 2) for name in sorted(others, key=lambda name: -others[name])},
@@ -124,6 +136,7 @@ def summarise(dataset: Dataset, sliced_now: int = 0, passed_over: int = 0, notes
         denoised=sum("denoised" in (clip.cleaned or ()) for clip in kept),
         found_by_voice=dataset.settings.voice == EACH,
         notes=[*notes, *_file_notes(records)],
+        gone=[record.source for record in records if record.gone],
     )
 
 

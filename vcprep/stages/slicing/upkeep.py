@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
-from vcprep.dataset import custody
-from vcprep.dataset.folder import MARKER, Dataset, is_dataset
+from vcprep.dataset import custody, staging
+from vcprep.dataset.folder import MARKER, Dataset
 from vcprep.dataset.inspection import Inspection, inspect_clips
 from vcprep.errors import VcprepError
 from vcprep.runtime import wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.shell import shown
-from vcprep.sources.listing import list_sources
 from vcprep.stages.slicing.cuts import apply_cuts
+from vcprep.stages.slicing.gone import list_or_nothing
 from vcprep.stages.slicing.missing import settle_missing
-from vcprep.stages.slicing.origin import own_raw
+from vcprep.stages.slicing.origin import named_raw, own_raw
 from vcprep.stages.slicing.stage import SliceOptions, describe_damage, remake_damaged, slice_dataset
 
 
@@ -21,13 +21,15 @@ def settle(context: Context, dataset: Dataset, *, alone: bool, strict: bool = Tr
     if strict:
         _check_settings(dataset)
     if dataset.damaged_lines or (strict and not dataset.origin.finished):
-        _finish_slicing(context, dataset, own_raw(dataset) if alone else None)
+        find_raw = own_raw if dataset.damaged_lines else named_raw
+        _finish_slicing(context, dataset, find_raw(dataset) if alone else None)
     if alone:
+        custody.report_set_aside(context, dataset, staging.recover(dataset))
         custody.restore_edits(dataset)
     found = inspect_clips(dataset)
-    custody.adopt_edits(context, dataset, found.edited)
-    if alone and found.damaged and (raw := own_raw(dataset)):
-        remake_damaged(context, dataset, raw, found)
+    custody.adopt_edits(context, dataset, found)
+    if alone and found.damaged:
+        remake_damaged(context, dataset, own_raw(dataset), found)
         found = inspect_clips(dataset)
     if alone and dataset.origin.finished and (unknown := custody.remove_leftovers(dataset, found.strays)):
         context.warn(
@@ -65,7 +67,7 @@ def _finish_slicing(context: Context, dataset: Dataset, raw: Path | None) -> Non
     if raw:
         if not dataset.origin.finished:
             context.say(f"Finishing the interrupted slicing of {raw}.")
-        slice_dataset(context, dataset, raw, list_sources(context, raw, is_dataset), dataset.settings, SliceOptions())
+        slice_dataset(context, dataset, raw, list_or_nothing(context, raw), dataset.settings, SliceOptions())
     elif dataset.damaged_lines:
         raise VcprepError(
             f"{describe_damage(dataset)} Make that recording's clips again with: {command}\n"

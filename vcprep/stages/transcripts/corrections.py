@@ -1,14 +1,14 @@
 """What the user said that a clip's words are. Like a decision, a correction is about a span of a recording."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vcprep.dataset.decisions import Decision, Recordings
 from vcprep.dataset.folder import Dataset
-from vcprep.dataset.journal import Journal
+from vcprep.dataset.notebook import Notebook
 from vcprep.dataset.records import SourceRecord
-from vcprep.runtime import files
 
 _TOUCHING_S = 0.35  # other cuts put the edge elsewhere in the same pause
 
@@ -25,6 +25,12 @@ class Correction:
     sound: str | None = None
     stretch: str | None = None
 
+    def __post_init__(self) -> None:
+        if not self.source:
+            raise ValueError("it names no recording")
+        if not 0 <= self.start < self.end < math.inf:
+            raise ValueError("its end is not after its start")
+
     def overlaps(self, start: float, end: float) -> bool:
         return min(end, self.end) - max(start, self.start) > _TOUCHING_S
 
@@ -32,8 +38,8 @@ class Correction:
         return max(abs(start - self.start), abs(end - self.end)) <= _TOUCHING_S
 
 
-def corrections_journal(dataset: Dataset) -> Journal[Correction]:
-    return Journal(dataset.root / "corrections.jsonl", Correction)
+def corrections_journal(dataset: Dataset) -> Notebook[Correction]:
+    return Notebook(dataset.root / "corrections.jsonl", Correction, "correction")
 
 
 def correction(record: SourceRecord, start: float, end: float, text: str | None) -> Correction:
@@ -42,17 +48,14 @@ def correction(record: SourceRecord, start: float, end: float, text: str | None)
 
 
 def add_corrections(dataset: Dataset, new: Sequence[Correction]) -> None:
-    """The file is written whole and flushed: unlike other journals, it holds what cannot be made again."""
     if new:
-        path = corrections_journal(dataset).path
-        old = files.read_bytes(path).rstrip() + b"\n" if path.exists() else b""
-        files.write_bytes(path, old + b"".join(map(files.json_line, new)), durable=True)
+        corrections_journal(dataset).add(new)
 
 
 def corrections_by_record(dataset: Dataset) -> dict[str, list[Correction]]:
     """Those in force, by each record's key. A later one replaces any that it overlaps."""
     found: dict[str, list[Correction]] = defaultdict(list)
-    if made := list(corrections_journal(dataset).read()):
+    if made := corrections_journal(dataset).read():
         recordings = Recordings(dataset)
         for new in made:
             about = Decision(source=new.source, kept=True, content=new.content, sound=new.sound, stretch=new.stretch)

@@ -1,0 +1,112 @@
+"""Carry decisions and corrections over to a recording that has changed, wherever its sound has not."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from vcprep.dataset import decisions
+from vcprep.dataset.decisions import DecidedSpan, Timeline
+from vcprep.dataset.folder import Dataset
+from vcprep.dataset.originals import whole_clips
+from vcprep.dataset.records import SourceRecord, Stretch
+from vcprep.runtime import wording
+from vcprep.runtime.context import Context
+from vcprep.stages.slicing.likeness import Unchanged
+from vcprep.stages.transcripts.corrections import Correction, add_corrections, correction, corrections_by_record
+
+_EDGE_S = 0.35  # of a span may be lost with a pause at its end
+_NAMED = 10
+
+
+@dataclass(frozen=True)
+class _Lapse:
+    old: SourceRecord
+    spans: list[DecidedSpan]
+    texts: list[Correction]
+
+
+class Carrier:
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset, self._lapses = dataset, list[_Lapse]()
+        self._spans: list[tuple[SourceRecord, DecidedSpan]] = []
+        self._texts: list[Correction] = []
+
+    @cached_property
+    def _said(self) -> tuple[dict[str, Timeline], dict[str, list[Correction]]]:
+        """As it stood when first asked for, which is before any record that it is about has been replaced."""
+        return decisions.timelines(self._dataset), corrections_by_record(self._dataset)
+
+    def has_any(self, old: SourceRecord) -> bool:
+        return any(said.get(old.key) for said in self._said) or any(clip.edited_from for clip in old.clips)
+
+    def carry(self, old: SourceRecord, new: SourceRecord, unchanged: Sequence[Unchanged]) -> None:
+        timelines, corrections = self._said
+        lapse, end_s = _Lapse(old, [], []), end_of(old)
+        for span in timelines.get(old.key, Timeline()).spans:
+            parts = list(_moved(span.start, span.end, unchanged, end_of(new)))
+            is_whole = span.is_of_all and (span.start, span.end) == (0, math.inf)
+            if is_whole and 2 * sum(end - start for start, end in parts) > min(old.duration, new.duration):
+                self._spans.append((new, span))  # it was about the recording, however long that becomes
+                continue
+            self._spans += [(new, span._replace(start=start, end=end)) for start, end in parts]
+            lost_s = min(span.end, end_s) - span.start - sum(end - start for start, end in parts)
+            if lost_s > _EDGE_S and (span.takes_back or not span.kept):
+                lapse.spans.append(span)
+        for each in corrections.get(old.key, ()):
+            parts = list(_moved(each.start, each.end, unchanged, end_of(new)))
+            if whole := [part for part in parts if part[1] - part[0] > each.end - each.start - _EDGE_S]:
+                self._texts.append(correction(new, *whole[0], each.text))
+            else:
+                lapse.texts.append(each)
+        if old.max_seconds == new.max_seconds:
+            new.pins = list(_pins(old, corrections.get(old.key, ()), unchanged, end_of(new))) or None
+        self._lapses += [lapse] * bool(lapse.spans or lapse.texts)
+
+    def store(self) -> None:
+        """Once the dataset has the new records, and before they are written: a kill then loses nothing."""
+        decisions.decide_spans(self._dataset, self._spans, by_row=True)
+        add_corrections(self._dataset, self._texts)
+        self._spans, self._texts = [], []
+
+    def warn_of_lapses(self, context: Context) -> None:
+        """Unless the old recording has turned up under another name, where all that was said of it holds."""
+        if not self._lapses:
+            return
+        recordings = decisions.Recordings(self._dataset)
+        lapses = [each for each in self._lapses if not recordings.alike(each.old.content, each.old.sound)]
+        for each in lapses[:_NAMED]:
+            lost = [
+                f"{wording.count(len(own), noun)} (from {', '.join(f'{one.start:.1f} s' for one in own[:_NAMED])})"
+                for own, noun in ((each.spans, "decision"), (each.texts, "corrected text"))
+                if own
+            ]
+            context.warn(
+                f"{each.old.source} has changed, and no longer has all the sound that you judged: {' and '.join(lost)} "
+                "no longer apply there. They stay on file, in case it is put back. Listen again in the report."
+            )
+        if len(lapses) > _NAMED:
+            context.warn(f"The same goes for {wording.count(len(lapses) - _NAMED, 'more recording')}.")
+
+
+def end_of(record: SourceRecord) -> float:
+    """A table's row may begin anywhere in its file."""
+    return max(0 if record.stretch else record.duration, *(clip.end for clip in record.clips), 0)
+
+
+def _pins(
+    old: SourceRecord, texts: Sequence[Correction], unchanged: Sequence[Unchanged], new_end_s: float
+) -> Iterator[Stretch]:
+    """Where the clips now lie that the user worked on, and that are there in full."""
+    edited = {clip.piece_of or clip.id for clip in old.clips if clip.edited_from}
+    for clip in whole_clips(old):
+        if clip.id in edited or any(each.overlaps(clip.start, clip.end) for each in texts):
+            parts = _moved(clip.start, clip.end, unchanged, new_end_s)
+            yield from (part for part in parts if part[1] - part[0] > clip.end - clip.start - _EDGE_S)
+
+
+def _moved(start: float, end: float, unchanged: Sequence[Unchanged], new_end_s: float) -> Iterator[Stretch]:
+    for each in unchanged:
+        first, last = max(start, each.start) + each.shift_s, min(end, each.end) + each.shift_s
+        if (last := min(last, new_end_s)) - (first := max(first, 0)) > decisions.TOUCHING_S:
+            yield round(first, 6), round(last, 6)

@@ -130,6 +130,9 @@ def test_words_stay_with_a_clip_that_is_only_levelled_anew_and_outlive_the_featu
     shutil.rmtree(out / "features")
     slice_(raw, out, lufs=-20)
     assert texts_of(out) == before
+    slice_(raw, out, max_seconds=4)
+    slice_(raw, out, max_seconds=10, lufs=-18)
+    assert texts_of(out) == before
     assert {origin for _, origin in before} == {"model"}
 
 
@@ -187,6 +190,9 @@ def test_clips_that_leave_the_dataset_stay_on_the_disk(raw, out, how):
         (raw / ONE).unlink()
         slice_(table, out)
         assert len(rows_of(out, ONE)) == len(old)
+        table.write_text(f"path,speaker\n{ONE},bea\nann/two.wav,bea\n", "utf-8")
+        slice_(table, out)
+        assert {row["speaker"] for row in manifest(out)} == {"bea"}
         (raw := table).write_text("path\nann/two.wav\n", "utf-8")
     else:
         save((raw := raw.with_name("other") if how == "replace" else raw) / ONE, talk(9, seed=9)[0])

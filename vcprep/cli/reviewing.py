@@ -60,7 +60,7 @@ def report(**options: Any) -> None:
 @_selection
 @click.option("--missing", is_flag=True, help="Every clip whose file is gone or incomplete.")
 def exclude(**options: Any) -> None:
-    """Leave clips out of training and exports. Nothing is deleted."""
+    """Leave clips, or whole recordings, out of training and exports. Nothing is deleted."""
     shared.call("exclude", **_dataset_first(options))
 
 

@@ -101,9 +101,10 @@ def _may_be_gone(raw: Path, out: Path, options: SliceOptions) -> bool:
     """Whether the dataset can go on from its clips. A RAW that it never had, and that does not exist, is a slip."""
     if options.replace or not is_dataset(out):
         return False
-    dataset = Dataset(out)
-    earlier = PureWindowsPath(dataset.origin.raw or "").name  # which takes both kinds of slash
-    return bool(earlier) and (raw.exists() or raw.resolve().name == earlier)
+    if not (earlier := Dataset(out).origin.raw):
+        return False
+    # Both may have been moved, even from another system. This kind of path takes either slash.
+    return raw.exists() or PureWindowsPath(raw.resolve()).name == PureWindowsPath(earlier).name
 
 
 def _keep_texts(context: Context, dataset: Dataset, listing: Listing, *, may_lie_beside: bool) -> None:

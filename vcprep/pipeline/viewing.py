@@ -24,7 +24,7 @@ from vcprep.runtime.machine.cards import load_and_free_bytes
 from vcprep.runtime.machine.limits import memory_bytes
 from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.report.contents import gather_contents
-from vcprep.stages.slicing.origin import own_raw
+from vcprep.stages.slicing.origin import named_raw
 
 _WATCHED = ("manifest.jsonl", "report.html", "transcripts.csv", "runs/builtin/summary.json")
 _PEAKS_PER_S, _MOST_DRAWN = 25, 200
@@ -37,7 +37,12 @@ def contents(root: Path) -> files.JsonObject:
 
 
 def recordings_of(root: Path) -> Path | None:
-    return own_raw(Dataset(root))
+    """It may be gone, which slicing allows."""
+    return named_raw(Dataset(root))
+
+
+def recording_names(root: Path) -> set[str]:
+    return {record.source for record in Dataset(root).sources.values() if record.clips}
 
 
 def stamp_of(root: Path) -> str:

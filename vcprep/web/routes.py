@@ -95,7 +95,7 @@ class Api:
 
     def _raw(self, project: Project) -> str | None:
         known = _viewing().recordings_of(project.root) if is_dataset(project.root) else None
-        return next((str(path) for path in (known, project.raw) if path and os.path.exists(path)), None)
+        return next((str(path) for path in (known, project.raw) if path and os.path.exists(path)), known and str(known))
 
     def home(self, request: Request) -> object:
         listed = [
@@ -134,7 +134,8 @@ class Api:
         originals = sorted(files.list_files(root / actions.ORIGINALS), key=lambda pair: -pair[1].stat().st_mtime)
         pairs = [(f"{actions.ORIGINALS}/{name}", f"{actions.CONVERTED}/{Path(name).stem}.wav") for name, _ in originals]
         return about | {
-            "raw": self._raw(project),
+            "raw": (raw := self._raw(project)),
+            "raw_is_gone": not (raw and os.path.exists(raw)),
             "status": asdict(vcprep.status(root, on_event=_quietly)),
             "status_command": shown(["vcprep", "status", root]),
             "contents": _viewing().contents(root),
@@ -193,11 +194,12 @@ class Api:
     async def add_recording(self, request: Request) -> object:
         if not ((project := self._project(request)).dropped and project.raw):
             raise VcprepError("vcprep only reads this project's recordings. Put new ones in their folder yourself.")
-        return {
-            "name": (
-                await transfers.receive_file(request, Path(project.raw), request.query_params.get("name", ""))
-            ).name
-        }
+        # It must not pass for a new version of a recording that was deleted.
+        name, raw = request.query_params.get("name", ""), Path(project.raw)
+        taken = await run_in_threadpool(_viewing().recording_names, project.root) if is_dataset(project.root) else ()
+        if name in taken:
+            name = next(path.as_posix() for path in numbered(Path(name)) if path.as_posix() not in taken)
+        return {"name": (await transfers.receive_file(request, raw, name)).name}
 
     async def add_original(self, request: Request) -> object:
         if not is_dataset(root := self._project(request).root):

@@ -45,7 +45,7 @@ def cast(
     present = [source for key, source in listed.items() if key not in gone]
     digests, known = hear_sources(context, dataset, present, separate=settings.separate), dataset.sources
     unread = [each.key for each in present if each.key not in digests and each.key in known and known[each.key].clips]
-    stand_ins = {key: stand_in(known[key], settings) for key in (*gone, *unread)}
+    stand_ins = {key: stand_in(known[key], settings, listed.get(key)) for key in (*gone, *unread)}
     digests |= hear_gone(context, dataset, list(stand_ins.values()), absent) if stand_ins else {}
     sources = [stand_ins.get(key) or listed[key] for key in sorted(digests)]
     company = Company(lambda index: heard.load(digests[sources[index].key]), len(sources))

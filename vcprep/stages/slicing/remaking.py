@@ -34,29 +34,30 @@ _TOUCHING_S = 0.15  # a turn's edge is no more exact than this
 _LEVEL_LU = 0.3
 
 
-def stand_in(record: SourceRecord, settings: SliceSettings) -> Source:
-    """The source that it would be if it were there."""
-    speaker, (folder, is_inside, _) = record.as_made.speaker, record.source.partition("/")
+def stand_in(record: SourceRecord, settings: SliceSettings, listed: Source | None) -> Source:
+    """The source that it would be if it were there. A table may still have a row for it."""
+    speaker, (folder, is_inside, _) = listed.speaker if listed else record.speaker, record.source.partition("/")
     if record.columns is None and (is_inside or not speaker.startswith(f"{DEFAULT_SPEAKER} (")):
         speaker = folder if is_inside else DEFAULT_SPEAKER  # whatever --speaker once said
     return Source(record.key, record.source, "", settings.speaker or speaker, *record.file_stamp)
 
 
-def is_due(record: SourceRecord, settings: SliceSettings, turns: list[Turn] | None) -> bool:
-    return (record.stamp, record.turns) != (stamp(stand_in(record, settings), settings) + record.choices, turns)
+def is_due(record: SourceRecord, source: Source, settings: SliceSettings, turns: list[Turn] | None) -> bool:
+    return (record.stamp, record.turns) != (stamp(source, settings) + record.choices, turns)
 
 
 def remake(
-    context: Context, succession: Succession, todo: Sequence[SourceRecord], turns: Mapping[str, list[Turn]]
+    context: Context, succession: Succession, stand_ins: Sequence[Source], turns: Mapping[str, list[Turn]]
 ) -> dict[str, str]:
     """Returns the new digest of each clip that is the same stretch as before, by its old digest."""
     dataset, settings, same = succession.dataset, succession.dataset.settings, dict[str, str]()
+    todo = [dataset.sources[source.key] for source in stand_ins]
     seconds = sum(clip.duration for record in todo for clip in record.clips)
     reshaped_s = sum(c.duration for r in todo if _shaping(r.recipe) != _shaping(settings.recipe) for c in r.clips)
     files.require_space(dataset.root, reshaped_s * settings.sample_rate * 2, "Applying the settings")
 
-    def job(old: SourceRecord) -> Job:
-        made, own, source = old.as_made, _usable(succession, old), stand_in(old, settings)
+    def job(old: SourceRecord, source: Source) -> Job:
+        made, own = old.as_made, _usable(succession, old)
         maker = _Maker(dataset.root, settings, source, made.recipe, 1.0 if settings.normalize == "off" else None)
         groups = [(group, _near(turns.get(old.key), group)) for group in batches(own, _seconds, _TASK_S)]
         if settings.normalize == "recording":
@@ -70,7 +71,9 @@ def remake(
             new.made = None
         _commit(succession, old, new, own, results)
         digests = {(clip.start, clip.end): clip.digest for clip in new.clips}
-        same.update((c.digest, digests[c.start, c.end]) for c in old.clips if (c.start, c.end) in digests)
+        same.update(
+            (c.digest, digests[c.start, c.end]) for c in (*old.clips, *made.clips) if (c.start, c.end) in digests
+        )
         meter.advance(sum(clip.duration for clip in old.clips))
 
     worker_bytes = _SENTENCE_WORKER_BYTES if settings.sentences else _WORKER_BYTES
@@ -78,7 +81,7 @@ def remake(
         context.pool(worker_bytes=worker_bytes, shared=[dataset.root / MARKER]) as pool,
         context.progress("Applying the settings", seconds) as meter,
     ):
-        pool.run_jobs(map(job, todo))
+        pool.run_jobs(map(job, todo, stand_ins))
     return same
 
 

@@ -104,11 +104,8 @@ def slice_dataset(
             succession.drop(known.pop(key))
         for key in [key for key, record in known.items() if key not in listed and not record.clips]:
             del known[key]
-        due = [
-            known[key]
-            for key in sorted(away)
-            if key in rebuilt or remaking.is_due(known[key], settings, turns.get(key))
-        ]
+        stand_ins = (remaking.stand_in(known[key], settings, listed.get(key)) for key in sorted(away))
+        due = [s for s in stand_ins if s.key in rebuilt or remaking.is_due(known[s.key], s, settings, turns.get(s.key))]
         same = _remake(context, succession, due, turns)
         if is_behind or succession.has_written:
             dataset.rewrite_records()
@@ -138,7 +135,12 @@ def remake_damaged(context: Context, dataset: Dataset, raw: Path | None, found: 
         before, succession = dataset.origin, Succession(dataset, found)
         files.write_json(dataset.origin_file, replace(before, finished=False))
         _slice(context, succession, raw or dataset.root, todo, turns)
-        same = _remake(context, succession, [record for record in stored if record.key in rebuilt], turns)
+        same = _remake(
+            context,
+            succession,
+            [remaking.stand_in(r, dataset.settings, None) for r in stored if r.key in rebuilt],
+            turns,
+        )
         dataset.rewrite_records()
         _finish(context, succession, same)
         files.write_json(dataset.origin_file, before)
@@ -258,14 +260,14 @@ def _slice(
 
 
 def _remake(
-    context: Context, succession: Succession, todo: Sequence[SourceRecord], turns: Mapping[str, list[Turn]]
+    context: Context, succession: Succession, todo: Sequence[Source], turns: Mapping[str, list[Turn]]
 ) -> dict[str, str]:
     dataset = succession.dataset
     if not todo:
         return {}
     _fetch_models(context, dataset.settings)
-    same = remaking.remake(context, succession, todo, turns)
-    pairs = [(old, dataset.sources[old.key]) for old in todo]
+    before, same = [dataset.sources[source.key] for source in todo], remaking.remake(context, succession, todo, turns)
+    pairs = [(old, dataset.sources[old.key]) for old in before]
     if changed := [new for old, new in pairs if (old.stamp, old.clips) != (new.stamp, new.clips)]:
         context.say(remaking.describe(dataset, changed))
     return same
@@ -294,10 +296,11 @@ def _finish(context: Context, succession: Succession, same: Mapping[str, str]) -
     originals.remove_unwanted(dataset)
     if released:
         custody.report_waiting(context, dataset, released, custody.restore_edits(dataset))
+        first_made = [clip for record in dataset.sources.values() if record.made for clip in record.made.clips]
         for feature_set in all_feature_sets(dataset.root):
             if feature_set.holds_words:
                 replace(feature_set, kind=HeardWords).copy(same)
-            feature_set.prune(dataset.clips())
+            feature_set.prune(dataset.clips() + first_made * feature_set.holds_words)
         if (dataset.root / "heard").exists():
             from vcprep.stages.slicing.directing import remove_unused
 

@@ -66,7 +66,8 @@ def _finish_slicing(context: Context, dataset: Dataset, raw: Path | None) -> Non
     command = f"vcprep slice RAW {shown([dataset.root])}"
     if raw:
         if not dataset.origin.finished:
-            context.say(f"Finishing the interrupted slicing of {raw}.")
+            without = "" if raw.exists() else ", which is gone, so the dataset has only what was sliced by then"
+            context.say(f"Finishing the interrupted slicing of {raw}{without}.")
         slice_dataset(context, dataset, raw, list_or_nothing(context, raw), dataset.settings, SliceOptions())
     elif dataset.damaged_lines:
         raise VcprepError(

@@ -48,6 +48,7 @@ function overviewScreen(project) {
         spare ? [actions(jobButton(`Free ${size(spare)}`, tidy)), quiet("Clips, your decisions, checkpoints and models stay."), liveCommand(tidy)] : quiet("There is nothing to free."))),
     whereItWentCard(contents),
     project.dropped ? card("More recordings", dropZone("Drop more recordings of this voice here.", { multiple: true, label: "Choose files" }, addRecordings))
-      : project.raw && quiet(`To add recordings, put them in ${project.raw}, and come back to this page.`),
+      : project.raw_is_gone ? actions(button("Add recordings from a folder", sliceFromElsewhere))
+        : quiet(`To add recordings, put them in ${project.raw}, and come back to this page.`),
   ];
 }

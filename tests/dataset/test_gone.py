@@ -8,6 +8,7 @@ import mortal
 import numpy as np
 import pytest
 import soundfile
+from scenes import kept_share, says, show, si_sdr_db
 from signals import contents, holds, kept_between, link, manifest, rows, said, save, talk, trim, zero
 from texts import hear, texts_of
 
@@ -202,6 +203,26 @@ def test_clips_that_leave_the_dataset_stay_on_the_disk(raw, out, how):
     assert len(rows(out / "sources.jsonl")) == 1 + (how == "overwritten")
 
 
+@pytest.mark.parametrize("header", ["", "path|text\n"])
+def test_a_table_of_bare_names_keeps_its_rows_when_their_files_go(raw, tmp_path, header):
+    (raw / "ann").rename(raw / "wavs")
+    (table := raw / "metadata.csv").write_text(f"{header}one|Some words.\ntwo|Some more.\n", "utf-8")
+    slice_(table, out := tmp_path / "corpus", sample_rate=16000)
+    before = contents(out, *WORK)
+    shutil.rmtree(raw / "wavs")
+    assert vcprep.status(out).steps[0]["state"] == "done"
+    assert vcprep.slice(table, out).gone == ["wavs/one.wav", "wavs/two.wav"]
+    assert contents(out, *WORK) == before
+
+
+def test_a_folder_and_a_table_of_its_stretches_take_each_others_place(raw, out):
+    before = contents(out, "clips/**/*")
+    (table := raw / "list.csv").write_text(f"path,start,end\n{ONE},0,8\nann/two.wav,0,8\n", "utf-8")
+    assert vcprep.slice(table, out, jobs=1).clips == 2
+    slice_(raw, out)
+    assert contents(out, "clips/**/*") == before
+
+
 def test_replace_keeps_everything_if_nothing_usable_comes_instead(raw, out):
     before = contents(out)
     save((other := raw.with_name("other")) / "hiss.wav", np.zeros(32000))
@@ -219,3 +240,38 @@ def test_a_kill_while_slicing_anew_and_then_losing_the_recordings_loses_no_sound
     assert vcprep.features(out, only="pitch", jobs=1).clips == len(manifest(out))
     assert kept_between(out, 0, 99) == pytest.approx(kept_s)
     assert len({round(row["lufs"]) for row in manifest(out)}) == 1
+
+
+@pytest.mark.usefixtures("models")
+def test_the_voice_is_chosen_from_the_clips_and_choosing_everyone_gives_them_back(tmp_path):
+    raw, out = tmp_path / "raw", tmp_path / "out"
+    parts = [("host", 0, 7), ("low", 20, 4), ("host", 7, 5), ("low", 30, 5), ("host", 12, 6), ("low", 4, 3)]
+    spans = show(raw / "show.wav", *((part[0], says(*part)) for part in parts))
+    slice_(raw, out, sample_rate=16000)
+    first = contents(out, "clips/**/*", "manifest.jsonl")
+    slice_(raw, heard := tmp_path / "heard", sample_rate=16000, voice="main")
+    chosen = contents(heard, "clips/**/*", "manifest.jsonl")
+    (raw / "show.wav").write_bytes(b"no sound" * 99)
+    slice_(raw, out, voice="main")
+    assert kept_share(out, spans["host"]) > 0.9 and kept_share(out, spans["low"]) < 0.05
+    slice_(raw, out, voice="all")
+    assert contents(out, "clips/**/*", "manifest.jsonl", "originals/*") == first
+    shutil.rmtree(raw)
+    slice_(raw, heard)
+    assert contents(heard, "clips/**/*", "manifest.jsonl") == chosen
+
+
+@pytest.mark.usefixtures("models")
+def test_clips_are_cleaned_once_and_can_be_had_back_as_they_were(tmp_path):
+    raw, out, voice = tmp_path / "raw", tmp_path / "out", says("host", 0, 6)
+    save(raw / "noisy.wav", voice + np.random.default_rng(0).normal(0, 0.02, len(voice)))
+    slice_(raw, out, sample_rate=16000)
+    first = contents(out, "clips/**/*")
+    shutil.rmtree(raw)
+    for lufs in (-20, -23):
+        slice_(raw, out, clean=True, lufs=lufs)
+        (row,) = manifest(out)
+        assert row["cleaned"] == ["denoised"]
+        assert si_sdr_db(soundfile.read(out / row["path"])[0], voice) > 12  # it was 8
+    slice_(raw, out, clean=False)
+    assert contents(out, "clips/**/*") == first

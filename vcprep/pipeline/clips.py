@@ -64,7 +64,9 @@ def slice(
     if raw.resolve().is_relative_to(out.resolve()) and raw.exists():
         raise VcprepError(f"RAW ({raw}) is inside OUT ({out}). Give the dataset a new folder of its own.")
     listing = (
-        list_or_nothing(context, raw) if _may_be_gone(raw, out, options) else list_sources(context, raw, is_dataset)
+        list_or_nothing(context, Dataset(out), raw, says_why=True)
+        if _may_be_gone(raw, out, options)
+        else list_sources(context, raw, is_dataset)
     )
     if asked.listens or asked.sentences:
         from vcprep.stages.slicing.directing import fetch_models
@@ -104,7 +106,7 @@ def _may_be_gone(raw: Path, out: Path, options: SliceOptions) -> bool:
     if not (earlier := Dataset(out).origin.raw):
         return False
     # Both may have been moved, even from another system. This kind of path takes either slash.
-    return raw.exists() or PureWindowsPath(raw.resolve()).name == PureWindowsPath(earlier).name
+    return os.path.exists(raw) or PureWindowsPath(raw.resolve()).name == PureWindowsPath(earlier).name
 
 
 def _keep_texts(context: Context, dataset: Dataset, listing: Listing, *, may_lie_beside: bool) -> None:

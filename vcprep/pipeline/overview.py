@@ -26,8 +26,9 @@ from vcprep.runtime.shell import shown
 from vcprep.stages.features.records import content_set, latest_pitch_set
 from vcprep.stages.quality.flags import flags_are_current
 from vcprep.stages.quality.records import flags_journal
+from vcprep.stages.slicing.gone import survey_raw
 from vcprep.stages.slicing.origin import named_raw
-from vcprep.stages.slicing.stage import describe_damage, survey_raw
+from vcprep.stages.slicing.stage import describe_damage
 from vcprep.stages.slicing.upkeep import settings_hold
 from vcprep.stages.transcripts.records import Setup, read_setup, texts_journal
 from vcprep.stages.transcripts.sheet import SHEET, has_news

@@ -24,8 +24,8 @@ from vcprep.runtime.events import Listener
 from vcprep.stages.features.records import latest_pitch_set
 from vcprep.stages.hearing.records import clip_set, own_sounds
 from vcprep.stages.quality.records import quality_set
+from vcprep.stages.slicing.gone import survey_raw
 from vcprep.stages.slicing.origin import own_raw
-from vcprep.stages.slicing.stage import survey_raw
 
 _EXPORT_FOLDERS = ("dataset", "data")  # below runs/TRAINER, those that hold its pieces
 # The first pattern that a path begins with says what the file is.

@@ -94,6 +94,9 @@ def unchanged_stretches(old: Sequence[ClipFile], new: Sequence[ClipFile], end_s:
         if (misses < 8 or misses.bit_count() == 1) and (found := _search(before, after, window)) is not None:
             for earlier in windows[index + 1 - misses : index + 1]:
                 earlier.shift = None if _fit(before, after, earlier, found) is None else found
+            if abs(found - shift) < 2 * _SLACK:  # a codec's delay, which the last shift was near enough to at times
+                for earlier in windows[:index]:
+                    earlier.shift = found if earlier.shift == shift else earlier.shift
             shift, misses = found, 0
     runs = [list(run) for _, run in groupby(windows, lambda window: window.shift)]
     edges = [0, *((one[-1].stop + two[0].first) / 2 / _RATE_HZ for one, two in pairwise(runs)), end_s]

@@ -133,18 +133,24 @@ def _content(source: Source) -> str:
     return ""
 
 
-def refuse_wrong_raw(dataset: Dataset, raw: Path, listed: Mapping[str, Source]) -> None:
-    """Where the recordings are gone, the dataset takes new ones from anywhere."""
-    home = Path(dataset.origin.raw or "")
-    folder = home if os.path.isdir(home) else home.parent
+def still_there(dataset: Dataset) -> list[SourceRecord]:
+    """The records with clips whose files lie where they were last taken from."""
+    if not (home := dataset.origin.raw) or not os.path.exists(home):
+        return []
+    folder = Path(home) if os.path.isdir(home) else Path(home).parent
 
     def is_there(record: SourceRecord) -> bool:
         with suppress(OSError, ValueError):
             return (folder / record.source).stat().st_size == record.file_stamp[0]
         return False
 
-    there = [record for record in dataset.sources.values() if record.clips and not record.gone and is_there(record)]
-    if there and os.path.exists(home) and not _has_them(dataset, raw, listed, there):
+    return [record for record in dataset.sources.values() if record.clips and not record.gone and is_there(record)]
+
+
+def refuse_wrong_raw(dataset: Dataset, raw: Path, listed: Mapping[str, Source]) -> None:
+    """Where the recordings are gone, the dataset takes new ones from anywhere."""
+    there, home = still_there(dataset), dataset.origin.raw
+    if there and not _has_them(dataset, raw, listed, there):
         raise VcprepError(
             f"{raw} lacks the recordings that {dataset.root} was made from (such as {there[0].source}, in {home}), "
             "so it may be the wrong folder. Nothing was changed. Give the right RAW, or a new OUT, "

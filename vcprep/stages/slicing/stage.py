@@ -12,16 +12,16 @@ from vcprep.dataset.folder import Dataset
 from vcprep.dataset.inspection import Inspection, inspect_clips, vouch_for
 from vcprep.dataset.records import Origin, SliceSettings, SourceRecord, Turn
 from vcprep.errors import VcprepError
-from vcprep.runtime import files, wording
+from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.runtime.ledger import SET_ASIDE, set_aside, vacant
 from vcprep.sources.listing import Listing
 from vcprep.sources.source import Source
 from vcprep.stages.slicing import gone, origin, pins, remaking
-from vcprep.stages.slicing.captions import hold_captions
 from vcprep.stages.slicing.cuts import apply_cuts
-from vcprep.stages.slicing.missing import settle_missing
-from vcprep.stages.slicing.recording import is_current, slice_steps
+from vcprep.stages.slicing.gone import by_key, holds
+from vcprep.stages.slicing.missing import to_rebuild
+from vcprep.stages.slicing.recording import slice_steps
 from vcprep.stages.slicing.rounds import Work, work_through
 from vcprep.stages.slicing.space import require_space
 from vcprep.stages.slicing.succession import Succession
@@ -42,7 +42,7 @@ def slice_dataset(
     context: Context, dataset: Dataset, raw: Path, listing: Listing, settings: SliceSettings, options: SliceOptions
 ) -> int:
     """Returns how many sources had to be sliced."""
-    known, listed, before = dataset.sources, _by_key(listing, settings), (dataset.origin, dataset.settings)
+    known, listed, before = dataset.sources, by_key(dataset, listing, settings), (dataset.origin, dataset.settings)
     for folder in listing.unreadable_folders:
         context.warn(f"The folder {raw / folder} could not be read. Check its permissions.")
     is_other = origin.is_other_raw(dataset, raw, listed)
@@ -60,12 +60,12 @@ def slice_dataset(
     replaces = is_other and options.replace
     removed = {key for key, record in known.items() if key not in listed and (replaces or not record.clips)}
     removed |= set(() if is_other else gone.taken_out(dataset, raw, listed))
-    away, marked = _mark_gone(dataset, listed, removed, settings, is_other=is_other and not replaces)
+    away, marked = gone.mark_gone(dataset, listed, removed, settings, is_other=is_other and not replaces)
     present = {key: source for key, source in listed.items() if key not in away}
-    stale = {key for key, source in present.items() if key not in known or not _holds(known[key], source, settings)}
+    stale = {key for key, source in present.items() if key not in known or not holds(known[key], source, settings)}
     confirmed, outdated = origin.review_old_versions(dataset, [s for key, s in present.items() if key not in stale])
     stale |= outdated
-    rebuilt = _to_rebuild(context, dataset, found, away, {*stale, *removed}, options.rebuild_missing)
+    rebuilt = to_rebuild(context, dataset, found, away, {*stale, *removed}, options.rebuild_missing)
     stale |= rebuilt & present.keys()
     relabelled = [key for key in listed if key in known and known[key].columns != listed[key].columns]
     for key in relabelled:
@@ -80,7 +80,7 @@ def slice_dataset(
         stale.update(key for key in others if not listed[key].problem)
         return turns
 
-    succession = Succession(dataset, found, listed, [*removed, *away])
+    succession = Succession(dataset, found, listed, {*removed, *(key for key in known if known[key].gone)})
     succession.aside += [*aside, *(set_aside(p, dataset.root) for p in custody.remove_leftovers(dataset, found.strays))]
     is_due = bool(stale or is_behind or rebuilt or options.example or settings != dataset.settings)
     sliced, same = set[str](), dict[str, str]()
@@ -94,6 +94,7 @@ def slice_dataset(
             _slice(context, succession, raw, [each for key, each in listed.items() if key in stale], turns)
             sliced |= stale
             stale.intersection_update([key for key in stale if not known[key].gone and pins.are_due(known[key])])
+            removed |= (known.keys() - listed.keys()) if replaces else set()
             was, away = away, {key for key, record in known.items() if record.gone and record.clips} - removed
             if settings.listens and (away != was or any(not known[key].clips for key in removed & turns.keys())):
                 turns = heard()  # what took a recording's place was heard for it
@@ -121,16 +122,14 @@ def slice_dataset(
 
 def remake_damaged(context: Context, dataset: Dataset, raw: Path | None, found: Inspection) -> None:
     """Make again just the recordings that have a damaged clip, where they or their originals are as they were."""
-    listed = _by_key(gone.list_or_nothing(context, raw), dataset.settings) if raw else {}
+    listed = by_key(dataset, gone.list_or_nothing(context, dataset, raw), dataset.settings) if raw else {}
     damaged = {clip.id for clip in found.damaged}
     hurt = [record for record in dataset.sorted_sources() if damaged & {clip.id for clip in record.clips}]
-    todo = [
-        listed[r.key] for r in hurt if r.key in listed and not r.gone and _holds(r, listed[r.key], dataset.settings)
-    ]
+    todo = [listed[r.key] for r in hurt if r.key in listed and not r.gone and holds(r, listed[r.key], dataset.settings)]
     stored = [record for record in hurt if record.made]
     if todo or stored:
         away = dataset.sources.keys() - {source.key for source in todo}
-        rebuilt = _to_rebuild(context, dataset, found, away, set(), rebuild_missing=False)
+        rebuilt = to_rebuild(context, dataset, found, away, set(), rebuild_missing=False)
         turns = {record.key: record.turns for record in hurt if record.turns is not None}
         before, succession = dataset.origin, Succession(dataset, found)
         files.write_json(dataset.origin_file, replace(before, finished=False))
@@ -146,89 +145,9 @@ def remake_damaged(context: Context, dataset: Dataset, raw: Path | None, found: 
         files.write_json(dataset.origin_file, before)
 
 
-def survey_raw(context: Context, dataset: Dataset, raw: Path) -> tuple[int, set[str]]:
-    """(how many recordings are new, changed or taken out, the keys of those that are gone)."""
-    known = dataset.sources
-    try:
-        listed = _by_key(gone.list_or_nothing(context, raw), dataset.settings)
-    except VcprepError:
-        return len(known), set()
-    removed = set(gone.taken_out(dataset, raw, listed))
-    away = {key for key, r in known.items() if r.clips and gone.why_gone(r, listed.get(key), retries=False)} - removed
-    stale = [
-        key
-        for key, source in listed.items()
-        if key not in known
-        or (known[key].stamp and key not in away and not _holds(known[key], source, dataset.settings))
-    ]
-    return len(stale) + len(removed), away
-
-
 def describe_damage(dataset: Dataset) -> str:
     number, why = dataset.damaged_lines[0]
     return f"Line {number} of {dataset.slices.path} is damaged ({why}), so a recording's clips are unaccounted for."
-
-
-def _by_key(listing: Listing, settings: SliceSettings) -> dict[str, Source]:
-    for source in listing.sources:
-        source.speaker, source.track = settings.speaker or source.speaker, settings.track
-    return {source.key: source for source in listing.sources}
-
-
-def _holds(record: SourceRecord, source: Source, settings: SliceSettings) -> bool:
-    return is_current(record, source, settings) and not record.made and not pins.are_due(record)
-
-
-def _mark_gone(
-    dataset: Dataset, listed: Mapping[str, Source], removed: Collection[str], settings: SliceSettings, *, is_other: bool
-) -> tuple[set[str], bool]:
-    """(the keys of the recordings that are known to be gone, whether any record has changed)."""
-    away, has_changed = set(), False
-    for key, record in dataset.sources.items():
-        if record.clips and key not in removed:
-            source, was = listed.get(key), (record.gone, record.tried)
-            if why := gone.why_gone(record, source, retries=True):
-                away.add(key)
-                record.gone, record.tried = why, gone.file_stamp(source) if source else None
-            elif source and _holds(record, source, settings):
-                record.gone = record.tried = None
-            elif is_other:  # in another RAW, a file of the same name did not overwrite it
-                record.gone = gone.NOT_IN_RAW
-            has_changed |= was != (record.gone, record.tried)
-    if has_changed:
-        hold_captions(dataset)
-    return away, has_changed
-
-
-def _to_rebuild(
-    context: Context,
-    dataset: Dataset,
-    found: Inspection,
-    away: Collection[str],
-    replaced: set[str],
-    rebuild_missing: bool,
-) -> set[str]:
-    """The keys of sources with a clip that is damaged, or gone and wanted back. Other deletions become decisions."""
-    if not (absent := found.absent):
-        return set()
-    key_of = {clip.id: key for key, record in dataset.sources.items() for clip in record.clips}
-    beyond_repair = originals.beyond_repair(dataset, away, absent)
-    deleted = [clip for clip in found.gone if rebuild_missing and clip.id not in beyond_repair]
-    damaged = [clip for clip in found.damaged if clip.id not in beyond_repair]
-    decided, coming = decisions.verdicts(dataset), {clip.id for clip in (*deleted, *damaged)}
-    undone = [clip for clip in deleted if clip.id in decided and decided[clip.id].why == decisions.DELETED]
-    decisions.decide(dataset, undone, kept=True, why=decisions.REBUILT)
-    left = [clip for clip in found.gone if clip.id not in coming]
-    broken = [clip for clip in found.damaged if clip.id not in coming]
-    try:
-        settle_missing(context, dataset, Inspection(left, broken))
-    except VcprepError:  # too many to be a choice, which is no matter where they are about to be made anew
-        settle_missing(context, dataset, Inspection([c for c in left if key_of[c.id] not in replaced], broken))
-    if damaged:
-        context.warn(f"{wording.count(len(damaged), 'clip')} damaged, such as {damaged[0].path}: made again.")
-    if rebuild_missing and left:
-        context.warn(f"{wording.count(len(left), 'deleted clip')} cannot be made again without their recordings.")
-    return {key_of[each] for each in coming}
 
 
 def _slice(

@@ -75,6 +75,7 @@ class Succession:
         """Its clips leave the dataset and not the disk, but for those whose digests are `spared`."""
         self.retire(old, [each for each in self.originals(old) if each.clip.digest not in spared])
         self.release(old.clips)
+        old.clips = []
 
     def retire(self, old: SourceRecord, clips: Iterable[Original]) -> None:
         for clip, file in clips:
@@ -103,12 +104,13 @@ class Succession:
             return [new]
         must_know = new.clips and (is_damaged or old.gone or self._carrier.has_any(old))
         unchanged = self._compare(old, new) if must_know else []
-        if not new.clips or (is_damaged and unchanged):
+        # Two episodes may share a jingle, so it takes more than a little to be the same recording.
+        if not new.clips or (is_damaged and _seconds(unchanged) > new.duration / 2):
             for clip in new.clips:
                 staging.staged_file(self.dataset.root, clip).unlink()
-            stays = replace(old, gone=new.reason, tried=file_stamp(source))
-            return [stays] * (stays != old)
-        if old.gone and not unchanged and (old.content, old.stretch) not in self._sliced:
+            was, old.gone, old.tried = (old.gone, old.tried), new.reason, file_stamp(source)
+            return [old] * (was != (old.gone, old.tried))
+        if old.gone and _seconds(unchanged) < old.duration / 2 and (old.content, old.stretch) not in self._sliced:
             return [self._make_way(old), new]
         self._supersede(old, new, unchanged)
         return [new]
@@ -127,6 +129,7 @@ class Succession:
         if new.pins is None and new.clips and old.max_seconds == new.max_seconds:
             new.pins = old.pins or None
         self.release(old.clips)
+        old.clips = []
 
     def _supersede(self, old: SourceRecord, new: SourceRecord, unchanged: Sequence[Unchanged]) -> None:
         self._carrier.carry(old, new, unchanged)
@@ -146,10 +149,9 @@ class Succession:
                 self._renew(old, new)
             else:
                 unchanged = self._compare(old, new)
-                if sum(each.end - each.start for each in unchanged) < _NEARLY_ALL * old.duration:
+                if _seconds(unchanged) < _NEARLY_ALL * old.duration:
                     continue
                 self._supersede(old, new, unchanged)
-            old.clips = []
             return [SourceRecord(old.key, old.source, "", "skipped", f"it is now {new.source}")]
         return []
 
@@ -192,6 +194,10 @@ def refiled(clip: Clip, key: str, source: str) -> Clip:
     if clip.source != source:
         identifier = names.clip_id(f"{key}@{clip.end}" if clip.piece_of else key, source, clip.start)
     return replace(clip, id=identifier, path=names.clip_path(identifier, clip.speaker, key, clip.start), source=source)
+
+
+def _seconds(unchanged: Sequence[Unchanged]) -> float:
+    return sum(each.end - each.start for each in unchanged)
 
 
 def _marks(record: SourceRecord) -> list[str]:

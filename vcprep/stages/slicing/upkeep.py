@@ -68,7 +68,7 @@ def _finish_slicing(context: Context, dataset: Dataset, raw: Path | None) -> Non
         if not dataset.origin.finished:
             without = "" if raw.exists() else ", which is gone, so the dataset has only what was sliced by then"
             context.say(f"Finishing the interrupted slicing of {raw}{without}.")
-        slice_dataset(context, dataset, raw, list_or_nothing(context, raw), dataset.settings, SliceOptions())
+        slice_dataset(context, dataset, raw, list_or_nothing(context, dataset, raw), dataset.settings, SliceOptions())
     elif dataset.damaged_lines:
         raise VcprepError(
             f"{describe_damage(dataset)} Make that recording's clips again with: {command}\n"

@@ -37,7 +37,7 @@ class Succession:
         self.dataset, self.found, self.absent = dataset, found, found.absent
         self.released: list[Clip] = []
         self.aside: list[Path] = []  # files that were in the way
-        self.has_written = False
+        self.has_written = self._are_bound = False
         self._listed, self._carrier = listed, Carrier(dataset)
         self._retired: list[tuple[str, Path]] = []
         self._sliced: set[tuple[str | None, str | None]] = set()
@@ -169,7 +169,9 @@ class Succession:
         moved.uncut = old.uncut and [Uncut(refile(uncut.clip), uncut.pieces) for uncut in old.uncut]
         moved.made = old.made and replace(old.made, clips=[refile(clip) for clip in old.made.clips])
         self.move_files(zip(old.clips, moved.clips, strict=True))
-        decisions.bind_to_content(self.dataset)
+        if not self._are_bound:  # a decision that knows only the name must not pass to its new bearer
+            decisions.bind_to_content(self.dataset)
+            self._are_bound = True
         old.clips = []
         self._look_out_for(moved)
         return moved

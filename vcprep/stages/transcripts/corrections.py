@@ -30,6 +30,7 @@ class Correction:
             raise ValueError("it names no recording")
         if not 0 <= self.start < self.end < math.inf:
             raise ValueError("its end is not after its start")
+        object.__setattr__(self, "text", self.text and " ".join(self.text.split()))  # a list has one line for it
 
     def overlaps(self, start: float, end: float) -> bool:
         return min(end, self.end) - max(start, self.start) > _TOUCHING_S
@@ -44,7 +45,7 @@ def corrections_journal(dataset: Dataset) -> Notebook[Correction]:
 
 def correction(record: SourceRecord, start: float, end: float, text: str | None) -> Correction:
     marks = {name: getattr(record, name) for name in ("source", "content", "sound", "stretch")}
-    return Correction(start=start, end=end, text=text and " ".join(text.split()), **marks)
+    return Correction(start=start, end=end, text=text, **marks)
 
 
 def add_corrections(dataset: Dataset, new: Sequence[Correction]) -> None:

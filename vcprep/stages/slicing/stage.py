@@ -115,7 +115,7 @@ def slice_dataset(
                 f"{moved[0]} is now read at the times that a player shows, which differ from before. "
                 "Check in the report that what you excluded is still what you meant."
             )
-    _finish(context, succession, same)
+    _finish(context, succession, same, was_interrupted=not before[0].finished)
     origin.note_origin(dataset, raw if listed else None, finished=True)
     return len(sliced - away)
 
@@ -203,7 +203,9 @@ def _give_up(dataset: Dataset, raw: Path, new: Iterable[str], before: Origin, se
     )
 
 
-def _finish(context: Context, succession: Succession, same: Mapping[str, str]) -> None:
+def _finish(
+    context: Context, succession: Succession, same: Mapping[str, str], *, was_interrupted: bool = False
+) -> None:
     """`same` has the new digests of clips whose words cannot have changed."""
     dataset, released = succession.dataset, succession.released
     custody.remove_released(dataset, released)
@@ -213,7 +215,7 @@ def _finish(context: Context, succession: Succession, same: Mapping[str, str]) -
     absent = [clip for clip in dataset.clips() if clip.id in succession.absent] if succession.absent else []
     apply_cuts(context, dataset, Inspection(gone=[clip for clip in absent if not dataset.clip_file(clip).exists()]))
     originals.remove_unwanted(dataset)
-    if released:
+    if released or was_interrupted:
         custody.report_waiting(context, dataset, released, custody.restore_edits(dataset))
         first_made = [clip for record in dataset.sources.values() if record.made for clip in record.made.clips]
         for feature_set in all_feature_sets(dataset.root):

@@ -90,8 +90,8 @@ class Succession:
         if sources := sorted({source for source, path in self._retired if path in left}):
             others = f" and {len(sources) - 1:,} more" * (len(sources) > 1)
             context.say(
-                f"{sources[0]}{others}: {wording.count(len(left), 'earlier clip')} that RAW no longer gives left the "
-                f"dataset, and now lie in {self.dataset.root / SET_ASIDE}."
+                f"{sources[0]}{others}: {wording.count(len(left), 'earlier clip')} that RAW no longer gives went from "
+                f"the dataset to {self.dataset.root / SET_ASIDE}."
             )
         self._carrier.warn_of_lapses(context)
         custody.report_set_aside(context, self.dataset, self.aside)

@@ -1,9 +1,12 @@
 """Open a file, or one link of it, with FFmpeg's libraries."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
+
+from vcprep.audio.timeline import TIMED_CONTAINERS
 
 # Only containers that hold their own sound. Playlists, concat lists and the like would open other files.
 _CONTAINERS = (
@@ -76,3 +79,14 @@ def stream_of(container: Any, track: int) -> Any:
     """`track` counts from 0. A later link may have fewer than the first."""
     streams = container.streams.audio
     return next((stream for stream in (*streams[track:], *streams) if is_decodable(stream)), None)
+
+
+def declared_seconds(container: Any, stream: Any) -> tuple[float, bool]:
+    """Where a player shows the sound to end, and whether that is the track's own end and not a picture's."""
+    origin_s = (container.start_time or 0) / 1e6
+    if clock := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
+        return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3]) - origin_s, True
+    if stream.duration and stream.duration > 0:
+        late_s = max(0.0, float((stream.start_time or 0) * stream.time_base) - origin_s)
+        return float(stream.duration * stream.time_base) + late_s * (format_of(container) in TIMED_CONTAINERS), True
+    return max(container.duration or 0, 0) / 1e6, len(container.streams) == 1

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from vcprep.audio.blocks import BLOCK_SAMPLES, Block, Form, Silence, samples_of, to_float
-from vcprep.audio.container import Link, format_of, open_container, stream_of
+from vcprep.audio.container import Link, declared_seconds, format_of, open_container, stream_of
 from vcprep.audio.info import AudioInfo, Faults, check_limits
 from vcprep.audio.timeline import TIMED_CONTAINERS, Timeline
 
 _MP3_WARM_UP_BYTES = 2**14  # fills the bit reservoir and the overlap buffers before a part begins
 _FRAMING_BYTES = 600  # the most that Ogg or Matroska puts between two packets
+_SHORT_BLOCK = 256  # frames: the most that FFmpeg takes off the end of Vorbis in error
 _TAGS = (b"ID3", b"TAG", b"APETAGEX")
 
 
@@ -36,7 +37,7 @@ class FFmpegDecoder:
         for number, link in enumerate(self._info.links):
             shaper = _Shaper(self._info, number, is_part=bool(self._start or self._stop))
             try:
-                for frame in self._frames(link):
+                for frame in self._frames(link, shaper):
                     if isinstance(frame, Silence):
                         yield from shaper.silence(frame)
                     elif not shaper.takes(frame):
@@ -46,7 +47,7 @@ class FFmpegDecoder:
                 self.faults += Faults(unread_bytes=link.stop - link.start) if is_unread else Faults(stopped_early=True)
             yield from shaper.flush()
 
-    def _frames(self, link: Link) -> Iterator[Any]:
+    def _frames(self, link: Link, shaper: "_Shaper") -> Iterator[Any]:
         """Decoded frames, and `Silence`."""
         if self._start:
             link = link._replace(start=self._start - _MP3_WARM_UP_BYTES)
@@ -67,6 +68,9 @@ class FFmpegDecoder:
                         lost.clear()
                         frame = Silence(frame.seconds, "damage")
                     yield frame
+                # FFmpeg leaves the encoder's padding on AAC, and misjudges it where Vorbis fills only one page.
+                if (name, stream.codec_context.name) in (("ogg", "vorbis"), ("mov", "aac")):
+                    shaper.end_at(declared_seconds(container, stream)[0])
             finally:
                 self.faults += Faults(closed_s=timeline.closed_s)
 
@@ -111,6 +115,7 @@ class _Shaper:
         self._fifo: Any = None
         self._resampler: Any = None
         self._samples = 0
+        self._given = self._last_frames = self._spare = 0  # in frames: all so far, FFmpeg's last, and its padding
 
     @property
     def has_begun(self) -> bool:
@@ -126,6 +131,13 @@ class _Shaper:
         frame.pts = None  # the FIFO refuses gaps in timestamps
         self._fifo.write(frame)
         self._samples += frame.samples * self._form.channels
+        self._last_frames = frame.samples
+
+    def end_at(self, seconds: float) -> None:
+        """Before the last `flush`. A length that is further off than padding could be is not believed."""
+        if self._samples and self._form.sample_rate == self._rate:
+            spare = self._given + self._fifo.samples - round(seconds * self._rate)
+            self._spare = spare if -_SHORT_BLOCK <= spare < self._last_frames else 0
 
     def flush(self, before: Any = None) -> Iterator[Block]:
         """Give what has gathered, and begin the next block with the frame `before`."""
@@ -134,8 +146,11 @@ class _Shaper:
         goes_on = before is not None and _shape_of(before) == self._shape
         if self._samples:
             block = samples_of(self._fifo.read())
+            if self._spare:
+                block = np.pad(block, ((0, _SHORT_BLOCK), (0, 0)))[: len(block) - self._spare]
             if self._form.sample_rate != self._rate:
                 block = self._resampled(block, last=not goes_on)
+            self._given += len(block)
             if len(block):
                 yield Block(block, self._form)
         self._fifo, self._samples = None, 0
@@ -157,6 +172,7 @@ class _Shaper:
     def silence(self, silence: Silence) -> Iterator[Block]:
         yield from self.flush()
         frames, most = round(silence.seconds * self._rate), BLOCK_SAMPLES // self._form.channels
+        self._given += frames
         for first in range(0, frames, most):
             yield Block(np.zeros((min(most, frames - first), self._form.channels), np.int16), self._form, silence.cause)
 

@@ -4,15 +4,14 @@ import re
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import soundfile
 
 from vcprep.audio import headers
-from vcprep.audio.container import Link, Window, format_of, is_decodable, open_container, stream_of
+from vcprep.audio.container import Link, Window, declared_seconds, format_of, is_decodable, open_container, stream_of
 from vcprep.audio.info import UNKNOWN_FORMAT, AudioInfo, check_limits
 from vcprep.audio.links import link_starts
-from vcprep.audio.timeline import TIMED_CONTAINERS
 from vcprep.errors import UnusableAudioError
 
 _EXACT_LENGTH_CONTAINERS = {"aiff", "ape", "asf", "flac", "matroska", "mov", "tta", "wv"}
@@ -106,7 +105,7 @@ def _probe_link(path: Path, file: BinaryIO, link: Link, asked: int | None, chose
                 note = f"its only track is used, as it has no track {asked}"
             stream, name = stream_of(container, chosen or 0), format_of(container)
             rate, channels = stream.codec_context.sample_rate, stream.codec_context.channels
-            seconds, exact = _declared_seconds(container, stream)
+            seconds, exact = declared_seconds(container, stream)
             first_byte = (next(container.demux(stream)).pos or 0) if name == "mp3" else 0
     except (av.FFmpegError, EOFError, StopIteration):
         raise UnusableAudioError(UNKNOWN_FORMAT) from None
@@ -124,14 +123,3 @@ def _probe_link(path: Path, file: BinaryIO, link: Link, asked: int | None, chose
         track=chosen or 0,
         track_note=note,
     )
-
-
-def _declared_seconds(container: Any, stream: Any) -> tuple[float, bool]:
-    """Where a player shows the sound to end, and whether that is the track's own end and not a picture's."""
-    origin_s = (container.start_time or 0) / 1e6
-    if clock := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
-        return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3]) - origin_s, True
-    if stream.duration and stream.duration > 0:
-        late_s = max(0.0, float((stream.start_time or 0) * stream.time_base) - origin_s)
-        return float(stream.duration * stream.time_base) + late_s * (format_of(container) in TIMED_CONTAINERS), True
-    return max(container.duration or 0, 0) / 1e6, len(container.streams) == 1

@@ -15,6 +15,7 @@ _RATE_HZ = 4000
 _WINDOW, _HOP = 800, 200  # bins of 5 Hz, so that every line has its own
 _HANN = np.hanning(_WINDOW + 1)[:-1].astype(np.float32)
 _HIGHEST_HZ = 1700
+_LOWEST_NOTE_HZ = 75
 _DRIFTS_HZ = np.linspace(-0.5, 0.5, 101)
 _FEWEST_FRAMES = 12
 _SURE = 25
@@ -32,8 +33,8 @@ def is_too_short(mono: np.ndarray, sample_rate: int) -> bool:
     return len(mono) / sample_rate < (_WINDOW + _FEWEST_FRAMES * _HOP + 1) / _RATE_HZ
 
 
-def find_hum(mono: np.ndarray, sample_rate: int) -> Hum | None:
-    """(samples,) float32. None where there is none to hear."""
+def find_hum(mono: np.ndarray, sample_rate: int, *, or_note: bool = False) -> Hum | None:
+    """(samples,) float32. None where there is none to hear. With `or_note`, a note that is as steady counts too."""
     if is_too_short(mono, sample_rate):
         return None
     low = resample(mono, sample_rate, _RATE_HZ)
@@ -45,8 +46,10 @@ def find_hum(mono: np.ndarray, sample_rate: int) -> Hum | None:
     )
     whole = float(mono.var()) + 1e-20
     quietest, loudest = np.percentile(power.sum(1), [2, 98])
-    # With nothing that comes and goes above it, it is a held note.
+    # With nothing that comes and goes above it, there is no voice to tell it from.
     if strongest / whole < 10 ** (AUDIBLE_DB / 10) or loudest < 1.5 * max(quietest, strongest):
+        return None
+    if not or_note and _is_note(power, lines):
         return None
     centres_s, samples = starts_s + _WINDOW / 2 / _RATE_HZ, np.zeros(len(low), np.float32)
     for hz, amplitudes in lines:
@@ -63,10 +66,33 @@ def remove_hum(mono: np.ndarray, sample_rate: int) -> bool:
 
 
 def without_hum(mono: np.ndarray, sample_rate: int) -> np.ndarray:
-    """Of any length: the mains drift, so a long sound is taken piece by piece. With no hum, `mono` itself."""
+    """Of any length. With no hum, `mono` itself."""
     cleaned = mono.copy()
-    pieces = np.array_split(cleaned, max(1, round(len(mono) / sample_rate / _STEADY_S)))
-    return cleaned if sum(remove_hum(piece, sample_rate) for piece in pieces) else mono
+    return cleaned if sum(remove_hum(piece, sample_rate) for piece in steady_pieces(cleaned, sample_rate)) else mono
+
+
+def steady_pieces(mono: np.ndarray, sample_rate: int) -> list[np.ndarray]:
+    """Views of it. The mains drift, so a long sound is taken piece by piece."""
+    return np.array_split(mono, max(1, round(len(mono) / sample_rate / _STEADY_S)))
+
+
+def _is_note(power: np.ndarray, lines: list[tuple[float, np.ndarray]]) -> bool:
+    """The lines are the harmonics of a pitch that can be sung, and are the voice rather than something under it."""
+    hz, levels = np.array([(hz, np.median(np.abs(amplitudes) ** 2)) for hz, amplitudes in lines]).T
+    chief_hz = hz[(levels > levels.max() / 30) & (hz < max(650, hz[levels.argmax()] + 1))]
+    bins_hz, verdicts = np.arange(power.shape[1]) * _RATE_HZ / _WINDOW, []
+    for pitch_hz in chief_hz[0] / np.arange(1, chief_hz[0] // _LOWEST_NOTE_HZ + 1):
+        if np.abs(chief_hz / pitch_hz - np.rint(chief_hz / pitch_hz)).max() < 0.01:
+            # Vibrato spreads each harmonic, and above the fifth they may fill all that lies between.
+            nearest_hz = np.maximum(np.rint(bins_hz / pitch_hz), 1) * pitch_hz
+            is_harmonic = np.abs(bins_hz - nearest_hz) < 10 + 0.035 * nearest_hz
+            counts = (bins_hz > 70) & (bins_hz < 5.5 * pitch_hz)
+            own, rest = (power[:, counts & side].sum(1) for side in (is_harmonic, ~is_harmonic))
+            # The mains go on when the voice stops or moves to another note.
+            line = power[:, round(chief_hz[0] * _WINDOW / _RATE_HZ)]
+            stops = np.percentile(line, 2) < np.percentile(line, 30) / 6
+            verdicts.append(np.percentile(rest / own, 50 if stops else 95) < 0.1)
+    return any(verdicts)
 
 
 def _lines(

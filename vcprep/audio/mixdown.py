@@ -1,6 +1,11 @@
 """Turn several channels into one without losing or cancelling the voice."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
+
+from vcprep.audio.blocks import to_float
 
 Weights = tuple[float, ...]
 
@@ -8,6 +13,28 @@ _STRIDE = 37  # powers and correlations need only a sample of the frames
 _WINDOW = 128  # of those: about 0.1 s
 _CENTRE = 2
 _CACHED_FRAMES = 2**15  # this many, and their temporaries, stay in a core's own cache
+
+
+class Changes(NamedTuple):
+    """Weights that follow a recording: from each of these frames to the next, they move in a straight line."""
+
+    frames: np.ndarray  # (n,), of the file
+    weights: np.ndarray  # (n, channels) float32
+
+
+class ChannelFrames(NamedTuple):
+    """Figures of each channel through time: (channels, frames), or (frames,)."""
+
+    power: np.ndarray
+    shared: np.ndarray  # its covariance with the anchor
+    anchors: np.ndarray  # the channel that the others are compared with
+    starts: np.ndarray = np.zeros(0, int)  # in frames of the file. A survey gives nothing from here on.
+    raw_power: np.ndarray = np.zeros(0)  # with its DC offset
+    bends: np.ndarray = np.zeros(0)  # the power of its fourth differences, in which a corner stands out
+
+    @staticmethod
+    def joined(pieces: Sequence["ChannelFrames"]) -> "ChannelFrames":
+        return ChannelFrames(*(np.concatenate(column, axis=-1) for column in zip(*pieces, strict=True)))
 
 
 def even_weights(channels: int) -> Weights:
@@ -23,6 +50,18 @@ def mix(block: np.ndarray, weights: Weights) -> np.ndarray:
     mono = block[:, used[0][0]] * used[0][1]
     for channel, weight in used[1:]:
         mono += block[:, channel] * weight
+    return mono
+
+
+def mix_along(block: np.ndarray, first: int, changes: Changes) -> np.ndarray:
+    """As `mix`, for a block that begins at frame `first`. A frame gets the same value in whatever block it comes."""
+    low, high = np.searchsorted(changes.frames, [first, first + len(block)])
+    near = changes.weights[max(0, low - 1) : high + 1]
+    if (near == near[0]).all():
+        return mix(block, tuple(near[0].tolist()))
+    frames, mono = np.arange(first, first + len(block)), np.zeros(len(block), np.float32)
+    for samples, weights in zip(to_float(block).T, changes.weights.T, strict=True):
+        mono += samples * np.interp(frames, changes.frames, weights).astype(np.float32)
     return mono
 
 
@@ -42,14 +81,17 @@ def _mean_of_stereo(block: np.ndarray) -> np.ndarray:
 class ChannelSurvey:
     """Gathers, over a whole recording, what each channel carries."""
 
+    STEP = _STRIDE * _WINDOW  # frames of the file, to one of `frames`
+
     def __init__(self, channels: int) -> None:
         self.covariance = np.zeros((channels, channels))
         self.loudest = np.zeros(channels)
         self.quietest = np.full(channels, np.inf)
+        self.frames: list[ChannelFrames] = []
 
     def add(self, block: np.ndarray) -> None:
         channels = block.shape[1]
-        if channels == 1 or len(block) < _STRIDE * _WINDOW:
+        if channels == 1 or len(block) < self.STEP:
             return
         sample = block[::_STRIDE].T.astype(np.float32, order="C")
         windows = sample[:, : sample.shape[1] // _WINDOW * _WINDOW].reshape(channels, -1, _WINDOW)
@@ -57,6 +99,10 @@ class ChannelSurvey:
         power = np.einsum("cwn,cwn->cw", windows, windows)
         flat = windows.reshape(channels, -1)
         self.covariance += np.einsum("an,bn->ab", flat, flat)
+        anchor = _anchor(power.sum(1))
+        shared = np.einsum("cwn,wn->cw", windows, windows[anchor])
+        scale = np.float32((1 / 32768 if block.dtype == np.int16 else 1) ** 2 / _WINDOW)
+        self.frames.append(ChannelFrames(power * scale, shared * scale, np.full(power.shape[1], anchor, np.int8)))
         self.loudest = np.maximum(self.loudest, power.max(1))
         # The lower fifth, not the minimum: a codec fades even steady hiss in and out.
         fifth = power.shape[1] // 5
@@ -66,6 +112,10 @@ class ChannelSurvey:
         self.covariance += other.covariance
         self.loudest = np.maximum(self.loudest, other.loudest)
         self.quietest = np.minimum(self.quietest, other.quietest)
+        self.frames += other.frames
+
+    def anchor(self) -> int:
+        return _anchor(np.diag(self.covariance) * np.abs(self.weights()))
 
     def weights(self) -> Weights:
         """The mean of the channels that carry something, with any in opposite phase turned round."""
@@ -82,3 +132,8 @@ class ChannelSurvey:
         signs = np.where(self.covariance[strongest] < -0.3 * np.sqrt(power * power[strongest]), -1, 1)
         signs *= signs[np.argmax(live)]
         return tuple(float(weight) for weight in signs * live / live.sum())
+
+
+def _anchor(power: np.ndarray) -> int:
+    """The first of the strong channels, so that among copies it is always the same one."""
+    return int(np.argmax(power >= power.max() / 1.5))

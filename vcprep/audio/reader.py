@@ -2,19 +2,20 @@
 
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vcprep.audio import decode
+from vcprep.audio import decode, wiring
 from vcprep.audio.blocks import Block, Form
 from vcprep.audio.ffmpeg import OtherRateError
 from vcprep.audio.info import AudioInfo, Faults
 from vcprep.audio.levels import LevelMeter, frame_samples
-from vcprep.audio.mixdown import ChannelSurvey, Weights, even_weights, mix
+from vcprep.audio.mixdown import Changes, ChannelFrames, ChannelSurvey, Weights, even_weights, mix, mix_along
 from vcprep.errors import UnusableAudioError
 from vcprep.runtime.parallel.executor import Task, watcher
 
@@ -37,6 +38,7 @@ class Mono:
     info: AudioInfo
     weights: Mixing
     decoded: tuple[Decoded, ...]
+    changes: Mapping[Form, Changes] = field(default_factory=dict)  # of the forms that no one set of weights suits
 
     def only(self, start: int, stop: int) -> "Mono":
         return replace(self, decoded=tuple(p for p in self.decoded if p.first < stop and start < p.first + p.frames))
@@ -52,10 +54,20 @@ class Mono:
             raise UnusableAudioError("it changed while it was being read; slice again when it is complete")
         return mono
 
+    def mixed(self, block: Block, first: int) -> np.ndarray:
+        """`first` is the frame of the file at which the block begins."""
+        channels, only = block.form.channels, self.info.channel
+        if only is not None and only < channels:
+            return mix(block.samples, tuple(float(number == only) for number in range(channels)))
+        if changes := self.changes.get(block.form):
+            return mix_along(block.samples, first, changes)
+        return mix(block.samples, self.weights.get(block.form) or even_weights(channels))
+
     def _blocks(self, start: int, stop: int) -> Iterator[np.ndarray]:
         if not self.decoded:
-            for block in decode.Decoder(self.info, decode.Part(start, stop)):
-                yield _mixed(block, self.info, self.weights)
+            decoder = decode.Decoder(self.info, decode.Part(start, stop))
+            for block in decoder:
+                yield self.mixed(block, start + decoder.frames - len(block.samples))
         for first, frames, samples in self.only(start, stop).decoded:
             low, high = max(start - first, 0), min(stop - first, frames)
             if isinstance(samples, Path):
@@ -94,7 +106,6 @@ def scan(info: AudioInfo, scratch: Path | None, start_s: float = 0, end_s: float
 
     Its rate is that of `Scan.mono.info`, which is higher than this `info`'s if the file's rises on the way.
     """
-    weights: Mixing = {}
     while True:
         first, stop = round(start_s * info.sample_rate), None if end_s is None else round(end_s * info.sample_rate)
         parts, window = _parts(info, first, stop)
@@ -103,17 +114,24 @@ def scan(info: AudioInfo, scratch: Path | None, start_s: float = 0, end_s: float
         spools = [scratch and scratch / f"{index}.f32" for index in range(len(parts))]
         try:
             done: list[_PartScan] = yield [
-                partial(_scan_part, info, part, window, weights, spool)
+                partial(_scan_part, Mono(info, {}, ()), part, window, spool)
                 for part, spool in zip(parts, spools, strict=True)
             ]
         except OtherRateError as error:
             info = replace(info, kind="stream", sample_rate=error.sample_rate)
             continue
         faults = sum((part.faults for part in done), Faults())
-        if decode.must_be_read_in_one_go(info, faults, len(parts)):
-            info = replace(info, kind="stream")
-        elif weights or not (weights := _uneven_weights(done)):  # uneven ones are rare enough for a second pass
+        if not decode.must_be_read_in_one_go(info, faults, len(parts)):
             break
+        info = replace(info, kind="stream")
+
+    firsts = list(accumulate((part.frames for part in done[:-1]), initial=first))
+    mono: Mono = yield from _choose_mixing(info, list(zip(parts, firsts, strict=True)), window, done)
+    if mono.weights or mono.changes:  # which is rare enough for another pass
+        done = yield [
+            partial(_scan_part, mono, part, window, spool, at)
+            for part, spool, at in zip(parts, spools, firsts, strict=True)
+        ]
 
     frames = sum(part.frames for part in done)
     cut_by_caller = stop is not None and first + frames >= stop
@@ -130,21 +148,39 @@ def scan(info: AudioInfo, scratch: Path | None, start_s: float = 0, end_s: float
         track[:, low : low + count] = levels
         track[:, low + count : position // hop] = track[:, low + count - 1, None] if low + count else 0
     notes = [*filter(None, [info.track_note]), *faults.notes()]
-    return Scan(Mono(info, weights, tuple(decoded)), first, frames, track, shortfall, notes)
+    if mono.changes:
+        at_s = min(changes.frames[1] for changes in mono.changes.values()) / info.sample_rate
+        notes.append(f"a channel flips or drops out, first at {at_s:.1f} s, so it is mixed stretch by stretch")
+    return Scan(replace(mono, decoded=tuple(decoded)), first, frames, track, shortfall, notes)
 
 
-def _uneven_weights(parts: Sequence[_PartScan]) -> Mixing:
+def _choose_mixing(
+    info: AudioInfo, parts: Sequence[tuple[decode.Part, int]], window: decode.Part, done: Sequence[_PartScan]
+) -> Steps:
+    """Returns a `Mono` with nothing decoded. Each part comes with the frame at which it begins."""
     surveys: dict[Form, ChannelSurvey] = {}
-    for form, survey in (each for part in parts for each in part.surveys.items()):
+    for form, survey in (each for part in done for each in part.surveys.items()):
         surveys.setdefault(form, ChannelSurvey(form.channels)).merge(survey)
-    return {form: own for form, survey in surveys.items() if (own := survey.weights()) != even_weights(form.channels)}
+    weights, changes = {form: survey.weights() for form, survey in surveys.items()}, {}
+    if anchors := {form: each.anchor() for form, each in surveys.items() if wiring.may_change(each, info.sample_rate)}:
+        measured = yield [partial(_measure_part, info, part, window, first, anchors) for part, first in parts]
+        for form in anchors:
+            own = [frames for part in measured for frames in part[form]]
+            if found := wiring.find_changes(own, weights[form], info.sample_rate):
+                changes[form] = found
+    uneven = {form: own for form, own in weights.items() if own != even_weights(form.channels) and form not in changes}
+    return Mono(info, uneven, (), changes)
 
 
-def _mixed(block: Block, info: AudioInfo, weights: Mixing) -> np.ndarray:
-    channels = block.form.channels
-    if info.channel is not None and info.channel < channels:
-        return mix(block.samples, tuple(float(number == info.channel) for number in range(channels)))
-    return mix(block.samples, weights.get(block.form) or even_weights(channels))
+def _measure_part(
+    info: AudioInfo, part: decode.Part, window: decode.Part, first: int, anchors: Mapping[Form, int]
+) -> dict[Form, list[ChannelFrames]]:
+    measured: dict[Form, list[ChannelFrames]] = {form: [] for form in anchors}
+    for block in _within(decode.Decoder(info, part), window):
+        if block.form in anchors:
+            measured[block.form].append(wiring.measure(block.samples, first, info.sample_rate, anchors[block.form]))
+        first += len(block.samples)
+    return measured
 
 
 def _parts(info: AudioInfo, first: int, stop: int | None) -> tuple[list[decode.Part], decode.Part]:
@@ -158,9 +194,9 @@ def _parts(info: AudioInfo, first: int, stop: int | None) -> tuple[list[decode.P
     return [decode.WHOLE], decode.Part(first, stop)
 
 
-def _scan_part(
-    info: AudioInfo, part: decode.Part, window: decode.Part, weights: Mixing, spool: Path | None
-) -> _PartScan:
+def _scan_part(whole: Mono, part: decode.Part, window: decode.Part, spool: Path | None, first: int = 0) -> _PartScan:
+    """`first` is the frame of the file at which the part begins, which only a pass after the first knows and needs."""
+    info = whole.info
     decoder, meter, surveys = decode.Decoder(info, part), LevelMeter(info.sample_rate), dict[Form, ChannelSurvey]()
     frames, seconds_by_cause = 0, defaultdict[str | None, float](float)
 
@@ -170,7 +206,7 @@ def _scan_part(
             seconds_by_cause[block.cause] += len(block.samples) / info.sample_rate
             if block.form.channels > 1 and not block.cause and info.channel is None:
                 surveys.setdefault(block.form, ChannelSurvey(block.form.channels)).add(block.samples)
-            meter.add(mono := _mixed(block, info, weights))
+            meter.add(mono := whole.mixed(block, first + frames))
             frames += len(mono)
             if spool is None and frames > IN_MEMORY_SAMPLES:
                 raise TooLongForMemoryError

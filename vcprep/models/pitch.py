@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vcprep.audio.hum import is_too_short, without_hum
+from vcprep.audio.hum import find_hum, is_too_short, steady_pieces, without_hum
 from vcprep.audio.loudness import float_samples
-from vcprep.audio.mixdown import ChannelSurvey, mix
 from vcprep.audio.wav import resample
 from vcprep.audio.windows import sliding_mean
+from vcprep.audio.wiring import mix_down
 from vcprep.errors import UsageError
 from vcprep.models import swiftf0
 
@@ -21,10 +21,7 @@ _WHISTLE_HZ = 1000
 
 def track_pitch(audio: np.ndarray, sample_rate: int) -> tuple[np.ndarray, np.ndarray]:
     """(times_s, f0_hz) every 16 ms, with 0 where unvoiced. `audio` is (frames,) or (frames, channels)."""
-    audio = float_samples(audio, sample_rate)
-    survey = ChannelSurvey(audio.shape[1])
-    survey.add(audio)
-    f0_hz = track(resample(mix(audio, survey.weights()), sample_rate, RATE_HZ))
+    f0_hz = track(resample(mix_down(float_samples(audio, sample_rate), sample_rate), sample_rate, RATE_HZ))
     return np.arange(len(f0_hz)) * FRAME_S, f0_hz
 
 
@@ -44,7 +41,9 @@ def track(mono: np.ndarray, tracker: str = "swiftf0") -> np.ndarray:
 
 
 def may_have_hum(mono: np.ndarray) -> bool:
-    return is_too_short(mono, RATE_HZ) or without_hum(mono, RATE_HZ) is not mono
+    """Or a note that is as steady. Only on such sound do the versions of `track` differ."""
+    steady = (find_hum(piece, RATE_HZ, or_note=True) for piece in steady_pieces(mono, RATE_HZ))
+    return is_too_short(mono, RATE_HZ) or any(steady)
 
 
 def _is_mains(f0_hz: np.ndarray, clear: np.ndarray, hum: np.ndarray) -> np.ndarray:

@@ -34,7 +34,7 @@ _COLUMNS = (
     *("source", "speaker", "start", "end", "status", "reason", "duration", "lufs"),
     *("pitch_mean_hz", "pitch_median_hz", "pitch_spread_semitones", "voiced_share"),
 )
-_VERSION = 2
+_VERSION = 3
 _PIECE_S = 120
 
 

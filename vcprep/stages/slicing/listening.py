@@ -17,10 +17,10 @@ from vcprep.models.filterbank import HOP, RATE_HZ
 from vcprep.runtime.context import Context
 from vcprep.runtime.parallel.executor import Watched
 from vcprep.sources.source import Source, content_of
-from vcprep.stages.hearing.records import recording_set
+from vcprep.stages.hearing.records import recording_set, vocals_path
 from vcprep.stages.hearing.stretches import NO_STRETCHES, SHORTEST_FRAMES, WORKER_BYTES, Hearing, hear
 from vcprep.stages.slicing.rounds import Unusable, Work, work_through
-from vcprep.stages.slicing.separation import with_vocals
+from vcprep.stages.slicing.separation import vocals_digest, with_vocals
 
 _PIECE_S, _CONTEXT_S = 40, 2
 _BATCH_BYTES = 3 * 2**20
@@ -46,6 +46,15 @@ def hear_sources(context: Context, dataset: Dataset, sources: Sequence[Source], 
     for digest, source in wanted:
         source.problem = source.problem or failed.get(digest)
     return {source.key: digest for digest, source in wanted if digest not in failed}
+
+
+def forget_heard(dataset: Dataset, sources: Sequence[Source]) -> None:
+    """Their stretches and their vocals. Each has a record, and is still the file that it was made from."""
+    for source in sources:
+        for digest in filter(None, (_digest(dataset, source, separate) for separate in (False, True))):
+            recording_set(dataset.root).path(digest).unlink(missing_ok=True)
+        vocals = vocals_digest(str(dataset.sources[source.key].content), source.modified_ns, source.choices)
+        (dataset.root / vocals_path(vocals)).with_suffix(".json").unlink(missing_ok=True)  # which vouches for them
 
 
 def _digest(dataset: Dataset, source: Source, separate: bool) -> str | None:

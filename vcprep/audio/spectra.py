@@ -65,6 +65,13 @@ def harmonic_snr_db(mono: np.ndarray) -> float:
     return round(float(10 * np.log10(power.sum(1).mean() / noise)), 1)
 
 
+def shape_change_db(bands: np.ndarray) -> float:
+    """How much the spectrum's shape varies over the loud part. Words, even whispered, give over 5 dB; noise, 1 or 2."""
+    level = bands[: len(bands) // 8 * 8, 4:].reshape(-1, 8, 9, 4).sum((1, 3))
+    loud_db = 10 * np.log10(level[level.sum(1) >= np.percentile(level.sum(1), 90) / 10])
+    return round(float(np.median((loud_db - loud_db.mean(1, keepdims=True)).std(0))), 1)
+
+
 def decay_db(bands: np.ndarray) -> float | None:
     """How far the quickest endings fall in 40 ms. A room lets none be quick. None where noise hides them."""
     level = 10 * np.log10(bands[:, 4:36].reshape(len(bands), 8, 4).sum(2))

@@ -1,8 +1,9 @@
 """Measure the clips and flag them, as far as that is not done. A flag never removes anything."""
 
+import math
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -27,12 +28,21 @@ from vcprep.stages.hearing.records import clip_set
 from vcprep.stages.quality.duplicates import find_duplicates
 from vcprep.stages.quality.listening import ensure_heard, find_people
 from vcprep.stages.quality.measures import measure_clip
-from vcprep.stages.quality.records import VOICE, FlagRecord, Survey, flags_journal, quality_set, survey_file
-from vcprep.stages.quality.rules import FLAGS, is_far, is_narrow, is_sung, raised_flags, usual
+from vcprep.stages.quality.records import (
+    VOICE,
+    FlagRecord,
+    QualityRecord,
+    Survey,
+    flags_journal,
+    quality_set,
+    survey_file,
+)
+from vcprep.stages.quality.rules import FLAGS, is_far, is_narrow, is_sung, is_whispered, raised_flags, usual
 from vcprep.stages.quality.speakers import voice_distances
 
-_RULES_VERSION = 2
-_LOSSLESS = (".wav", ".flac", ".aif", ".aiff", ".w64", ".caf")
+_RULES_VERSION = 3
+_LOSSLESS = (".wav", ".flac", ".aif", ".aiff", ".aifc", ".w64", ".rf64", ".bwf", ".caf", ".ape", ".wv", ".tta")
+_CLIPPING_SEEN, _CLIPPING_BLURRED = (-1, 2), (-6.5, -3.5)  # scores, from no sign of it to counting in full
 
 
 @dataclass(frozen=True)
@@ -89,7 +99,8 @@ def _stamp(dataset: Dataset, clips: Sequence[Clip], has_duplicates: bool) -> _St
 def _judge(dataset: Dataset, clips: Sequence[Clip], unheard: str | None) -> tuple[list[FlagRecord], Survey]:
     measured, pitches = quality_set(dataset.root).records(), pitch_set(dataset).records()
     by_speaker, heard = list(_grouped(clips, "speaker").values()), {} if unheard else clip_set(dataset).records()
-    audience = find_people(dataset, by_speaker) if dataset.settings.voice or not unheard else None
+    whispers = {c.id for c in clips if is_whispered(measured[c.digest], pitches[c.digest], heard.get(c.digest))}
+    audience = find_people(dataset, by_speaker, whispers) if dataset.settings.voice or not unheard else None
     rows: dict[str, FlagRecord] = {}
     for own in by_speaker:
         measures = [measured[clip.digest] for clip in own]
@@ -115,13 +126,14 @@ def _judge(dataset: Dataset, clips: Sequence[Clip], unheard: str | None) -> tupl
     songs = sum(
         "music" in rows[clip.id].flags and is_sung(heard[clip.digest]) for clip in clips if not clip.left_out_as
     )
-    _flag_duplicates(dataset, clips, rows)
+    _flag_duplicates(dataset, _best_first(clips, measured), rows)
     return [rows[clip.id] for clip in clips], Survey(audience.people if audience else [], unheard, songs)
 
 
 def _flag_duplicates(dataset: Dataset, clips: Sequence[Clip], rows: dict[str, FlagRecord]) -> None:
+    """`clips` go from the best down."""
     excluded = exclusions(dataset)  # an excluded copy is not the better one that stays
-    ranked = sorted(_best_first(clips, rows), key=lambda clip: clip.id in excluded)
+    ranked = sorted(clips, key=lambda clip: clip.id in excluded)
     with scratch_folder(dataset.root / "records") as scratch:
         seconds, store = sum(clip.duration for clip in clips), quality_set(dataset.root)
         repeats = find_duplicates(lambda rank: store.load(ranked[rank].digest), len(ranked), seconds, scratch)
@@ -143,12 +155,17 @@ def _grouped(clips: Sequence[Clip], by: str) -> dict[str, list[Clip]]:
     return groups
 
 
-def _best_first(clips: Sequence[Clip], rows: dict[str, FlagRecord]) -> list[Clip]:
+def _best_first(clips: Sequence[Clip], measured: Mapping[str, QualityRecord]) -> list[Clip]:
     """Ranked by recording: two copies cut at different places must not each lose half their clips to the other."""
     merit = {}
     for source, own in _grouped(clips, "source").items():
-        figures = [rows[clip.id] for clip in own]
-        faults = sum(len({"clipped", "noisy", "narrowband"} & set(row.flags)) for row in figures) / len(own)
-        sound = sum(min(row.snr_db, 35) / 4 + row.bandwidth_hz / 1000 for row in figures) / len(own)
-        merit[source] = sound - 20 * faults + 6 * (PurePosixPath(source).suffix.lower() in _LOSSLESS)
+        is_lossless = PurePosixPath(source).suffix.lower() in _LOSSLESS
+        merit[source] = statistics.fmean(_merit(measured[clip.digest], is_lossless) for clip in own)
     return sorted(clips, key=lambda clip: (-round(merit[clip.source], 1), len(clip.source), clip.source, clip.start))
+
+
+def _merit(figures: QualityRecord, is_lossless: bool) -> float:
+    """An encoder blurs its original's faults. So a lossy file wins only by more than any encoder could give it."""
+    clipped = float(np.interp(figures.clipping, _CLIPPING_SEEN if is_lossless else _CLIPPING_BLURRED, (0, 1)))
+    sound = 0.6 * min(figures.snr_db, 30) + 8 * math.log2(max(figures.bandwidth_hz, 1000))
+    return sound - 12 * clipped + 6 * is_lossless

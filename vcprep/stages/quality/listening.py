@@ -1,7 +1,7 @@
 """What the pretrained models hear in each clip, and who."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -66,11 +66,12 @@ class Audience:
     people: list[PersonHeard] = field(default_factory=list)
 
 
-def find_people(dataset: Dataset, by_speaker: Sequence[Sequence[Clip]]) -> Audience:
+def find_people(dataset: Dataset, by_speaker: Sequence[Sequence[Clip]], whispers: Collection[str]) -> Audience:
+    """`whispers` are the ids of whispered clips. The model hardly knows a speaker by their whisper."""
     audience, heard = Audience(), defaultdict[str, list[tuple[float, Clip, float, float]]](list)
     if dataset.settings.voice:
         for clip in (clip for own in by_speaker for clip in own):
-            if clip.voice_in_doubt or clip.left_out_as == "other-speaker":
+            if (clip.voice_in_doubt and clip.id not in whispers) or clip.left_out_as == "other-speaker":
                 audience.with_others.add(clip.id)
             if clip.heard_as:
                 heard[clip.heard_as].append((clip.duration, clip, 0, clip.duration))
@@ -81,7 +82,10 @@ def find_people(dataset: Dataset, by_speaker: Sequence[Sequence[Clip]]) -> Audie
             names = company.name(roster, dict.fromkeys(company.people[:1], _own_name(own[0].speaker)).get)
             for index, clip in enumerate(own if names else ()):
                 runs = list(company.runs(index))
-                if sum(run.frames for run in runs if run.label != company.people[0]) >= _OTHER_FRAMES:
+                others = [run for run in runs if run.label != company.people[0]]
+                if clip.id in whispers and not company.voices[chief := company.people[0]].is_whispered:
+                    others = [run for run in others if run.label >= 0 and company.family[run.label] != chief]
+                if sum(run.frames for run in others) >= _OTHER_FRAMES:
                     audience.with_others.add(clip.id)
                 if 2 * sum(run.frames for run in runs) < lengths(_load(stretches, own, index)).sum():
                     audience.babble.add(clip.id)

@@ -6,6 +6,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from vcprep.audio import gate
+from vcprep.audio.bandwidth import bandwidth_hz
+from vcprep.audio.clipping import clipping_score
 from vcprep.audio.hum import find_hum
 from vcprep.audio.spectra import (
     FFT,
@@ -15,6 +18,7 @@ from vcprep.audio.spectra import (
     harmonic_snr_db,
     mel_filters,
     power_spectra,
+    shape_change_db,
     snr_db,
     speech_bands,
 )
@@ -27,8 +31,8 @@ from vcprep.stages.features.records import PitchRecord
 from vcprep.stages.quality.duplicates import landmarks
 from vcprep.stages.quality.records import PICTURE, VOICE, QualityRecord
 
-_QUANTISATION_POWER = 1 / 12 / 32768**2
-_SUSTAINED_SHARE = 0.75  # of frames with a pitch
+_SURELY_NOISY_DB = 17  # in the words, where the figure reads about 2 dB more kindly than in pauses
+_WHISPER_SHARE, _SUSTAINED_SHARE = 0.2, 0.75  # of frames with a pitch
 _VOICE_FRAMES = 160
 _PICTURE_SIZE = (480, 80)
 _PICTURE_COLOURS = np.array([[16, 20, 38], [62, 44, 122], [186, 62, 118], [250, 150, 70], [255, 244, 190]])
@@ -46,28 +50,20 @@ def measure_clip(
     return store.save(
         clip.digest,
         landmarks(power),
-        snr_db=max(snr_db(bands), harmonic_snr_db(speech) if (track_hz > 0).mean() > _SUSTAINED_SHARE else -10),
+        snr_db=_snr_db(speech, bands, (track_hz > 0).mean()),
         bandwidth_hz=bandwidth_hz(wide, sample_rate),
-        pile_up=_pile_up(audio),
+        clipping=clipping_score(audio, sample_rate),
         hum_db=hum.level_db if hum else None,
         decay_db=decay_db(bands),
+        shape_change_db=shape_change_db(bands),
     )
 
 
-def bandwidth_hz(power: np.ndarray, sample_rate: int) -> int:
-    """The highest frequency that holds anything but rounding noise and leakage."""
-    spectrum = np.convolve(power[1:-1].mean(0), np.ones(5) / 5, "same")
-    floor = max(1e-7 * spectrum.max(), 8 * _QUANTISATION_POWER)
-    highest = np.flatnonzero(spectrum >= min(floor, spectrum.max()))[-1]
-    return int(round(highest * sample_rate / 2 / (len(spectrum) - 1), -2))
-
-
-def _pile_up(audio: np.ndarray) -> float:
-    """Samples near the top against those a little lower. Clipping shows in this even after an MP3 has blurred it."""
-    magnitude = np.abs(audio[::2])
-    relative = magnitude / max(float(np.percentile(magnitude, 99.9)), 1e-6)
-    top, lower = (np.count_nonzero((relative > low) & (relative <= low + 0.15)) for low in (0.85, 0.6))
-    return round(top / (lower + 20), 2)
+def _snr_db(speech: np.ndarray, bands: np.ndarray, voiced_share: float) -> float:
+    in_pauses = max(snr_db(bands), harmonic_snr_db(speech) if voiced_share > _SUSTAINED_SHARE else -10)
+    # A whisper has no harmonics to look between.
+    in_words = gate.gated_snr_db(speech) if voiced_share > _WHISPER_SHARE else None
+    return in_pauses if in_words is None or in_words > _SURELY_NOISY_DB else min(in_pauses, round(in_words - 2, 1))
 
 
 def _voice_frames(bands: np.ndarray, track_hz: np.ndarray) -> np.ndarray:

@@ -16,9 +16,10 @@ VOICE, PICTURE = ".voice", ".jpg"
 class QualityRecord(Stored):
     snr_db: float
     bandwidth_hz: int
-    pile_up: float
+    clipping: float  # above 0, it was clipped
     hum_db: float | None
     decay_db: float | None
+    shape_change_db: float
 
 
 @dataclass
@@ -56,7 +57,7 @@ def survey_file(dataset: Dataset) -> Path:
 
 def quality_set(root: Path) -> FeatureSet[QualityRecord]:
     """Landmarks, with the figures in its journal. Voice frames and pictures lie beside them."""
-    return FeatureSet.made_by(root, "quality", version=2, kind=QualityRecord, companions=(VOICE, PICTURE))
+    return FeatureSet.made_by(root, "quality", version=3, kind=QualityRecord, companions=(VOICE, PICTURE))
 
 
 def flags_journal(dataset: Dataset) -> Journal[FlagRecord]:

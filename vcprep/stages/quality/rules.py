@@ -21,7 +21,7 @@ FLAGS = {
     "reverb": ("ring with the room", "Exclude them, or record again nearer the microphone."),
     "narrowband": ("are duller than the rest, like a phone call", "Exclude them, or find a better copy."),
     "duplicate": ("repeat a take that is there in a better copy", "Exclude them; the better copy stays."),
-    "unvoiced": ("hold next to no voice: noise, breath or whisper", "Listen, and exclude any that are not speech."),
+    "unvoiced": ("hold next to no voice, only noise or breath", "Listen, and exclude any that are not speech."),
     DOUBTFUL: ("have text that may be wrong, and stay out of lists for text to speech", "Correct it, or accept it."),
 }
 SOUND_FLAGS = tuple(flag for flag in FLAGS if flag != DOUBTFUL)
@@ -31,6 +31,7 @@ _ALWAYS_NOISY_DB, _NEVER_NOISY_DB, _NOISIER_BY_DB = 15, 21, 8
 _ENOUGH_BANDWIDTH_HZ = 13000
 _OTHER_SPEAKER_DISTANCE = 2.0
 _DRY_DECAY_DB = 11.5
+_LEAST_VOICED_SHARE, _WORDS_DB = 0.08, 3.5
 
 
 def usual(values: Sequence[float]) -> float:
@@ -42,6 +43,12 @@ def is_sung(heard: HeardClip) -> bool:
     return heard.sung_share > 0.35
 
 
+def is_whispered(figures: QualityRecord, pitch: PitchRecord, heard: HeardClip | None) -> bool:
+    """Words with next to no pitch."""
+    has_words = figures.shape_change_db > _WORDS_DB if heard is None else heard.voice_s > max(0.2, heard.voiceless_s)
+    return has_words and pitch.voiced_share < _LEAST_VOICED_SHARE
+
+
 def raised_flags(
     clip: Clip, figures: QualityRecord, pitch: PitchRecord, heard: HeardClip | None, usual_snr_db: float
 ) -> set[str]:
@@ -50,10 +57,10 @@ def raised_flags(
     # A short clip may hold no pause at all, and gets the benefit of the doubt.
     least_db = min(usual_snr_db - _NOISIER_BY_DB, _NEVER_NOISY_DB) - 4 * (clip.duration < 2.5)
     raised = {
-        "clipped": clip.clipped_share > _CLIPPED_SHARE or (figures.pile_up > 1.6 and not held_note),
+        "clipped": clip.clipped_share > _CLIPPED_SHARE or (figures.clipping > 0 and not held_note),
         "noisy": figures.snr_db < max(least_db, _ALWAYS_NOISY_DB),
         "hum": figures.hum_db is not None,
-        "unvoiced": pitch.voiced_share < 0.08,
+        "unvoiced": pitch.voiced_share < _LEAST_VOICED_SHARE and not is_whispered(figures, pitch, heard),
     }
     if heard:
         is_slow = figures.decay_db is not None and figures.decay_db < _DRY_DECAY_DB

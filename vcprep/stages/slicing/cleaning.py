@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from vcprep.audio import spectra
+from vcprep.audio import gate, spectra
 from vcprep.audio.hum import remove_hum
 from vcprep.audio.wav import resample
 from vcprep.dataset.records import Clip
-from vcprep.models import denoiser
+from vcprep.models import denoiser, pitch
 from vcprep.models.events import MUSIC, MUSIC_LIKELY, SINGING
 from vcprep.models.filterbank import filterbank, frames_of
 from vcprep.runtime import files
@@ -18,33 +18,46 @@ from vcprep.stages.hearing.records import uncleaned_path
 from vcprep.stages.hearing.stretches import events_of, is_voice
 
 _NOISY_DB = 21  # by `snr_db`, which reads real noise 2 to 9 dB too kindly
-_SUNG_SHARE = 0.35
+_GATED_NOISY_DB = 18.5  # by `gated_snr_db`
+_SUNG_SHARE, _WHISPER_SHARE = 0.35, 0.33
 _DENOISER_RMS = 0.12  # it keeps more of a quiet voice when that is brought up to this
-_WORTH_REMOVING_DB = -25
+_WORTH_REMOVING_DB, _WORTH_REMOVING_GATED_DB = -25, -18
 _UNCLEANED_HZ = 32000
 
 
 def clean(around: np.ndarray, clip: slice, sample_rate: int) -> np.ndarray | None:
     """`around` holds the clip and some context. Returns the clip cleaned, or None if it needs nothing."""
     around -= around.mean()
-    had_hum = remove_hum(around, sample_rate)
-    if _needs_denoising(resample(around[clip], sample_rate, spectra.RATE_HZ)):
+    had_hum, speech = remove_hum(around, sample_rate), resample(around[clip], sample_rate, spectra.RATE_HZ)
+    is_gated = (gated_db := gate.gated_snr_db(speech)) is not None and gated_db < _GATED_NOISY_DB
+    bands = spectra.speech_bands(spectra.power_spectra(speech, spectra.FFT, spectra.HOP))
+    # The denoiser learnt only voiced speech, and would take a whisper for noise.
+    if _needs_denoising(speech, bands, is_gated) and (voiced := _voiced_share(speech, bands)) > _WHISPER_SHARE:
+        # The denoiser learns the noise from the pauses.
+        heard, opening = gate.reopened(around, sample_rate) if is_gated else (around, np.ones_like(around))
         gain = np.float32(_DENOISER_RMS / max(around[clip].std(), 1e-6))
-        clear = denoiser.denoise(resample(np.pad(around, (0, 8)), sample_rate, denoiser.RATE_HZ) * gain, sparing=True)
-        clear = resample(clear, denoiser.RATE_HZ, sample_rate)[clip] / gain
+        clear = denoiser.denoise(resample(np.pad(heard, (0, 8)), sample_rate, denoiser.RATE_HZ) * gain, sparing=True)
+        clear = resample(clear, denoiser.RATE_HZ, sample_rate)[clip] / gain * opening[clip]
         removed, left = (float(each.var() / around[clip].var()) for each in (around[clip] - clear, clear))
-        # If next to nothing is left, the denoiser did not know this for a voice.
-        if removed > 10 ** (_WORTH_REMOVING_DB / 10) and left > 0.02:
+        # If next to nothing is left, it did not know this for a voice: the pitch may have been the music's.
+        knew_it = left > (0.02 if voiced > 2 * _WHISPER_SHARE else 0.2)
+        if knew_it and removed > 10 ** ((_WORTH_REMOVING_GATED_DB if is_gated else _WORTH_REMOVING_DB) / 10):
             return clear
     return around[clip] if had_hum else None
 
 
-def _needs_denoising(mono: np.ndarray) -> bool:
+def _needs_denoising(mono: np.ndarray, bands: np.ndarray, is_gated: bool) -> bool:
     events = events_of(filterbank(frames_of(mono)))
     if (events[:, SINGING] > 0.5).sum() > _SUNG_SHARE * is_voice(events).sum():  # the denoiser learnt only speech
         return False
-    bands = spectra.speech_bands(spectra.power_spectra(mono, spectra.FFT, spectra.HOP))
-    return bool(events[:, MUSIC].mean() > MUSIC_LIKELY or spectra.snr_db(bands) < _NOISY_DB)
+    return bool(is_gated or events[:, MUSIC].mean() > MUSIC_LIKELY or spectra.snr_db(bands) < _NOISY_DB)
+
+
+def _voiced_share(mono: np.ndarray, bands: np.ndarray) -> float:
+    """Of the loudest quarter, where the voice is and not only what lies behind it."""
+    f0_hz = pitch.track(mono)
+    level = bands.sum(1)[:: pitch.HOP // spectra.HOP][: len(f0_hz)]
+    return float((f0_hz[level >= np.percentile(level, 75)] > 0).mean())
 
 
 def keep_uncleaned(root: Path, clip: Clip, heard: np.ndarray, sample_rate: int) -> None:

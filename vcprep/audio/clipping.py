@@ -13,7 +13,7 @@ _NARROW, _WIDE = 8, 20  # steps: 4% and 10%
 _LOWEST_CEILING = 130  # in steps: above it there may be overshoot, or a louder passage
 _CRESTS = 12
 # A logistic regression of `_signs`, on speech and singing that was clipped or only limited, and then encoded.
-_WEIGHTS, _BAR = np.array([-2.0, 4.1, 1.3, 1.9, 8.9]), 7.2
+_WEIGHTS, _BAR = np.array([-2.0, 4.1, 1.3, 1.9, 8.9]), 7.5
 
 
 class _Pile(NamedTuple):

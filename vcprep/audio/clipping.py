@@ -12,6 +12,7 @@ _EDGES = np.arange(-1.2, 0.45, _STEP)  # about the highest crests
 _NARROW, _WIDE = 8, 20  # steps: 4% and 10%
 _LOWEST_CEILING = 130  # in steps: above it there may be overshoot, or a louder passage
 _CRESTS = 12
+_SHARPEST_CREST = 2.9  # a sine's pile
 # A logistic regression of `_signs`, on speech and singing that was clipped or only limited, and then encoded.
 _WEIGHTS, _BAR = np.array([-2.0, 4.1, 1.3, 1.9, 8.9]), 7.5
 
@@ -23,7 +24,9 @@ class _Pile(NamedTuple):
 
 def clipping_score(mono: np.ndarray, sample_rate: int) -> float:
     """Above 0, it was clipped. One held note can score as high, since all its crests are alike."""
-    return round(float(_signs(mono, sample_rate) @ _WEIGHTS - _BAR), 1)
+    narrow, _, syllables, *_ = signs = _signs(mono, sample_rate)
+    is_sharp = syllables > 0 and narrow > np.log(_SHARPEST_CREST)  # light clipping, which is only a little blurred
+    return round(max(float(signs @ _WEIGHTS - _BAR), 1 if is_sharp else -np.inf), 1)
 
 
 def _signs(mono: np.ndarray, sample_rate: int) -> np.ndarray:

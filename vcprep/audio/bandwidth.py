@@ -17,7 +17,7 @@ def bandwidth_hz(power: np.ndarray, sample_rate: int) -> int:
     floor = max(1e-7 * spectrum.max(), 8 * _QUANTISATION_POWER)  # rounding noise and leakage
     highest = np.flatnonzero(spectrum >= min(floor, spectrum.max()))[-1]
     edges = [*_mirror(power[1:-1], bin_hz), *_cliffs(power[1:-1], bin_hz)]
-    lowest = min((edge for edge in edges if _LOWEST_HZ / bin_hz < edge < 0.9 * highest), default=highest)
+    lowest = min((edge for edge in edges if _LOWEST_HZ / bin_hz < edge < 0.8 * highest), default=highest)
     return int(round(lowest * bin_hz, -2))
 
 

@@ -95,6 +95,7 @@ benchmarks: $(VENV)/.dev
 	$(BIN)/python benchmarks/ready.py $(AUDIO)/speech/lj $(SCRATCH) $(addprefix --fork ,$(wildcard .venv-sovits))
 	$(BIN)/python benchmarks/pitch.py $(AUDIO) $(SCRATCH)
 	$(BIN)/python benchmarks/flags.py $(AUDIO)/speech $(SCRATCH)
+	$(BIN)/python benchmarks/hidden.py $(AUDIO) $(SCRATCH)
 	$(BIN)/python benchmarks/wild.py $(AUDIO) $(TOOLS) $(SCRATCH)
 	$(BIN)/python benchmarks/hearing.py $(AUDIO) $(SCRATCH) $(LIBDEEPFILTER)
 	$(BIN)/python benchmarks/tuner.py $(AUDIO)/speech/lj $(SCRATCH)

@@ -72,6 +72,6 @@ slicing = together(
     track,
     click.option("--strict", is_flag=True, help="Fail if any file cannot be used in full."),
     click.option("--rebuild-missing", is_flag=True, help="Make deleted clips again."),
-    click.option("--replace", is_flag=True, help="Accept a RAW that lacks the dataset's earlier recordings."),
+    click.option("--replace", is_flag=True, help="Set the earlier recordings' clips aside, and take another RAW."),
     workers,
 )

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
+from vcprep.runtime.nesting import parse_json
 
 R = TypeVar("R")
 _NOT_JSON = (json.JSONDecodeError, UnicodeDecodeError)
@@ -19,10 +20,7 @@ def parse(data: bytes | str, kind: type[R], *, strict: bool = True) -> R:
     import msgspec
 
     # msgspec's own decoder refuses the escapes that stand for a file name that is not valid Unicode.
-    try:
-        return msgspec.convert(json.loads(data), kind, strict=strict)
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+    return msgspec.convert(parse_json(data), kind, strict=strict)
 
 
 def read_record(path: Path, kind: type[R]) -> R:

@@ -59,9 +59,9 @@ def slice(
         given["voice"], example = _read_voice(voice, out)
         options = dataclasses.replace(options, example=example)
     asked = SliceSettings(**given)  # refuse bad values before anything is made
-    if raw.is_dir() and out.resolve().is_relative_to(raw.resolve()):
+    if os.path.isdir(raw) and out.resolve().is_relative_to(raw.resolve()):
         raise VcprepError(f"OUT ({out}) is inside RAW ({raw}), which vcprep only reads. Choose an OUT beside it.")
-    if raw.resolve().is_relative_to(out.resolve()) and raw.exists():
+    if raw.resolve().is_relative_to(out.resolve()) and os.path.exists(raw):
         raise VcprepError(f"RAW ({raw}) is inside OUT ({out}). Give the dataset a new folder of its own.")
     listing = (
         list_or_nothing(context, Dataset(out), raw, says_why=True)
@@ -84,8 +84,8 @@ def slice(
 
             take_in_sheet(context, dataset, strict=False)  # while the clips that it names are there
         sliced = slice_dataset(context, dataset, raw, listing, settings, options)
-        _keep_texts(context, dataset, listing, may_lie_beside=bool(listing.passed_over) or not raw.is_dir())
-        by_folders = raw.is_dir() and not (settings.speaker or settings.voice)
+        _keep_texts(context, dataset, listing, may_lie_beside=bool(listing.passed_over) or not os.path.isdir(raw))
+        by_folders = os.path.isdir(raw) and not (settings.speaker or settings.voice)
         merged = merged_folders(raw, listing.sources) if by_folders else None
         result = summarise(dataset, sliced, len(listing.passed_over), [*listing.notes(), *filter(None, [merged])])
         if dataset.clips() and all(clip.left_out_as for clip in dataset.clips()) and not result.clips:

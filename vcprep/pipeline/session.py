@@ -9,7 +9,7 @@ from typing import Any
 
 from vcprep.dataset import decisions, locks
 from vcprep.dataset.decisions import kept_clips
-from vcprep.dataset.features import all_feature_sets, move_words
+from vcprep.dataset.features import FeatureSet, all_feature_sets, move_words
 from vcprep.dataset.folder import Dataset, find_dataset
 from vcprep.dataset.housekeeping import remove_temporaries, working_copy
 from vcprep.dataset.identity import note_clips
@@ -22,7 +22,7 @@ from vcprep.runtime.options import gather, given_for
 from vcprep.runtime.parallel.workers import Workers
 from vcprep.runtime.shell import shown
 from vcprep.runtime.temporary import scratch_folder
-from vcprep.stages.features.records import pitch_set
+from vcprep.stages.features.records import pitch_sets
 from vcprep.stages.hearing.records import clip_set
 from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.quality.records import quality_set
@@ -123,7 +123,7 @@ def reading(context: Context, given: StrPath | None) -> Iterator[Dataset]:
         return
     with scratch_folder() as scratch:
         original = Dataset(root)
-        kept = (pitch_set(original), pitch_set(original, 1), quality_set(original.root), clip_set(original))
+        kept: list[FeatureSet[Any]] = [*pitch_sets(original), quality_set(original.root), clip_set(original)]
         words = [store for store in all_feature_sets(original.root) if store.holds_words]
         dataset = working_copy(original, scratch, [*kept, *words])
         settle(context, dataset, alone=False)

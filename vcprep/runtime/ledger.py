@@ -12,6 +12,7 @@ from vcprep.errors import VcprepError
 from vcprep.runtime import files, temporary
 from vcprep.runtime.cache import cache_file
 from vcprep.runtime.names import with_ending
+from vcprep.runtime.nesting import parse_json
 
 SET_ASIDE = "set-aside"
 
@@ -46,7 +47,7 @@ class Ledger:
         self._known: dict[str, list[int]] = {}
         self._swept: set[Path] = set()
         with suppress(OSError, ValueError, AttributeError, TypeError):  # without it, more is set aside, and no less
-            self._known = {name: list(sums) for name, sums in json.loads(self._record.read_bytes()).items()}
+            self._known = {name: list(sums) for name, sums in parse_json(self._record.read_bytes()).items()}
 
     def is_ours(self, path: Path) -> bool:
         """Whether the file is there, as vcprep wrote it."""

@@ -14,21 +14,21 @@ from vcprep.dataset.records import Clip
 from vcprep.models import pitch
 from vcprep.runtime.context import Context
 from vcprep.stages.features.fill import fill
-from vcprep.stages.features.records import PitchRecord, pitch_set
+from vcprep.stages.features.records import PitchRecord, pitch_set, pitch_sets
 
 
 def ensure_pitch(context: Context, dataset: Dataset, clips: Sequence[Clip], tracker: str | None = None) -> int:
     """Returns the number of clips that needed work, as do the other `ensure_` functions."""
     tracker = pitch.checked_tracker(tracker or dataset.choices.pitch)
     dataset.store_choices(replace(dataset.choices, pitch=tracker))
-    store, older = pitch_set(dataset), pitch_set(dataset, 1)
-    changed = _carry_over(context, dataset, clips, older) if older.folder.exists() else 0
+    store, *older = pitch_sets(dataset)
+    changed = sum(_carry_over(context, dataset, clips, each) for each in older if each.folder.exists())
     make = partial(_track, tracker, dataset.audio_root, store)
     return changed + fill(context, dataset, store, clips, make, label="Pitch", bytes_per_second=1000)
 
 
 def _carry_over(context: Context, dataset: Dataset, clips: Sequence[Clip], older: FeatureSet[PitchRecord]) -> int:
-    """Tracks of version 1 are copied, but for those of clips with hum. Returns how many differ."""
+    """Older tracks are copied, but for those of clips with hum or a note like it. Returns how many differ."""
     store = pitch_set(dataset)
     if not (todo := store.missing(clips)):
         return 0

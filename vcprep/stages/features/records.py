@@ -15,14 +15,19 @@ class PitchRecord(Stored):
     voiced_share: float
 
 
-def pitch_set(dataset: Dataset, version: int = 2) -> FeatureSet[PitchRecord]:
-    """Version 1 took mains hum for a voice, and is otherwise the same."""
+def pitch_set(dataset: Dataset, version: int = 3) -> FeatureSet[PitchRecord]:
+    """Version 1 took mains hum for a voice, and version 2 a steady note for hum. They are otherwise the same."""
     return FeatureSet.made_by(dataset.root, "pitch", dataset.choices.pitch, version=version, kind=PitchRecord)
+
+
+def pitch_sets(dataset: Dataset) -> list[FeatureSet[PitchRecord]]:
+    """Of every version, the newest first."""
+    return [pitch_set(dataset, version) for version in (3, 2, 1)]
 
 
 def latest_pitch_set(dataset: Dataset) -> FeatureSet[PitchRecord]:
     """For showing what is known, until `ensure_pitch` has carried an older one over."""
-    return pitch_set(dataset) if pitch_set(dataset).folder.exists() else pitch_set(dataset, 1)
+    return next((each for each in pitch_sets(dataset) if each.folder.exists()), pitch_set(dataset))
 
 
 def content_set(dataset: Dataset, filed_as: str) -> FeatureSet[Stored]:

@@ -14,7 +14,7 @@ from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.quality.flags import read_survey
 from vcprep.stages.quality.records import Survey
 from vcprep.stages.quality.rules import FLAGS, NEED_MODELS, SOUND_FLAGS
-from vcprep.stages.slicing.origin import own_raw
+from vcprep.stages.slicing.origin import named_raw
 
 _AMOUNTS = (
     (600, "enough for a good voice"),
@@ -155,7 +155,7 @@ def _mending(dataset: Dataset, flags: set[str], speakers: int, survey: Survey) -
     if "music" in flags and 2 * survey.songs > len(kept_clips(dataset)) and not settings.separate:
         options.append("--separate")
         left -= {"music"}
-    commands: list[list[object]] = [["slice", own_raw(dataset) or "RAW", dataset.root, *options]] if options else []
+    commands: list[list[object]] = [["slice", named_raw(dataset) or "RAW", dataset.root, *options]] if options else []
     if left:
         commands.append(
             ["exclude", dataset.root, *(word for flag in FLAGS if flag in left for word in ("--flag", flag))]

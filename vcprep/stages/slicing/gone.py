@@ -28,7 +28,7 @@ def list_or_nothing(context: Context, dataset: Dataset, raw: Path, *, says_why: 
     A table that cannot be read is one, unless its files are all gone: one with no header is known by them alone.
     """
     try:
-        return list_sources(context, raw, is_dataset)
+        return list_sources(context, raw, is_dataset, may_be_gone=True)
     except VcprepError as error:
         if os.path.isfile(raw) and raw.stat().st_size and is_table(raw) and still_there(dataset):
             raise

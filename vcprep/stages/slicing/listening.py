@@ -35,7 +35,7 @@ class Heard(NamedTuple):
 def hear_sources(context: Context, dataset: Dataset, sources: Sequence[Source], *, separate: bool) -> dict[str, str]:
     """The digest of each source's stretches, by its key. One that cannot be read gets a `problem` instead."""
     stretches = recording_set(dataset.root)
-    wanted = [Heard(digest, source) for source in sources if (digest := _digest(dataset, source, separate))]
+    wanted = [Heard(digest, source) for source in sources if (digest := heard_digest(dataset, source, separate))]
     failed: dict[str, str] = {}
     if missing := stretches.missing(wanted):
         store.fetch(context, store.FOR_HEARING)
@@ -51,13 +51,13 @@ def hear_sources(context: Context, dataset: Dataset, sources: Sequence[Source], 
 def forget_heard(dataset: Dataset, sources: Sequence[Source]) -> None:
     """Their stretches and their vocals. Each has a record, and is still the file that it was made from."""
     for source in sources:
-        for digest in filter(None, (_digest(dataset, source, separate) for separate in (False, True))):
+        for digest in filter(None, (heard_digest(dataset, source, separate) for separate in (False, True))):
             recording_set(dataset.root).path(digest).unlink(missing_ok=True)
         vocals = vocals_digest(str(dataset.sources[source.key].content), source.modified_ns, source.choices)
         (dataset.root / vocals_path(vocals)).with_suffix(".json").unlink(missing_ok=True)  # which vouches for them
 
 
-def _digest(dataset: Dataset, source: Source, separate: bool) -> str | None:
+def heard_digest(dataset: Dataset, source: Source, separate: bool) -> str | None:
     """A file that is out of reach for now is known by its record."""
     record = dataset.sources.get(source.key)
     if (

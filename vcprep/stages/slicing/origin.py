@@ -83,12 +83,16 @@ def identify_old_records(dataset: Dataset, listed: Mapping[str, Source]) -> None
 def review_old_versions(dataset: Dataset, unchanged: Iterable[Source]) -> tuple[int, set[str]]:
     """(how many records of an earlier algorithm hold as they are, the keys of those to slice again).
 
-    Version 1 misread joined files, gaps and tracks, none of which a plain WAV or FLAC has.
+    Version 1 misread joined files, gaps and tracks, none of which a plain WAV or FLAC has. Version 2 erased whispers
+    and held notes in cleaning, and missed noise behind a gate. `remixing` finds the channels that either mixed wrongly.
     """
     confirmed, outdated, is_plain = 0, set(), cache(_is_plain)
     for source in unchanged:
         if (record := dataset.sources[source.key]).version != VERSION and not source.problem:
-            if record.version == 1 and record.status == "ok" and _lies_within(source, record) and is_plain(source.path):
+            was_read_well = record.version == 2 or (
+                record.version == 1 and record.status == "ok" and _lies_within(source, record) and is_plain(source.path)
+            )
+            if was_read_well and not dataset.settings.clean:
                 record.version, confirmed = VERSION, confirmed + 1
             else:
                 outdated.add(source.key)

@@ -21,7 +21,7 @@ from vcprep.stages.slicing.render import CONTEXT_S, Renderer, Span
 from vcprep.stages.slicing.turns import HeardSource, plan_turns
 from vcprep.stages.slicing.vad import Activity, Vad, level_vad
 
-VERSION = 2  # raise it when the same recording and settings would give other clips
+VERSION = 3  # raise it when the same recording and settings would give other clips
 ROUTINE_NOTE = "mixed from channel"  # which is not worth a line on screen
 _RENDERED_S, _CLEANED_S = 90, 30  # for each task
 

@@ -17,7 +17,7 @@ from vcprep.runtime.context import Context
 from vcprep.runtime.ledger import SET_ASIDE, set_aside, vacant
 from vcprep.sources.listing import Listing
 from vcprep.sources.source import Source
-from vcprep.stages.slicing import gone, origin, pins, remaking
+from vcprep.stages.slicing import gone, origin, pins, remaking, remixing
 from vcprep.stages.slicing.cuts import apply_cuts
 from vcprep.stages.slicing.gone import by_key, holds
 from vcprep.stages.slicing.missing import to_rebuild
@@ -63,6 +63,7 @@ def slice_dataset(
     away, marked = gone.mark_gone(dataset, listed, removed, settings, is_other=is_other and not replaces)
     present = {key: source for key, source in listed.items() if key not in away}
     stale = {key for key, source in present.items() if key not in known or not holds(known[key], source, settings)}
+    stale |= remixing.forget_wrong_mixes(context, dataset, present.values())
     confirmed, outdated = origin.review_old_versions(dataset, [s for key, s in present.items() if key not in stale])
     stale |= outdated
     rebuilt = to_rebuild(context, dataset, found, away, {*stale, *removed}, options.rebuild_missing)

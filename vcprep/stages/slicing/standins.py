@@ -18,7 +18,7 @@ from vcprep.runtime.parallel.executor import Job, batches
 from vcprep.sources.source import Source
 from vcprep.stages.hearing.records import recording_set
 from vcprep.stages.hearing.stretches import NO_STRETCHES, WORKER_BYTES, hear
-from vcprep.stages.slicing.listening import _digest
+from vcprep.stages.slicing.listening import heard_digest
 
 _TASK_S = 60
 
@@ -33,7 +33,7 @@ def hear_gone(
         if not record.stretch:
             out_of_reach = replace(source, bytes=0, problem=record.gone or "gone", track=dataset.settings.track)
             was_separated = "+separate" in record.as_made.recipe
-            digests[source.key] = _digest(dataset, out_of_reach, was_separated) or ""
+            digests[source.key] = heard_digest(dataset, out_of_reach, was_separated) or ""
     lacking = {each.digest for each in heard.missing([Stored(digest, 0) for digest in digests.values()])} | {""}
     unheard = [dataset.sources[source.key] for source in stand_ins if digests.get(source.key, "") in lacking]
     own = {record.key: [each for each in originals(dataset, record, absent) if each.file] for record in unheard}

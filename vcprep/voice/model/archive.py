@@ -10,6 +10,7 @@ from safetensors.numpy import save
 
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
+from vcprep.runtime.nesting import parse_json
 
 FORMAT = 2
 MODEL, CHECKPOINT = "model", "checkpoint"
@@ -42,7 +43,7 @@ def read_archive(path: Path, *kinds: str, header_only: bool = False) -> tuple[di
     kind = kinds[0]
     try:
         with safe_open(path, "np") as file:
-            about = json.loads(file.metadata()["vcprep"])
+            about = parse_json(file.metadata()["vcprep"])
             arrays = {} if header_only else {name: np.array(file.get_tensor(name)) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, KeyError, TypeError, ValueError):
         raise DamagedArchiveError(

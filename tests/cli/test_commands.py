@@ -32,8 +32,7 @@ def test_every_command_is_a_public_function_that_takes_its_options():
         "Progress",
     }
     for name, command in group.commands.items():
-        functions = (vcprep.slice, vcprep.train) if name == "run" else (getattr(vcprep, name),)
-        accepted = {parameter for function in functions for parameter in inspect.signature(function).parameters}
+        accepted = set(inspect.signature(getattr(vcprep, name)).parameters)
         assert {option.name for option in command.params} - {"as_json"} <= accepted, name
 
 

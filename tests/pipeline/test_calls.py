@@ -1,6 +1,5 @@
 """What every public function promises: events, cancelling, one kind of failure, and room for other calls."""
 
-import dataclasses
 import inspect
 import pickle
 import shutil
@@ -12,12 +11,7 @@ from signals import manifest, phrase, save, talk
 
 import vcprep
 from vcprep import Cancelled, Message, Progress, VcprepError
-from vcprep.dataset.records import SliceSettings
 from vcprep.runtime import files
-from vcprep.runtime.parallel.workers import Workers
-from vcprep.stages.slicing.stage import SliceOptions
-from vcprep.trainers.base import TrainOptions
-from vcprep.tuning.stage import TuneOptions
 from vcprep.voice.training.checkpoints import checkpoint_paths, load_checkpoint
 
 COMMANDS = [name for name in vcprep.__all__ if name.islower() and name not in ("measure_loudness", "track_pitch")]
@@ -28,27 +22,18 @@ def test_every_command_takes_a_listener_and_can_be_cancelled(name, tmp_path, mon
     monkeypatch.chdir(tmp_path)
     (cancel := threading.Event()).set()
     parameters = inspect.signature(function := getattr(vcprep, name)).parameters.values()
-    needed = {each.name: "rvc" for each in parameters if each.default is each.empty and each.kind != each.VAR_KEYWORD}
+    needed = {each.name: "rvc" for each in parameters if each.default is each.empty}
     with pytest.raises(Cancelled):
         function(**needed, on_event=print, cancel=cancel)
     assert pickle.loads(pickle.dumps(function)) is function
 
 
-@pytest.mark.parametrize(
-    ("function", "kinds", "own"),
-    [
-        (vcprep.slice, (SliceSettings, SliceOptions, Workers), {"raw", "out", "device"}),
-        (vcprep.tune, (TrainOptions, TuneOptions), {"dataset", "trainer", "machine"}),
-        (vcprep.train, (TrainOptions, TuneOptions, Workers), {"dataset", "trainer"}),
-        (vcprep.export, (TrainOptions, TuneOptions, Workers), {"dataset", "dest", "to", "machine"}),
-    ],
-)
-def test_every_argument_arrives_in_a_typed_object_with_the_same_default(function, kinds, own):
-    defaults = {field.name: field.default for kind in kinds for field in dataclasses.fields(kind)}
-    for name, parameter in inspect.signature(function).parameters.items():
-        if name not in {*own, "on_event", "cancel"}:
-            assert name in defaults, f"{name} would do nothing"
-            assert parameter.default in (None, defaults[name])
+def test_run_takes_what_slice_and_train_take_with_the_same_defaults():
+    def keywords(function):
+        parameters = inspect.signature(function).parameters.values()
+        return {each.name: each.default for each in parameters if each.kind == each.KEYWORD_ONLY}
+
+    assert keywords(vcprep.run) == keywords(vcprep.slice) | keywords(vcprep.train)
 
 
 def test_a_listener_hears_everything_and_nothing_is_printed(tmp_path, capfd):

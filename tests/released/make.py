@@ -1,4 +1,4 @@
-"""Writes first.zip and first.json. It runs only with the code of commit b6f01d3 first on the path.
+"""Writes first.zip. It runs only with the code of commit b6f01d3 first on the path.
 
 Its sound is synthetic and its encoder random, and the network is narrowed so that the archive stays small.
 """
@@ -17,11 +17,9 @@ from vcprep.voice import sizes
 
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent / "support"))
-from interface import public_interface  # noqa: E402
 from signals import phrase, save, talk  # noqa: E402
 
 if __name__ == "__main__":
-    (HERE / "first.json").write_text(json.dumps(public_interface(), indent=1) + "\n", "utf-8")
     sizes.SIZES["small"] = sizes.Size(8, 1, 1, 0.1, 4, 0.25, False)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

@@ -1,5 +1,1 @@
 """The public functions, one per command. Each runs the stages that are due."""
-
-import os
-
-StrPath = str | os.PathLike[str]

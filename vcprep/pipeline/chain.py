@@ -1,19 +1,17 @@
 """`run` and `demo`: every stage in turn."""
 
-import inspect
 import threading
+from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 from vcprep import trainers
 from vcprep.errors import VcprepError
-from vcprep.pipeline import StrPath, clips
+from vcprep.pipeline import clips
 from vcprep.pipeline.session import begin
-from vcprep.pipeline.training import train
-from vcprep.runtime import files
+from vcprep.pipeline.training import train_dataset
+from vcprep.runtime import StrPath, files
 from vcprep.runtime.events import Listener
-from vcprep.runtime.options import gather
 from vcprep.trainers.base import TrainOptions, TrainResult
 from vcprep.trainers.builtin import torchrun_place
 from vcprep.tuning.stage import TuneOptions
@@ -23,22 +21,91 @@ def run(
     raw: StrPath,
     out: StrPath,
     *,
+    max_seconds: float | None = None,
+    sample_rate: int | None = None,
+    lufs: float | None = None,
+    normalize: str | None = None,
+    speaker: str | None = None,
+    voice: StrPath | None = None,
+    clean: bool | None = None,
+    separate: bool | None = None,
+    sentences: bool | None = None,
+    track: int | str | None = None,
+    strict: bool = False,
+    rebuild_missing: bool = False,
+    replace: bool = False,
+    preset: StrPath | None = None,
+    trainer: str = "builtin",
+    trainer_path: StrPath | None = None,
+    trainer_python: StrPath | None = None,
+    from_scratch: bool = False,
+    encoder: StrPath | None = None,
+    precision: str | None = None,
+    allow_encoder_mismatch: bool = False,
+    exclude_flagged: bool = False,
+    device: str | None = None,
+    batch_size: int | None = None,
+    num_workers: int | None = None,
+    max_steps: int | None = None,
+    max_minutes: float | None = None,
+    dry_run: bool = False,
+    name: str | None = None,
+    model_rate: str | None = None,
+    pretrained: Sequence[StrPath] | None = None,
+    epochs: int | None = None,
+    save_every: int | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
     on_event: Listener | None = None,
     cancel: threading.Event | None = None,
-    **options: Any,
 ) -> TrainResult | None:
-    """`slice`, then `train`. Takes the options of both."""
-    slicing, training = (set(inspect.signature(function).parameters) for function in (clips.slice, train))
-    if unknown := options.keys() - (slicing | training) | options.keys() & {"dataset"}:
-        raise TypeError(f"run() got an unexpected keyword argument {min(unknown)!r}")
-    options |= {"on_event": on_event, "cancel": cancel}
+    """`slice`, then `train`."""
+    context = begin(on_event, cancel, device=device, jobs=jobs, cluster=cluster)
+    # Before slicing, so that a mistyped preset does not come to light an hour later.
+    options = TrainOptions(
+        trainer_path=trainer_path,
+        trainer_python=trainer_python,
+        from_scratch=from_scratch,
+        encoder=encoder,
+        precision=precision,
+        allow_encoder_mismatch=allow_encoder_mismatch,
+        exclude_flagged=exclude_flagged,
+        max_steps=max_steps,
+        max_minutes=max_minutes,
+        dry_run=dry_run,
+        name=name,
+        model_rate=model_rate,
+        pretrained=pretrained,
+        epochs=epochs,
+        save_every=save_every,
+    )
+    tuning = TuneOptions(preset=preset, device=device, batch_size=batch_size, num_workers=num_workers)
+    trainers.check_options(trainer, options)
     if not torchrun_place()[0]:
-        # A mistyped preset should not come to light only after an hour of slicing.
-        gather(TuneOptions, options)
-        trainers.check_options(options.get("trainer", "builtin"), gather(TrainOptions, options))
-        sliced = clips.slice(raw, out, **{key: value for key, value in options.items() if key in slicing})
-        begin(options).say(str(sliced))
-    return train(out, **{key: value for key, value in options.items() if key in training})
+        sliced = clips.slice(
+            raw,
+            out,
+            max_seconds=max_seconds,
+            sample_rate=sample_rate,
+            lufs=lufs,
+            normalize=normalize,
+            speaker=speaker,
+            voice=voice,
+            clean=clean,
+            separate=separate,
+            sentences=sentences,
+            track=track,
+            strict=strict,
+            rebuild_missing=rebuild_missing,
+            replace=replace,
+            device=device,
+            jobs=jobs,
+            cluster=cluster,
+            on_event=on_event,
+            cancel=cancel,
+        )
+        context.say(str(sliced))
+    return train_dataset(context, out, trainer, options, tuning)
 
 
 def demo(
@@ -52,11 +119,19 @@ def demo(
     cancel: threading.Event | None = None,
 ) -> TrainResult | None:
     """Run the whole chain in `folder` on a bundled recording of synthetic speech."""
-    options = {key: value for key, value in locals().items() if key != "folder"}
-    context, raw = begin(options), Path(folder) / "raw" / "synthetic-speech.opus"
+    context, raw = begin(on_event, cancel), Path(folder) / "raw" / "synthetic-speech.opus"
     if not raw.exists():
         if raw.parent.exists() and any(raw.parent.iterdir()):
             raise VcprepError(f"{raw.parent} already holds other recordings. Give the demo a new folder.")
         files.write_bytes(raw, (resources.files("vcprep") / "demo.opus").read_bytes())
     context.say("The demo recording is synthetic speech, made with Piper's LJ Speech voice.")
-    return run(raw.parent, Path(folder) / "dataset", **options)
+    return run(
+        raw.parent,
+        Path(folder) / "dataset",
+        device=device,
+        encoder=encoder,
+        max_steps=max_steps,
+        max_minutes=max_minutes,
+        on_event=on_event,
+        cancel=cancel,
+    )

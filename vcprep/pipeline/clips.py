@@ -4,16 +4,16 @@ import dataclasses
 import os
 import threading
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 from vcprep.dataset.captions import captions_journal
 from vcprep.dataset.folder import Dataset, is_dataset
 from vcprep.dataset.records import ALL, EACH, MAIN, SliceSettings
 from vcprep.errors import UsageError, VcprepError
-from vcprep.pipeline import StrPath
 from vcprep.pipeline.session import begin, slicing
+from vcprep.runtime import StrPath
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
-from vcprep.runtime.options import gather, given_for
 from vcprep.sources.listing import Listing, list_sources, merged_folders
 from vcprep.stages.slicing.captions import take_in_captions
 from vcprep.stages.slicing.gone import list_or_nothing
@@ -50,14 +50,16 @@ def slice(
     `voice` is "main", "each", "all", the name of a person who was found, or an example: a recording or a folder.
     `track` counts from 1; "auto" lets vcprep choose again.
     """
-    arguments = dict(locals())
-    context, options, given = begin(arguments), gather(SliceOptions, arguments), given_for(SliceSettings, arguments)
+    context, raw, out = begin(on_event, cancel, device=device, jobs=jobs, cluster=cluster), Path(raw), Path(out)
+    settable = {"max_seconds": max_seconds, "sample_rate": sample_rate, "lufs": lufs, "normalize": normalize}
+    settable |= {"clean": clean, "separate": separate, "sentences": sentences, "track": track}
+    given: dict[str, Any] = {name: value for name, value in settable.items() if value is not None}
     if speaker is not None:
         given["speaker"] = speaker.strip() or None
-    raw, out = Path(raw), Path(out)
+    example = None
     if voice is not None:
         given["voice"], example = _read_voice(voice, out)
-        options = dataclasses.replace(options, example=example)
+    options = SliceOptions(rebuild_missing=rebuild_missing, replace=replace, example=example)
     asked = SliceSettings(**given)  # refuse bad values before anything is made
     if os.path.isdir(raw) and out.resolve().is_relative_to(raw.resolve()):
         raise VcprepError(f"OUT ({out}) is inside RAW ({raw}), which vcprep only reads. Choose an OUT beside it.")

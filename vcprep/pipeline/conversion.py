@@ -12,8 +12,8 @@ from vcprep.conversion.outputs import plan_outputs
 from vcprep.dataset.records import track_number
 from vcprep.errors import UsageError, VcprepError
 from vcprep.models import separator
-from vcprep.pipeline import StrPath
 from vcprep.pipeline.session import begin
+from vcprep.runtime import StrPath
 from vcprep.runtime.events import Listener
 from vcprep.runtime.temporary import scratch_folder
 
@@ -36,7 +36,7 @@ def convert(
 
     With `separate`, only the voice in a song is converted, and the band is mixed back in.
     """
-    context = begin(locals())
+    context = begin(on_event, cancel, device=device)
     if transpose is not None and not (math.isfinite(transpose) and abs(transpose) <= 48):
         raise UsageError(f"--transpose is in semitones, from -48 to 48, and cannot be {transpose}.")
     opened, wanted_track = trainers.open_model(Path(model), device), track_number(track)

@@ -11,10 +11,9 @@ from vcprep.dataset.folder import Dataset
 from vcprep.dataset.inspection import inspect_clips
 from vcprep.dataset.records import Clip
 from vcprep.errors import UsageError, VcprepError
-from vcprep.pipeline import StrPath
 from vcprep.pipeline.selection import Selection, as_list, select, span_between
 from vcprep.pipeline.session import begin, require_clips, reviewing
-from vcprep.runtime import wording
+from vcprep.runtime import StrPath, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
 from vcprep.runtime.shell import shown
@@ -55,7 +54,7 @@ def report(
     cancel: threading.Event | None = None,
 ) -> Verdict:
     """Measure and flag every clip, and write report.html."""
-    context = begin(locals())
+    context = begin(on_event, cancel, jobs=jobs, cluster=cluster)
     with reviewing(context, dataset) as (opened, _):
         require_clips(opened)
         return review(context, opened)
@@ -94,7 +93,7 @@ def exclude(
 
     `start` and `end`, in seconds or as "1:02", leave out just that span of one recording.
     """
-    context, span = begin(locals()), span_between(start, end, has_flags=bool(flags))
+    context, span = begin(on_event, cancel), span_between(start, end, has_flags=bool(flags))
     _check_choice(items, flags, missing, "--missing")
     with reviewing(context, dataset, strict=False) as (opened, alone):
         chosen, found = select(opened, items), inspect_clips(opened)
@@ -127,7 +126,7 @@ def include(
 
     For a clip that is in anyway, or with the flag "doubtful-text", it accepts text that was in doubt.
     """
-    context, span = begin(locals()), span_between(start, end, has_flags=bool(flags))
+    context, span = begin(on_event, cancel), span_between(start, end, has_flags=bool(flags))
     _check_choice(items, flags, everything, "--all")
     with reviewing(context, dataset, strict=False) as (opened, alone):
         chosen, found = select(opened, items), inspect_clips(opened)

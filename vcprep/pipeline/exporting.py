@@ -10,14 +10,13 @@ from vcprep.dataset.folder import Dataset
 from vcprep.errors import UsageError, VcprepError
 from vcprep.exports import corpora, speech_lists
 from vcprep.exports.handover import ExportResult
-from vcprep.pipeline import StrPath
 from vcprep.pipeline.curation import review
 from vcprep.pipeline.session import begin, on_device, reading, require_audio, writing
 from vcprep.pipeline.transcribing import give_texts
+from vcprep.runtime import StrPath
 from vcprep.runtime.events import Listener
 from vcprep.runtime.machine.probe import probe_machine, read_machine
 from vcprep.runtime.machine.record import Machine
-from vcprep.runtime.options import gather
 from vcprep.runtime.validation import validated
 from vcprep.stages.features.pitch import ensure_pitch
 from vcprep.stages.features.precision import measuring_meanwhile
@@ -53,10 +52,22 @@ def export(
     cancel: threading.Event | None = None,
 ) -> ExportResult:
     """Write the kept clips to `dest` as a folder that the trainer or library `to` can use as it is."""
-    arguments = dict(locals())
     if to not in (known := (*trainers.PROGRAMS, *corpora.FORMATS, *speech_lists.LAYOUTS)):
         raise UsageError(f"There is no export called {to!r}. Choose from {', '.join(known)}.")
-    context, options, tuning = begin(arguments), gather(TrainOptions, arguments), gather(TuneOptions, arguments)
+    context = begin(on_event, cancel, device=device, jobs=jobs)
+    options = TrainOptions(
+        encoder=encoder,
+        precision=precision,
+        allow_encoder_mismatch=allow_encoder_mismatch,
+        exclude_flagged=exclude_flagged,
+        from_scratch=from_scratch,
+        name=name,
+        model_rate=model_rate,
+        pretrained=pretrained,
+        epochs=epochs,
+        save_every=save_every,
+    )
+    tuning = TuneOptions(preset=preset, device=device, batch_size=batch_size, num_workers=num_workers)
     dest = Path(dest).resolve()
     with reading(context, dataset) as opened:
         if (

@@ -7,9 +7,8 @@ from pathlib import Path
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import is_dataset
 from vcprep.errors import UsageError
-from vcprep.pipeline import StrPath
 from vcprep.pipeline.session import begin, working_on, writing
-from vcprep.runtime import wording
+from vcprep.runtime import StrPath, wording
 from vcprep.runtime.events import Listener
 from vcprep.sources.listing import list_sources
 from vcprep.stages.features.content import dataset_encoder, ensure_content
@@ -47,7 +46,10 @@ def features(
     """Extract pitch and content features for the kept clips that lack them."""
     if only not in (None, "pitch", "content"):
         raise UsageError(f"--only must be pitch or content, not {only!r}.")
-    context, precision = begin(locals()), checked_precision(precision)
+    context, precision = (
+        begin(on_event, cancel, device=device, jobs=jobs, cluster=cluster),
+        checked_precision(precision),
+    )
     with working_on(context, dataset) as opened:
         clips, pitched, encoded = kept_clips(opened), 0, 0
         if only != "content":
@@ -70,7 +72,7 @@ def stats(
     cancel: threading.Event | None = None,
 ) -> StatsResult:
     """Write a table of duration, loudness and pitch for each file of a corpus, copying no audio."""
-    context = begin(locals())
+    context = begin(on_event, cancel, jobs=jobs, cluster=cluster)
     listing = list_sources(context, Path(raw), is_dataset)
     for note in listing.notes():
         context.say(note)

@@ -16,10 +16,9 @@ from vcprep.dataset.originals import beyond_repair
 from vcprep.dataset.records import Clip
 from vcprep.errors import VcprepError
 from vcprep.models.hub import PRECISIONS, filed_as
-from vcprep.pipeline import StrPath
 from vcprep.pipeline.session import begin, warn_of_damage
 from vcprep.pipeline.tidying import DiskUse, disk_lines, disk_use, spare_files
-from vcprep.runtime import files, wording
+from vcprep.runtime import StrPath, files, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
 from vcprep.runtime.shell import shown
@@ -75,7 +74,7 @@ def status(
     dataset: StrPath | None = None, *, on_event: Listener | None = None, cancel: threading.Event | None = None
 ) -> Status:
     """Say what is done, what is stale, what to run next, and what takes the disk."""
-    context, root = begin(locals()), find_dataset(dataset)
+    context, root = begin(on_event, cancel), find_dataset(dataset)
     opened, read_until = Dataset(root), time.monotonic() + _READING_S
     warn_of_damage(context, opened)
     found, kept = inspect_clips(opened, read_until), decisions.kept_clips(opened)

@@ -13,8 +13,7 @@ from pathlib import Path
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import Clip, SourceRecord
 from vcprep.errors import UsageError, VcprepError
-from vcprep.pipeline import StrPath
-from vcprep.runtime import files, wording
+from vcprep.runtime import StrPath, files, wording
 from vcprep.sources.source import content_of
 
 _LIST_SUFFIXES = ("", ".txt", ".csv", ".tsv", ".lst", ".list")

@@ -1,6 +1,7 @@
 """What every public function begins with: its context, and its dataset, held as long as it needs to be."""
 
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
@@ -14,11 +15,11 @@ from vcprep.dataset.folder import Dataset, find_dataset
 from vcprep.dataset.housekeeping import remove_temporaries, working_copy
 from vcprep.dataset.identity import note_clips
 from vcprep.errors import VcprepError
-from vcprep.pipeline import StrPath
+from vcprep.runtime import StrPath
 from vcprep.runtime.context import Context
+from vcprep.runtime.events import Listener
 from vcprep.runtime.machine.devices import CPU, Device, choose_device
 from vcprep.runtime.machine.record import Machine
-from vcprep.runtime.options import gather, given_for
 from vcprep.runtime.parallel.workers import Workers
 from vcprep.runtime.shell import shown
 from vcprep.runtime.temporary import scratch_folder
@@ -33,12 +34,17 @@ from vcprep.stages.transcripts.corrections import corrections_journal
 _LEAST_S = 15
 
 
-def begin(arguments: Mapping[str, Any]) -> Context:
-    """The context of a call, from its `locals()`."""
-    listening = given_for(Context, {key: arguments.get(key) for key in ("on_event", "cancel")})
-    context = Context(**listening, workers=gather(Workers, arguments))
+def begin(
+    on_event: Listener | None,
+    cancel: threading.Event | None,
+    *,
+    device: str | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+) -> Context:
+    context = Context(cancel=cancel or threading.Event(), workers=Workers(jobs, cluster))
     context.check()
-    return on_device(context, arguments.get("device"))
+    return on_device(replace(context, on_event=on_event) if on_event else context, device)
 
 
 def on_device(context: Context, requested: str | None, known: Machine | None = None) -> Context:

@@ -16,9 +16,8 @@ from vcprep.dataset.features import all_feature_sets
 from vcprep.dataset.folder import Dataset, find_dataset
 from vcprep.dataset.housekeeping import temporaries
 from vcprep.exports.inventory import RECORD, Inventory
-from vcprep.pipeline import StrPath
 from vcprep.pipeline.session import begin
-from vcprep.runtime import files, temporary, wording
+from vcprep.runtime import StrPath, files, temporary, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
 from vcprep.stages.features.records import latest_pitch_set
@@ -78,7 +77,7 @@ def tidy(
     cancel: threading.Event | None = None,
 ) -> TidyResult:
     """Delete what can be made again. Clips, decisions, checkpoints and models stay."""
-    context, root = begin(locals()), find_dataset(dataset)
+    context, root = begin(on_event, cancel), find_dataset(dataset)
     with nullcontext() if dry_run else locks.working(root), nullcontext() if dry_run else locks.writing(context, root):
         opened = Dataset(root)
         spare = spare_files(opened, checks_exports=True)

@@ -11,16 +11,14 @@ from vcprep.dataset.decisions import kept_clips
 from vcprep.diagnosis.findings import worst_first
 from vcprep.diagnosis.machine_rules import WRONG_TORCH, examine_machine
 from vcprep.errors import Cancelled, VcprepError
-from vcprep.pipeline import StrPath
 from vcprep.pipeline.curation import review
 from vcprep.pipeline.session import begin, on_device, require_audio, working_on, writing
-from vcprep.runtime import wording
+from vcprep.runtime import StrPath, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
 from vcprep.runtime.machine.power import awake
 from vcprep.runtime.machine.probe import probe_machine, read_machine
 from vcprep.runtime.machine.record import Machine
-from vcprep.runtime.options import gather
 from vcprep.sizing.cost import Settings
 from vcprep.sizing.presets import load_preset
 from vcprep.stages.features.precision import measuring_meanwhile
@@ -48,8 +46,9 @@ def tune(
     cancel: threading.Event | None = None,
 ) -> Config:
     """Write config.json for this machine, or for the one whose record `machine` names."""
-    arguments = dict(locals())
-    context, options, tuning = begin(arguments), gather(TrainOptions, arguments), gather(TuneOptions, arguments)
+    context = begin(on_event, cancel, device=device)
+    options = TrainOptions(trainer_path=trainer_path, trainer_python=trainer_python)
+    tuning = TuneOptions(preset=preset, device=device, remeasure=remeasure)
     with working_on(context, dataset) as opened:
         if not kept_clips(opened):
             require_audio(opened)
@@ -90,14 +89,37 @@ def train(
     cancel: threading.Event | None = None,
 ) -> TrainResult | None:
     """Check the machine, make what is missing, tune and train. Under torchrun, only the first process gets a result."""
-    arguments = dict(locals())
+    context = begin(on_event, cancel, device=device, jobs=jobs, cluster=cluster)
+    options = TrainOptions(
+        trainer_path=trainer_path,
+        trainer_python=trainer_python,
+        from_scratch=from_scratch,
+        encoder=encoder,
+        precision=precision,
+        allow_encoder_mismatch=allow_encoder_mismatch,
+        exclude_flagged=exclude_flagged,
+        max_steps=max_steps,
+        max_minutes=max_minutes,
+        dry_run=dry_run,
+        name=name,
+        model_rate=model_rate,
+        pretrained=pretrained,
+        epochs=epochs,
+        save_every=save_every,
+    )
+    tuning = TuneOptions(preset=preset, device=device, batch_size=batch_size, num_workers=num_workers)
+    trainers.check_options(trainer, options)
+    return train_dataset(context, dataset, trainer, options, tuning)
+
+
+def train_dataset(
+    context: Context, dataset: StrPath | None, trainer: str, options: TrainOptions, tuning: TuneOptions
+) -> TrainResult | None:
     if torchrun_place()[0]:
         from vcprep.voice.training.distributed import follow_torchrun
 
         follow_torchrun()
         return None
-    context, options, tuning = begin(arguments), gather(TrainOptions, arguments), gather(TuneOptions, arguments)
-    trainers.check_options(trainer, options)
     with working_on(context, dataset) as opened, awake():
         require_audio(opened)
         adapter = trainers.for_dataset(trainer, context, opened, options)
@@ -106,7 +128,7 @@ def train(
         settings = _get_ready(context, adapter, tuning, machine)
         # Another trainer's GPU is no use to vcprep's own torch, which may be a different build.
         is_own = trainer == "builtin" and settings.processes == 1
-        wanted = settings.device if is_own else "cpu" if device == "cpu" else None
+        wanted = settings.device if is_own else "cpu" if tuning.device == "cpu" else None
         adapter.context = on_device(context, wanted, machine if machine.python == sys.executable else None)
         try:
             adapter.prepare(settings)

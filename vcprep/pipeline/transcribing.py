@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset, is_dataset
 from vcprep.errors import ModelError, UsageError, VcprepError
-from vcprep.pipeline import StrPath
 from vcprep.pipeline.curation import refresh_report
 from vcprep.pipeline.selection import select
 from vcprep.pipeline.session import begin, reviewing, working_on, writing
-from vcprep.runtime import wording
+from vcprep.runtime import StrPath, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
 from vcprep.runtime.machine.power import awake
@@ -80,7 +79,7 @@ def transcribe(
     cancel: threading.Event | None = None,
 ) -> TranscribeResult:
     """Give each kept clip its text. The dataset keeps `model` and `language`; "auto" lets vcprep find the language."""
-    context = begin(locals())
+    context = begin(on_event, cancel, device=device, jobs=jobs, cluster=cluster)
     with working_on(context, dataset) as opened:
         heard = give_texts(context, opened, str(model) if model else None, language, needs_language=False)
         kept = {clip.id for clip in kept_clips(opened)}
@@ -131,7 +130,7 @@ def correct(
     cancel: threading.Event | None = None,
 ) -> CorrectionResult:
     """Say what a clip's words are; "" for none. No later run overwrites that, but `undo` takes it back."""
-    context = begin(locals())
+    context = begin(on_event, cancel)
     if undo == (text is not None):
         raise UsageError("Give the clip's text in quotes, or --undo.")
     with reviewing(context, dataset, strict=False) as (opened, _):

@@ -16,9 +16,8 @@ from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import Clip
 from vcprep.errors import VcprepError
 from vcprep.models import store
-from vcprep.pipeline import StrPath
 from vcprep.pipeline.session import begin
-from vcprep.runtime import files
+from vcprep.runtime import StrPath, files
 from vcprep.runtime.events import Listener
 from vcprep.runtime.machine.cards import load_and_free_bytes
 from vcprep.runtime.machine.limits import memory_bytes
@@ -56,7 +55,7 @@ def machine_load() -> files.JsonObject:
 
 
 @lru_cache(maxsize=1)
-def _clips(root: Path, stamp: str) -> dict[str, Clip]:
+def _clips(root: Path, _stamp: str) -> dict[str, Clip]:
     return {clip.id: clip for clip in Dataset(root).clips()}
 
 
@@ -86,7 +85,7 @@ def preview_cleaning(
     """Clean copies of the few clips that need it most. The clips stay as they are."""
     from vcprep.stages.slicing.cleaning import clean
 
-    context, opened = begin(locals()), Dataset(Path(dataset))
+    context, opened = begin(on_event, cancel), Dataset(Path(dataset))
     store.fetch(context, [store.EVENTS, store.EVENT_STATISTICS, store.DENOISER])
     rows = [row for row in MANIFEST.rows(opened) if row["kept"] and not {"no-voice", "unvoiced"} & set(row["flags"])]
     rows.sort(key=lambda row: (not _CLEANABLE & set(row["flags"]), row["duration"] < 3, row.get("snr_db", 99)))

@@ -1,1 +1,5 @@
 """What a call runs with: events, cancelling, workers, files, the machine and its device."""
+
+import os
+
+StrPath = str | os.PathLike[str]

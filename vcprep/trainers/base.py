@@ -1,5 +1,6 @@
 """The interface that every trainer stands behind."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -7,7 +8,7 @@ from typing import NamedTuple, Protocol
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import Clip
 from vcprep.errors import UsageError
-from vcprep.runtime import wording
+from vcprep.runtime import StrPath, wording
 from vcprep.runtime.context import Context
 from vcprep.sizing.cost import Settings
 from vcprep.stages.features.precision import checked_precision
@@ -16,9 +17,9 @@ from vcprep.tuning.stage import Tunable
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions:
-    trainer_path: Path | None = None
-    trainer_python: str | None = None
-    encoder: str | None = None
+    trainer_path: StrPath | None = None
+    trainer_python: StrPath | None = None
+    encoder: StrPath | None = None
     precision: str | None = None  # of the content features
     allow_encoder_mismatch: bool = False
     from_scratch: bool = False
@@ -28,21 +29,25 @@ class TrainOptions:
     dry_run: bool = False
     name: str | None = None
     model_rate: str | None = None
-    pretrained: tuple[Path, ...] | None = None
+    pretrained: Sequence[StrPath] | None = None
     epochs: int | None = None
     save_every: int | None = None
 
     def __post_init__(self) -> None:
-        for key, kind in (("trainer_path", Path), ("trainer_python", str), ("encoder", str)):  # callers give either
-            if (value := getattr(self, key)) is not None:
-                object.__setattr__(self, key, kind(value))
-        object.__setattr__(self, "pretrained", tuple(map(Path, self.pretrained)) if self.pretrained else None)
         object.__setattr__(self, "precision", checked_precision(self.precision))
         for key in ("max_steps", "max_minutes", "epochs", "save_every"):
             if (value := getattr(self, key)) is not None and not value > 0:
                 raise UsageError(f"--{key.replace('_', '-')} must be above 0, not {value}.")
         if self.pretrained and (self.from_scratch or len(self.pretrained) != 2):
             raise UsageError("--pretrained takes two files, G and D, and cannot go with --from-scratch.")
+
+    @property
+    def encoder_name(self) -> str | None:
+        return str(self.encoder) if self.encoder else None
+
+    @property
+    def weights(self) -> list[Path]:
+        return list(map(Path, self.pretrained or ()))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -57,7 +57,7 @@ class Builtin:
 
     @cached_property
     def _encoder(self) -> EncoderSource:
-        return dataset_encoder(self.context, self.dataset, self.options.encoder)
+        return dataset_encoder(self.context, self.dataset, self.options.encoder_name)
 
     @cached_property
     def _under_way(self) -> State | None:

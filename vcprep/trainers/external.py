@@ -47,7 +47,7 @@ class External(Job):
                 "complaint into a model that cannot be used. Leave --encoder out; or, for a test, add "
                 "--allow-encoder-mismatch."
             )
-        for path in self.options.pretrained or ():
+        for path in self.options.weights:
             if not path.is_file():
                 raise VcprepError(f"The pretrained weights {path} do not exist. Check the path.")
         if len({clip.speaker for clip in self.clips}) > (most := self.program.most_speakers):

@@ -52,7 +52,8 @@ class Job:
 
     @cached_property
     def install(self) -> Install:
-        return self.program.locate(self.options.trainer_path, self.options.trainer_python)
+        path, python = self.options.trainer_path, self.options.trainer_python
+        return self.program.locate(Path(path) if path else None, str(python) if python else None)
 
     @property
     def work_folder(self) -> Path:
@@ -92,7 +93,7 @@ class Job:
     @property
     def stand_in(self) -> str | None:
         """The encoder that was given in place of ContentVec, if one was."""
-        return self.options.encoder if is_stand_in(self.options.encoder, self.own_encoder) else None
+        return self.options.encoder_name if is_stand_in(self.options.encoder_name, self.own_encoder) else None
 
     def pieces(self, longest_s: float) -> tuple[float, int]:
         """(the longest, how many) of the pieces that the clips will be cut into."""
@@ -101,7 +102,7 @@ class Job:
 
 
 def contentvec(job: Job) -> EncoderSource:
-    return find_contentvec(job.context, job.name, job.options.encoder, job.own_encoder)
+    return find_contentvec(job.context, job.name, job.options.encoder_name, job.own_encoder)
 
 
 def card_variables(job: Job, settings: Settings) -> dict[str, str]:

@@ -147,7 +147,7 @@ class Variant:
     def weights(self, job: Job) -> list[str]:
         """G and D, or two empty strings for none. A run that has checkpoints goes on from those."""
         if job.options.pretrained:
-            return [str(path.resolve()) for path in job.options.pretrained]
+            return [str(path.resolve()) for path in job.options.weights]
         if job.options.from_scratch or self._rate_in_use(job):
             return ["", ""]
         return [self.weights_pattern.format(net=net, rate=self.rate(job)) for net in "GD"]

@@ -114,7 +114,7 @@ def _configure(job: Job, settings: Settings, schedule: Schedule) -> list[str]:
     downloads = bool(job.destination) and not (job.options.from_scratch or job.options.pretrained)
     write_config(job.ledger, job.exported, settings, schedule, downloads=downloads)
     if job.options.pretrained:
-        place_weights(job.context, job.ledger, job.options.pretrained)
+        place_weights(job.context, job.ledger, job.options.weights)
     return _command(job)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import uvicorn
 
 from vcprep.errors import UsageError
-from vcprep.pipeline import StrPath
+from vcprep.runtime import StrPath
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
 from vcprep.web.browser import opening

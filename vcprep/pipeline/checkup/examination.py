@@ -12,10 +12,10 @@ from vcprep.diagnosis.machine_rules import examine_machine
 from vcprep.diagnosis.project_rules import examine_clips, examine_settings
 from vcprep.diagnosis.repair import plan_repair
 from vcprep.errors import UsageError, VcprepError
-from vcprep.pipeline import StrPath
 from vcprep.pipeline.checkup.subjects import dataset_projects, foreign_projects, python_for, trainer_of, usual_preset
 from vcprep.pipeline.checkup.treatment import Change, config_change, torch_change
 from vcprep.pipeline.session import begin
+from vcprep.runtime import StrPath
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
 from vcprep.runtime.ledger import Ledger
@@ -51,7 +51,7 @@ def doctor(
     Nothing is changed unless `fix` is set. That shows the changes, makes them if `yes` is set or `confirm` then
     returns true, and looks again.
     """
-    context = begin(locals())
+    context = begin(on_event, cancel)
     if yes and not fix:
         raise UsageError("--yes answers the question that --fix asks. Add --fix, or leave --yes out.")
 

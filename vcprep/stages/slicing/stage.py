@@ -32,7 +32,6 @@ from vcprep.stages.transcripts.records import HeardWords
 class SliceOptions:
     """What holds for one call. The dataset keeps its `SliceSettings`."""
 
-    strict: bool = False
     rebuild_missing: bool = False
     replace: bool = False
     example: Path | None = None  # of the wanted voice. A path that only the dataset names is never read.

@@ -22,7 +22,11 @@ from vcprep.runtime import files, temporary
 from vcprep.runtime.cache import Checked
 from vcprep.runtime.context import Context
 from vcprep.runtime.ledger import SET_ASIDE, Ledger
+from vcprep.sources.columns import plain
 from vcprep.stages.manifest import MANIFEST
+from vcprep.stages.transcripts.choosing import UNCHECKED
+from vcprep.stages.transcripts.given import TEXT_COLUMNS
+from vcprep.stages.transcripts.outcome import told_of_checks
 
 FORMATS = ("audiofolder", "lhotse")
 _OWN_AUDIO = re.compile(r"[0-9a-f]{2}/[0-9a-f]{20}\.wav")
@@ -55,7 +59,7 @@ def export_corpus(context: Context, dataset: Dataset, folder: Path, to: str) -> 
         folder=str(folder),
         clips=len(clips),
         seconds=seconds,
-        notes=[],
+        notes=told_of_checks(dataset),
         command=[],
         next_step=f"Load it with: {how}",
     )
@@ -71,7 +75,17 @@ def _claim(context: Context, dataset: Dataset, folder: Path, home: Path, to: str
 
 
 def _kept_rows(dataset: Dataset) -> Iterator[files.JsonObject]:
-    return (row for row in MANIFEST.rows(dataset) if row["kept"])
+    return (_without_wrong_text(row) for row in MANIFEST.rows(dataset) if row["kept"])
+
+
+def _without_wrong_text(row: files.JsonObject) -> files.JsonObject:
+    """Text that is not what is said stays only under a name that no loader takes for the clip's own."""
+    is_heard = row.get("text_from") == "model" and not row.get("text_doubt")
+    if row.get("text_check") != "differs" and row.get("text_doubt") != UNCHECKED:
+        return row
+    wrong = {name for name in row if plain(name) in (*TEXT_COLUMNS, "textspoken")}
+    wrong -= {"text", "text_spoken"} if is_heard else set()
+    return {f"source_{name}" if name in wrong else name: value for name, value in row.items()}
 
 
 def _audio_name(digest: str) -> str:

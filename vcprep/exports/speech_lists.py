@@ -19,10 +19,13 @@ from vcprep.exports.tenancy import ledger_of
 from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.ledger import Ledger
+from vcprep.runtime.names import fingerprint
 from vcprep.runtime.shell import shown
 from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.quality.records import DOUBTFUL
 from vcprep.stages.transcripts.languages import code_of, name_of
+from vcprep.stages.transcripts.outcome import told_of_checks
+from vcprep.stages.transcripts.readings import has_figures
 
 
 @dataclass(frozen=True)
@@ -61,10 +64,16 @@ def export_list(context: Context, dataset: Dataset, folder: Path, to: str) -> Ex
         )
     reasons = [(row, _why_left_out(row, layout)) for row in MANIFEST.rows(dataset) if row["kept"]]
     rows, left_out = [row for row, why in reasons if not why], Counter(why for _, why in reasons if why)
-    notes = [f"{wording.count(number, 'clip')} left out: {why}" for why, number in left_out.items()]
-    if any(DOUBTFUL in str(why) for why in left_out):
+    notes = told_of_checks(dataset)
+    notes += [f"{wording.count(number, 'clip')} left out: {why}" for why, number in left_out.items()]
+    if doubts := Counter(row["text_doubt"] for row, why in reasons if DOUBTFUL in str(why)):
+        notes += [f"  {number:,}: {doubt}" for doubt, number in doubts.items()]
         accept = shown(["vcprep", "include", dataset.audio_root, "--flag", DOUBTFUL])
         notes.append(f"Correct such text in transcripts.csv, or accept it all: {accept}")
+    if figured := sum(has_figures(_spoken(row)) for row in rows):
+        notes.append(
+            f"{wording.count(figured, 'text')} of your own still with a figure or a symbol. Write it in words."
+        )
     if not rows:
         raise VcprepError("\n".join([f"No clip can go to {to}, so nothing was written.", *notes]))
 
@@ -73,23 +82,31 @@ def export_list(context: Context, dataset: Dataset, folder: Path, to: str) -> Ex
     ids, ledger = {row["id"] for row in rows}, ledger_of(context, folder)
     write_audio(context, dataset, folder, [clip for clip in dataset.clips() if clip.id in ids], layout.rate_hz)
     speakers = _speaker_cells(rows)
-    ledger.write_text(folder / layout.list_name, "".join(f"{line}\n" for line in _lines(to, folder, rows, speakers)))
+    ledger.write_text(
+        folder / layout.list_name, listed := "".join(f"{n}\n" for n in _lines(to, folder, rows, speakers))
+    )
     if to == "gpt-sovits":
         notes += _write_references(ledger, folder, rows)
     if to == "ljspeech" and len(speakers) > 1:
         notes.append(f"This layout has no speakers, so all {len(speakers)} are in it as one.")
-    languages = Counter(code_of(row.get("language") or "") for row in rows)
-    guide, command = speech_guides.guide(to, folder, layout.list_name, len(speakers), languages.most_common(1)[0][0])
+    language = statistics.mode(code_of(row.get("language") or "") for row in rows)
+    seconds, sounds = round(sum(row["duration"] for row in rows), 2), "".join(row["digest"] for row in rows)
+    contents = speech_guides.Contents(len(speakers), language, seconds, fingerprint(language + listed + sounds))
+    guide, command = speech_guides.guide(to, folder, layout.list_name, contents)
     ledger.write_text(folder / HOW_TO, guide)
     return ExportResult(
         format=to,
         folder=str(folder),
         clips=len(rows),
-        seconds=round(sum(row["duration"] for row in rows), 2),
+        seconds=seconds,
         notes=notes,
         command=command,
         next_step=f"Next: follow {folder / HOW_TO}",
     )
+
+
+def _spoken(row: files.JsonObject) -> str:
+    return one_cell(row.get("text_spoken") or row["text"])
 
 
 def _why_left_out(row: files.JsonObject, layout: Layout) -> str | None:
@@ -117,12 +134,11 @@ def _lines(to: str, folder: Path, rows: Sequence[files.JsonObject], speakers: di
     if to == "f5-tts":
         yield "audio_file|text"
     for row in rows:
-        name, speaker, text = f"{row['id']}.wav", speakers[row["speaker"]], one_cell(row["text"])
-        spelt_out = row.get("normalized_text") if row["text_from"] == "table" else None
+        name, speaker, text = f"{row['id']}.wav", speakers[row["speaker"]], _spoken(row)
         yield "|".join(
             {
                 "gpt-sovits": (str(folder / AUDIO / name), speaker, code_of(row.get("language") or ""), text),
-                "ljspeech": (row["id"], text, one_cell(str(spelt_out or text))),
+                "ljspeech": (row["id"], one_cell(row["text"]), text),
                 "piper": (name, speaker, text) if len(speakers) > 1 else (name, text),
                 "f5-tts": (str(folder / AUDIO / name), text),
             }[to]
@@ -137,7 +153,7 @@ def _write_references(ledger: Ledger, folder: Path, rows: Sequence[files.JsonObj
         if best := best_reference(own):
             stem = folder / _REFERENCE / names.folder_name(speaker)
             ledger.write_bytes(stem.with_suffix(".wav"), (folder / AUDIO / f"{best['id']}.wav").read_bytes())
-            ledger.write_text(stem.with_suffix(".txt"), one_cell(best["text"]) + "\n")
+            ledger.write_text(stem.with_suffix(".txt"), _spoken(best) + "\n")
             written.add(stem.name)
         else:
             yield f"{speaker} has no clip of 3 to 10 s to be the reference."

@@ -76,6 +76,7 @@ def export(
         if not kept_clips(opened):
             require_audio(opened)
         if to in corpora.FORMATS:
+            give_texts(context, opened, needs_language=False, only_checks=True)
             return corpora.export_corpus(context, opened, dest, to)
         if to in speech_lists.LAYOUTS:
             give_texts(context, opened, needs_language=bool(speech_lists.LAYOUTS[to].languages))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset, is_dataset
-from vcprep.errors import ModelError, UsageError, VcprepError
+from vcprep.errors import UsageError, VcprepError
 from vcprep.pipeline import StrPath
 from vcprep.pipeline.curation import refresh_report
 from vcprep.pipeline.selection import select
@@ -17,14 +17,16 @@ from vcprep.runtime.events import Listener
 from vcprep.runtime.machine.power import awake
 from vcprep.runtime.shell import shown
 from vcprep.sources.listing import list_sources
+from vcprep.stages.quality.flags import ensure_flags
 from vcprep.stages.quality.records import DOUBTFUL
 from vcprep.stages.slicing.captions import take_in_captions
 from vcprep.stages.slicing.origin import own_raw
 from vcprep.stages.transcripts.corrections import add_corrections, correction
 from vcprep.stages.transcripts.languages import code_of, name_of
+from vcprep.stages.transcripts.outcome import told_of_checks
 from vcprep.stages.transcripts.records import read_setup, texts_journal
 from vcprep.stages.transcripts.sheet import SHEET, take_in_sheet
-from vcprep.stages.transcripts.stage import ensure_texts, ensure_words
+from vcprep.stages.transcripts.stage import ensure_texts, ensure_words, has_given_text
 
 _ORIGINS = {"user": "you", "table": "the table", "subtitles": "text beside the recordings", "model": "the model"}
 
@@ -39,6 +41,7 @@ class TranscribeResult:
     languages: dict[str, int]
     doubtful: dict[str, int]  # by the reason
     sheet: str
+    checks: list[str]  # what came of holding the given text against the sound
 
     def __str__(self) -> str:
         names = _ORIGINS | {"model": self.model or _ORIGINS["model"]}
@@ -47,6 +50,7 @@ class TranscribeResult:
         lines = [f"{have}: {origins}." if origins else f"{have}."]
         if self.languages:
             lines.append(f"  Language: {', '.join(map(name_of, self.languages))}")
+        lines += [f"  {line}" for line in self.checks]
         if self.doubtful:
             lines.append(
                 f"  {wording.count(sum(self.doubtful.values()), 'clip')} flagged {DOUBTFUL}, and left out of lists:"
@@ -82,13 +86,8 @@ def transcribe(
     """Give each kept clip its text. The dataset keeps `model` and `language`; "auto" lets vcprep find the language."""
     context = begin(locals())
     with working_on(context, dataset) as opened:
-        heard = give_texts(context, opened, str(model) if model else None, language, needs_language=False)
+        heard = give_texts(context, opened, str(model) if model else None, language, needs_language=True)
         kept = {clip.id for clip in kept_clips(opened)}
-        if any(not record.language for record in texts_journal(opened).read() if record.id in kept):
-            try:
-                give_texts(context, opened, needs_language=True)
-            except ModelError as error:  # the user's own text is there all the same
-                context.warn(f"The language is not known, so give --language. {error}")
         records = [record for record in texts_journal(opened).read() if record.id in kept]
         return TranscribeResult(
             dataset=str(opened.root),
@@ -99,11 +98,18 @@ def transcribe(
             languages=dict(Counter(code_of(record.language) for record in records if record.language).most_common()),
             doubtful=dict(Counter(record.text_doubt for record in records if record.text_doubt).most_common()),
             sheet=str(opened.root / SHEET),
+            checks=told_of_checks(opened),
         )
 
 
 def give_texts(
-    context: Context, dataset: Dataset, model: str | None = None, language: str | None = None, *, needs_language: bool
+    context: Context,
+    dataset: Dataset,
+    model: str | None = None,
+    language: str | None = None,
+    *,
+    needs_language: bool,
+    only_checks: bool = False,
 ) -> int:
     """The caller has the dataset to itself. Returns how many clips the model had to hear."""
     with writing(context, dataset):
@@ -113,9 +119,13 @@ def give_texts(
                 take_in_captions(context, dataset, list_sources(context, raw, is_dataset))
             except VcprepError:
                 context.say(f"{raw} cannot be read now, so the text that lay there at slicing is used.")
+    if only_checks and not has_given_text(dataset):
+        return 0
     with awake():
-        heard = ensure_words(context, dataset, model, language, needs_language=needs_language)
+        heard = ensure_words(context, dataset, model, language, needs_language=needs_language, only_checks=only_checks)
     with writing(context, dataset):
+        if read_setup(dataset).misses_silence:  # the flags must then tell where nobody speaks
+            ensure_flags(context, dataset)
         ensure_texts(context, dataset)
         refresh_report(context, dataset)
     return heard

@@ -1,22 +1,29 @@
 """Text that lies beside a recording: subtitles, or a transcript of the whole."""
 
-import html
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from vcprep.runtime import wording
+from vcprep.sources.markup import without_markup
 
-SUFFIXES = (".srt", ".vtt", ".lab", ".txt")  # best first
+SUFFIXES = (".srt", ".vtt", ".ass", ".ssa", ".sbv", ".lrc", ".lab", ".txt")  # best first
 _TIME = r"(?:\d+:){1,2}\d+(?:[.,]\d+)?"
-_CUE = re.compile(rf"(?m)^(?:\d+ *\n+)? *({_TIME}) *(?:-+ ?>|\u2192) *({_TIME}).*\n?")
+_CUE = re.compile(rf"(?m)^(?:\d+ *\n+)? *\[?({_TIME}) *(?:-+ ?>|\u2192|,(?=\d+:)) *({_TIME})(?:\]|.*\n?)")
+_DIALOGUE = re.compile(rf"(?m)^Dialogue: *[^,]*, *({_TIME}), *({_TIME}),(?:[^,\n]*,){{6}}(.*)")  # SubStation Alpha's
+_LYRIC = re.compile(rf"(?m)^((?:\[{_TIME}\])+)(.*)")  # LRC's, with a time for each place where the line is sung
+_LAST_LYRIC_S = 10
 _LABEL = re.compile(r"(\d+[.,]\d+)\t(\d+[.,]\d+)\t(.*)")  # Audacity's
 _PHONEME_LABEL = re.compile(r"\d+\s+\d+\s+\S+")  # HTK's, which share the ending .lab
-_NOT_SPOKEN = re.compile(r"<rt>.*?</rt>|</?[a-zA-Z\d][^<>]*>|\{\\[^{}]*\}|\[[^\[\]]*\]|^\([^()]*\)$|[\u266a\u266b]")
-_TURN = re.compile(r"^(?:[-\u2013]\s*|>>+\s*)?(?:[A-Z][A-Z .'\d_]+:\s+)?")
-_TAG = re.compile(r"(?i)[a-z]{2,3}(?:[-_]\w+)?|normalized|original")
+_TIME_LINE = re.compile(rf"(?:(?:[A-Z]\w*|\d+) +){{0,3}}\(?{_TIME}\)?")  # heads a paragraph in a copied transcript
+_MOST_TAGS = 4
+_KINDS = re.compile(  # tags that name no language
+    r"sdh|cc|forced|default|full|auto|generated|orig(inal)?|normalized|sub(title)?s?|captions?|transcript|lyrics"
+    r"|wav|ogg|flac|opus|aac|mkv|mov|webm|avi|.*\d.*"
+)
 
 
 class Cue(NamedTuple):
@@ -27,7 +34,7 @@ class Cue(NamedTuple):
 
 class Beside(NamedTuple):
     path: str
-    tag: str | None  # the language, in a name such as talk.en.srt
+    tag: str | None  # what may be a language, in a name such as talk.en.srt
 
 
 def find_beside(recordings: Iterable[str]) -> dict[str, list[Beside]]:
@@ -35,39 +42,45 @@ def find_beside(recordings: Iterable[str]) -> dict[str, list[Beside]]:
     by_folder: dict[str, list[str]] = defaultdict(list)
     for path in dict.fromkeys(recordings):
         by_folder[os.path.dirname(path)].append(path)
-    found = {}
+    found: dict[str, list[Beside]] = defaultdict(list)
     for folder, paths in by_folder.items():
-        if texts := _texts_in(folder):
-            for path in paths:
-                name = os.path.basename(path).casefold()
-                if own := texts.get(name, []) + texts.get(os.path.splitext(name)[0], []):
-                    found[path] = sorted(own, key=lambda each: (SUFFIXES.index(each.path[-4:].lower()), each.path))
-    return found
+        names = os.listdir(folder) if os.path.isdir(folder) and os.access(folder, os.R_OK) else []
+        texts = sorted((SUFFIXES.index(name[-4:].lower()), name) for name in names if name.lower().endswith(SUFFIXES))
+        owners: dict[str, list[str]] = defaultdict(list)
+        for path in paths if texts else ():
+            for stem in {(name := os.path.basename(path).casefold()), os.path.splitext(name)[0]}:
+                owners[stem].append(path)
+        for _, name in texts:
+            stem, tag = next((each for each in _readings(name.casefold()) if each[0] in owners), ("", None))
+            for path in owners.get(stem, ()):
+                found[path].append(Beside(os.path.join(folder, name), tag))
+    return dict(found)
 
 
-def _texts_in(folder: str) -> dict[str, list[Beside]]:
-    texts: dict[str, list[Beside]] = defaultdict(list)
-    for name in os.listdir(folder) if os.path.isdir(folder) and os.access(folder, os.R_OK) else ():
-        if name.lower().endswith(SUFFIXES):
-            stem, path = name[:-4].casefold(), os.path.join(folder, name)
-            texts[stem].append(Beside(path, None))
-            bare, _, tag = stem.rpartition(".")
-            if bare and _TAG.fullmatch(tag) and tag not in ("wav", "ogg"):
-                texts[bare].append(Beside(path, None if tag in ("normalized", "original") else tag))
-    return texts
+def _readings(name: str) -> Iterator[tuple[str, str | None]]:
+    """The recordings that "talk (English).sdh.srt" may be named after, the longest first, each with the language."""
+    yield (stem := name[:-4]), None
+    for gap in [*re.finditer(r"[-._ ]*[-._ (\[]", stem)][::-1][:_MOST_TAGS]:
+        tags = re.findall(r"[^\W_]+", stem[gap.end() :])
+        languages = [tag for tag in tags if not _KINDS.fullmatch(tag)]
+        is_numbered = any(map(str.isdigit, tags[:1])) and gap[0] != "."  # talk_2.srt is another recording's
+        is_notes = name.endswith((".txt", ".lab")) and languages and (gap[0] != "." or len(languages[0]) > 3)
+        if tags and gap.start() and not (is_numbered or is_notes):
+            yield stem[: gap.start()], next(iter(languages), None)
 
 
 def read_captions(text: str) -> list[Cue] | str:
     """Cues, if it has times, whatever its file is called. Otherwise its words on one line."""
     text = "\n".join(line.strip(" \ufeff\x1a") for line in text.splitlines())
-    if cues := list(_cues(text)):
-        return sorted(cues)
     lines = [line.strip() for line in text.splitlines() if line.strip()]
+    for cues in (_dialogue(text), _cues(text), _lyrics(text, len(lines))):
+        if found := sorted((cue for cue in cues if cue.text), key=lambda cue: cue.start):
+            return found
     if all(labels := [_LABEL.fullmatch(line) for line in lines]) and labels:
         return [Cue(_seconds(label[1]), _seconds(label[2]), label[3]) for label in labels if label]
-    if all(map(_PHONEME_LABEL.fullmatch, lines)) or lines[0].startswith("WEBVTT") or _CUE.search(text):
+    if all(map(_PHONEME_LABEL.fullmatch, lines)) or lines[0].startswith(("WEBVTT", "[Script")) or _CUE.search(text):
         return ""
-    return " ".join(" ".join(lines).split())
+    return without_markup("\n".join(line for line in lines if not (lines[1:] and _TIME_LINE.fullmatch(line))))
 
 
 def _seconds(time: str) -> float:
@@ -78,17 +91,24 @@ def _cues(text: str) -> Iterator[Cue]:
     parts, shown, shown_until = _CUE.split(text)[1:], "", -1.0
     for start, end, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         # After a blank line come only notes, and the next cue's name.
-        lines = [_spoken(line) for line in body.strip().partition("\n\n")[0].split("\n")]
-        lines = list(filter(None, lines))
+        own = re.split(r"\n\n|^\nNOTE\b", body.lstrip(" ") if body.startswith("\nNOTE") else body.strip())[0]
+        lines = list(filter(None, map(without_markup, own.split("\n"))))
         # Automatic captions roll: each shows the last one's line again, above its own.
         is_rolling = abs(_seconds(start) - shown_until) < 0.02 and (
             len(lines) > 1 or _seconds(end) - _seconds(start) < 0.1
         )
         new = lines[1:] if is_rolling and lines[:1] == [shown] else lines
         shown, shown_until = lines[-1] if lines else "", _seconds(end)
-        if new:
-            yield Cue(_seconds(start), _seconds(end), " ".join(new))
+        yield Cue(_seconds(start), _seconds(end), " ".join(new))
 
 
-def _spoken(line: str) -> str:
-    return " ".join(_TURN.sub("", html.unescape(_NOT_SPOKEN.sub("", line.strip())).strip()).split())
+def _dialogue(text: str) -> Iterator[Cue]:
+    return (Cue(_seconds(start), _seconds(end), without_markup(words)) for start, end, words in _DIALOGUE.findall(text))
+
+
+def _lyrics(text: str, lines: int) -> Iterator[Cue]:
+    """A line lasts until the next."""
+    if 2 * len(timed := _LYRIC.findall(text)) > lines - len(re.findall(r"(?m)^\[[a-z]+:", text)) and timed:
+        starts = sorted((_seconds(time), words) for times, words in timed for time in re.findall(_TIME, times))
+        for (start, words), (end, _) in pairwise([*starts, (starts[-1][0] + _LAST_LYRIC_S, "")]):
+            yield Cue(start, end, without_markup(words))

@@ -1,8 +1,11 @@
 """Sounds at 16 kHz in, words out, by greedy decoding."""
 
+import re
+import sys
 import threading
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -28,6 +31,7 @@ _LOADING = threading.Lock()
 _SHORT_WINDOW_S, _SHORT_SILENCE_S, _NEARLY_FULL_S = 12, 4, 25
 _WIDEST_SHORTENED = 768  # whisper-small's; larger models have not been shown to bear it
 _SURE = -0.5
+_FIGURE = re.compile(r"[\d$%&+=@#\u00a3\u00a5\u00a7\u00b0\u00bc-\u00be\u00d7\u20ac]|^ ?[IVX]{2,}$")
 
 
 def load_recogniser(source: WhisperSource, device: str, precision: Precision) -> "Recogniser":
@@ -71,6 +75,15 @@ class Recogniser:
         barred[self._end + 1 :] = barred[told.get("suppress_tokens") or []] = -torch.inf
         self._shortens = self._device.type == "cpu" and config["d_model"] <= _WIDEST_SHORTENED
         self._barred = barred.to(self._device)
+        self._most_sounds = sys.maxsize  # in a batch, until memory has run out
+
+    @cached_property
+    def _figures_barred(self) -> Tensor:
+        from tokenizers.decoders import ByteLevel
+
+        decoder, barred = ByteLevel(), self._barred.clone()
+        barred[[token for token, piece in self._pieces.items() if _FIGURE.search(decoder.decode([piece]))]] = -torch.inf
+        return barred
 
     @torch.no_grad()
     def languages(self, sounds: Sequence[np.ndarray]) -> list[dict[str, float]]:
@@ -78,21 +91,31 @@ class Recogniser:
         return self._begin(self._decoder.listen([self._encode(sound, False) for sound in sounds], 1))[0]
 
     @torch.no_grad()
-    def hear(self, sounds: Sequence[np.ndarray], language: str | None) -> list[Hearing]:
-        """Each of up to 30 s. With no language, each is heard in the one that it seems to be in."""
-        try:
-            hearings = self._hear(sounds, language, self._shortens)
-            short = [row for row, sound in enumerate(sounds) if len(sound) < _NEARLY_FULL_S * _RATE_HZ]
-            if again := [row for row in short if self._shortens and _may_have_stumbled(hearings[row])]:
-                for row, each in zip(again, self._hear([sounds[row] for row in again], language, False), strict=True):
-                    hearings[row] = each
-            return hearings
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            if len(sounds) == 1:
-                raise ModelError(f"{self._device} ran out of memory. Give a smaller --model.") from None
-        return [*self.hear(sounds[: len(sounds) // 2], language), *self.hear(sounds[len(sounds) // 2 :], language)]
+    def hear(self, sounds: Sequence[np.ndarray], language: str | None, *, in_words: bool = False) -> list[Hearing]:
+        """Each of up to 30 s. With no language, each is heard in the one that it seems to be in.
+
+        `in_words` denies it digits and symbols, so that it must write out what was said.
+        """
+        hearings: list[Hearing] = []
+        while batch := sounds[len(hearings) :][: self._most_sounds]:
+            try:
+                hearings += self._hear_well(batch, language, self._figures_barred if in_words else self._barred)
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                if len(batch) == 1:
+                    raise ModelError(f"{self._device} ran out of memory. Give a smaller --model.") from None
+                self._most_sounds = len(batch) // 2
+        return hearings
+
+    def _hear_well(self, sounds: Sequence[np.ndarray], language: str | None, barred: Tensor) -> list[Hearing]:
+        hearings = self._hear(sounds, language, barred, self._shortens)
+        short = [row for row, sound in enumerate(sounds) if len(sound) < _NEARLY_FULL_S * _RATE_HZ]
+        if again := [row for row in short if self._shortens and _may_have_stumbled(hearings[row])]:
+            in_full = self._hear([sounds[row] for row in again], language, barred, False)
+            for row, each in zip(again, in_full, strict=True):
+                hearings[row] = each
+        return hearings
 
     def _encode(self, sound: np.ndarray, shortened: bool) -> Tensor:
         samples = (_WINDOW_FRAMES - TAIL_FRAMES) * _HOP - 1
@@ -112,7 +135,9 @@ class Recogniser:
     def _all(self, token: int, memory: Memory) -> Tensor:
         return torch.full((memory.heard[0].shape[1],), token, device=self._device)
 
-    def _hear(self, sounds: Sequence[np.ndarray], language: str | None, shortened: bool) -> list[Hearing]:
+    def _hear(
+        self, sounds: Sequence[np.ndarray], language: str | None, barred: Tensor, shortened: bool
+    ) -> list[Hearing]:
         most = self._decoder.most_tokens // 2
         limits = [min(most, 8 + _MOST_TOKENS_PER_S * len(sound) // _RATE_HZ) for sound in sounds]
         memory = self._decoder.listen([self._encode(sound, shortened) for sound in sounds], max(limits) + 4)
@@ -122,21 +147,24 @@ class Recogniser:
             self._decoder.step(torch.tensor(spoken, device=self._device), memory)
             self._decoder.step(self._all(self._task, memory), memory)
         hearings = []
-        for row, (tokens, scores, looks) in enumerate(self._decode(memory, limits)):
+        for row, (tokens, scores, looks) in enumerate(self._decode(memory, limits, barred)):
             attention = torch.stack(looks)[..., : len(sounds[row]) // _HOP + 1].float().cpu().numpy()
-            words, times_s = into_words([self._pieces[token] for token in tokens[:-1]], token_starts(attention))
+            words, times_s, firsts = into_words([self._pieces[token] for token in tokens[:-1]], token_starts(attention))
             likeliest = dict(sorted(languages[row].items(), key=lambda pair: -pair[1])[:3])
             ran_on = tokens[-1] != self._end
-            hearings.append(Hearing(words, times_s, float(np.mean(scores)), no_speech[row], likeliest, ran_on))
+            by_word = tuple(float(np.mean(scores[first:stop])) for first, stop in pairwise([*firsts, len(tokens) - 1]))
+            hearings.append(Hearing(words, times_s, float(np.mean(scores)), no_speech[row], likeliest, ran_on, by_word))
         return hearings
 
-    def _decode(self, memory: Memory, limits: list[int]) -> list[tuple[list[int], list[float], list[Tensor]]]:
+    def _decode(
+        self, memory: Memory, limits: list[int], barred: Tensor
+    ) -> list[tuple[list[int], list[float], list[Tensor]]]:
         """For each sound: its tokens, their log probabilities, and the attention (heads, frames) that found each."""
         found: list[tuple[list[int], list[float], list[Tensor]]] = [([], [], []) for _ in limits]
         rows, going, last = list(range(len(limits))), set(range(len(limits))), self._all(self._untimed, memory)
         while going:
             logits, attention = self._decoder.step(last, memory)
-            best, last = (logits + self._barred).log_softmax(1).max(1)
+            best, last = (logits + barred).log_softmax(1).max(1)
             for row, token, score, look in zip(rows, last.tolist(), best.tolist(), attention, strict=True):
                 if row in going:
                     tokens, scores, looks = found[row]

@@ -11,14 +11,16 @@ from vcprep.models.download import download
 from vcprep.models.hub import HUB_NAME, weight_files, weights_identity
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
-from vcprep.runtime.machine.devices import Device
+from vcprep.runtime.machine.devices import Device, precision_for
+from vcprep.runtime.machine.record import Gpu
 from vcprep.runtime.names import fingerprint
 
 BASE, SMALL, TURBO = "openai/whisper-base", "openai/whisper-small", "openai/whisper-large-v3-turbo"
 SENTENCE_MODEL = BASE  # for --sentences on every machine, so that the same recording gives the same cuts
 _SHORT_NAME = re.compile(r"(tiny|base|small|medium)(\.en)?|large(-v\d)?(-turbo)?")
 _SETTINGS, _VOCABULARIES = ("config.json", "generation_config.json"), ("vocab.json", "tokenizer.json")
-_TURBO_VRAM_GB, _SMALL_RAM_BYTES = 3.5, 6 * files.GB
+_TURBO_BYTES, _SMALL_RAM_BYTES = 3.24e9, 6 * files.GB
+_VRAM_PER_WEIGHT = 2.3  # what a batch holds grows with the model and its precision, as the weights do
 
 
 @dataclass(frozen=True)
@@ -28,27 +30,38 @@ class WhisperSource:
     key: str  # the same weights give the same key, wherever they lie
     languages: tuple[str, ...]
     weight_bytes: int  # in fp32
+    misses_silence: bool = False  # turbo's decoder was cut down, and gives no-speech a probability of 1e-10 always
+
+
+def fits(gpu: Gpu, weight_bytes: float) -> bool:
+    """`weight_bytes` is in fp32, in which a card without tensor cores must hold them."""
+    held_bytes = weight_bytes if precision_for(gpu)[0] == "fp32" else weight_bytes / 2
+    return gpu.vram_free_gb >= _VRAM_PER_WEIGHT * held_bytes / 2**30
 
 
 def default_model(device: Device | None, ram_bytes: float) -> str:
     """Turbo makes far fewer errors, above all outside English, but a CPU would take as long as the speech itself."""
-    if device and device.gpu and device.gpu.vram_free_gb >= _TURBO_VRAM_GB:
+    if device and device.gpu and fits(device.gpu, _TURBO_BYTES):
         return TURBO
     return SMALL if ram_bytes >= _SMALL_RAM_BYTES else BASE
 
 
 def find_whisper(context: Context, name: str) -> WhisperSource:
-    if local := os.path.isdir(name):
+    """A folder that only happens to be called like a model does not stand for it."""
+    short = name.lower().removeprefix("openai/").removeprefix("whisper-")
+    short = "large-v3-turbo" if short == "turbo" else short
+    official = f"openai/whisper-{short}" if _SHORT_NAME.fullmatch(short) else None
+    if local := os.path.isdir(name) and (_is_whisper(Path(name)) or not (official or _at_hand(name))):
         folder = Path(name).resolve()
     else:
-        short = {"turbo": "large-v3-turbo"}.get(name.lower(), name.lower()).removeprefix("whisper-")
-        name = f"openai/whisper-{short}" if _SHORT_NAME.fullmatch(short) else name
-        folder = _fetch(context, name)
-    if not _is_complete(folder) or (config := files.read_json(folder / "config.json")).get("model_type") != "whisper":
+        name = official or name
+        folder = _at_hand(name) or _fetch(context, name)
+    if not _is_whisper(folder):
         raise ModelError(
             f"{name} is not a Whisper model as Transformers saves it, with config.json, generation_config.json, "
             f"tokenizer.json and model.safetensors. Give --model such a folder, or a name such as {SMALL}."
         )
+    config = files.read_json(folder / "config.json")
     tokens = files.read_json(folder / "generation_config.json").get("lang_to_id") or ["<|en|>"]
     layers = 12 * config["encoder_layers"] + 16 * config["decoder_layers"]
     return WhisperSource(
@@ -57,6 +70,7 @@ def find_whisper(context: Context, name: str) -> WhisperSource:
         key=f"whisper{config['d_model']}-{fingerprint(weights_identity(folder), 8)}",
         languages=tuple(token.strip("<|>") for token in tokens),
         weight_bytes=4 * config["d_model"] * (layers * config["d_model"] + 2 * config["vocab_size"]),
+        misses_silence=config["decoder_layers"] < config["encoder_layers"],
     )
 
 
@@ -66,25 +80,31 @@ def read_vocabulary(folder: Path) -> dict[int, str]:
     return {number: token for token, number in (stored if path.stem == "vocab" else stored["model"]["vocab"]).items()}
 
 
-def _is_complete(folder: Path) -> bool:
+def _is_whisper(folder: Path) -> bool:
     return (
-        all((folder / name).is_file() for name in _SETTINGS)
+        all(os.path.isfile(folder / name) for name in _SETTINGS)
         and any((folder / name).is_file() for name in _VOCABULARIES)
         and any(path.suffix == ".safetensors" for path in weight_files(folder))
+        and files.read_json(folder / "config.json").get("model_type") == "whisper"
     )
+
+
+def _at_hand(name: str) -> Path | None:
+    """The model of that Hugging Face name, if it needs no download."""
+    if not HUB_NAME.fullmatch(name):
+        return None
+    if (given := os.environ.get("VCPREP_MODELS")) and _is_whisper(folder := Path(given, name.rpartition("/")[2])):
+        return folder
+    from huggingface_hub import try_to_load_from_cache
+
+    cached = try_to_load_from_cache(name, "config.json")
+    return Path(cached).parent if isinstance(cached, str) and _is_whisper(Path(cached).parent) else None
 
 
 def _fetch(context: Context, name: str) -> Path:
     if not HUB_NAME.fullmatch(name):
         raise ModelError(f"The model {name} is neither a folder nor a Hugging Face name such as {SMALL}.")
-    own_name = name.rpartition("/")[2]
-    if (given := os.environ.get("VCPREP_MODELS")) and _is_complete(Path(given, own_name)):
-        return Path(given, own_name)
-    from huggingface_hub import try_to_load_from_cache
-
-    if isinstance(cached := try_to_load_from_cache(name, "config.json"), str) and _is_complete(Path(cached).parent):
-        return Path(cached).parent
-    why = "VCPREP_OFFLINE is set"
+    own_name, why = name.rpartition("/")[2], "VCPREP_OFFLINE is set"
     if not store.is_offline():
         context.say(f"Downloading the speech recogniser {name}. This happens once.")
         try:

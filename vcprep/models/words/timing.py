@@ -19,6 +19,7 @@ class Hearing:
     no_speech: float
     languages: dict[str, float]  # the likeliest few
     ran_on: bool  # it was stopped, since nobody says so much in that time
+    scores: tuple[float, ...] = ()  # the mean log probability of each word's tokens
 
 
 def token_starts(attention: np.ndarray) -> np.ndarray:
@@ -36,21 +37,25 @@ def token_starts(attention: np.ndarray) -> np.ndarray:
     return np.array([0, *starts[:0:-1]])
 
 
-def into_words(pieces: list[str], starts: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """`pieces` are the tokens in byte-level spelling. `starts` has one more entry, for the end of the text."""
+def into_words(pieces: list[str], starts: np.ndarray) -> tuple[list[str], np.ndarray, list[int]]:
+    """The words, their times, and the number of each one's first token.
+
+    `pieces` are the tokens in byte-level spelling. `starts` has one more entry, for the end of the text.
+    """
     from tokenizers.decoders import ByteLevel
 
     words: list[str] = []
     frames: list[list[int]] = []
-    decoder, first = ByteLevel(), 0
+    decoder, first, firsts = ByteLevel(), 0, []
     for stop in range(1, len(pieces) + 1):
         if (text := decoder.decode(pieces[first:stop])).endswith("\ufffd") and stop < len(pieces):
             continue  # the rest of the letter is in the next token
         if not words or re.match(f"[ {UNSPACED}]", text):
             words.append("")
+            firsts.append(first)
             frames.append([starts[first], starts[stop]])
         words[-1] += text
         if any(map(str.isalnum, text)):
             frames[-1][1] = starts[stop]
         first = stop
-    return words, (np.array(frames).reshape(-1, 2) * FRAME_S).astype(np.float32)
+    return words, (np.array(frames).reshape(-1, 2) * FRAME_S).astype(np.float32), firsts

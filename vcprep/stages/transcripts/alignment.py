@@ -1,10 +1,14 @@
-"""Find, in a long text, the words that were heard in one clip."""
+"""Compare a text with the words that were heard, and find those words in a long text."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
+from anyascii import anyascii
+from rapidfuzz.distance import Levenshtein
 
 from vcprep.models.words.timing import UNSPACED
 
@@ -15,13 +19,45 @@ _WHOLLY_SEARCHED = 1500  # letters
 _MOST_ERRORS = 0.22  # of the letters
 
 
+class Fit(NamedTuple):
+    share: float  # of the letters that agree. Unrelated texts have 0.2 to 0.35.
+    stray: float  # about the letters in the longest stretch that the other text has nothing like
+
+
 def letters_of(text: str) -> str:
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
+    """In Latin letters, so that every script counts alike, and Hindi that Whisper wrote as Urdu still agrees."""
+    if not text.isascii():
+        text = anyascii("".join(c for c in unicodedata.normalize("NFC", text) if unicodedata.category(c)[0] in "LMN"))
+    return re.sub("[^a-z0-9]+", "", text.lower())
+
+
+def words_of(text: str) -> list[str]:
+    """Each with the space after it. In a script without spaces, each character is one."""
+    return _WORD.findall(text)
+
+
+def joined(parts: Iterable[str]) -> str:
+    """With spaces, except between the characters of Chinese and Japanese."""
+    return re.sub("(?<=[\u3000-\u9fff\uff00-\uffef]) (?=[\u3000-\u9fff])", "", " ".join(" ".join(parts).split()))
+
+
+def errors_between(text: str, heard: str) -> int:
+    return Levenshtein.distance(letters_of(text), letters_of(heard))
+
+
+def fit_of(text: str, heard: str) -> Fit:
+    """A misheard name has errors among right letters, where a phrase that is missing or foreign has a run of them."""
+    ours, theirs, run, stray = letters_of(text), letters_of(heard), 0.0, 0.0
+    for step in Levenshtein.opcodes(ours, theirs):
+        size = max(step.src_end - step.src_start, step.dest_end - step.dest_start)
+        run = max(0, run + size * {"equal": -1, "replace": 0.75}.get(step.tag, 1))
+        stray = max(stray, run)
+    return Fit(Levenshtein.normalized_similarity(ours, theirs), stray)
 
 
 class Script:
     def __init__(self, text: str) -> None:
-        self._words = _WORD.findall(text)
+        self._words = words_of(text)
         spelt = list(map(letters_of, self._words))
         self._letters, self._ends = "".join(spelt), np.cumsum([len(each) for each in spelt])
         self._middles = self._ends - np.array([len(each) for each in spelt]) / 2

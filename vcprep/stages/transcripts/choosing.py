@@ -1,37 +1,53 @@
 """Each clip's text, from the best source that it has: a correction, a table, subtitles, or the model."""
 
-import re
+import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from vcprep.dataset.captions import Captions, captions_journal
+from vcprep.dataset.captions import captions_journal
+from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import Clip, SourceRecord
 from vcprep.errors import DamagedFileError
-from vcprep.sources.columns import plain
+from vcprep.sources.markup import without_markup
 from vcprep.stages.quality.records import DOUBTFUL, flags_journal
-from vcprep.stages.transcripts.alignment import Script
+from vcprep.stages.transcripts.alignment import Script, joined, letters_of
+from vcprep.stages.transcripts.checking import CHANCE, STRAY, Witness, check_texts, sample_of
 from vcprep.stages.transcripts.corrections import Correction, corrections_by_record
-from vcprep.stages.transcripts.doubts import NOTHING_SAID, doubt_of_hearing, doubt_of_length
-from vcprep.stages.transcripts.languages import code_of
-from vcprep.stages.transcripts.records import HeardWords, TextFrom, TextRecord, read_setup, words_set
+from vcprep.stages.transcripts.doubts import NOTHING_SAID, WORDS_MISSED, doubt_of_length, letters_said
+from vcprep.stages.transcripts.given import LINGERING_S, SPELT_COLUMNS, Given, GivenTexts, Subtitles, cell_of
+from vcprep.stages.transcripts.languages import WELL_KNOWN, code_of
+from vcprep.stages.transcripts.records import Check, HeardWords, TextRecord, read_setup, timings_journal, words_set
+from vcprep.stages.transcripts.spelling import spelt_out
 
-_TEXT_COLUMNS = ("text", "transcript", "transcription", "sentence", "normalizedtext", "textnormalized", "rawtext")
+UNCHECKED = "it could not be checked against the sound, for want of a recogniser"
 _LANGUAGE_COLUMNS = ("language", "lang", "locale")
-_LINGERING_S = 0.35  # a subtitle may reach this far into a neighbouring clip, whose speech begins no sooner
-_LEAST_COVERED = 0.65  # of a clip by its cues, or some of its speech may have none
-_NEARBY_S = 5  # subtitles are often this far out of step
+_SURE_OF_LANGUAGE = 0.85
+_USUAL_PACE = 0.65, 1.5  # times that of the source's other rows
 _NO_FIT = "your correction was for other cuts, and does not fit these"
+_NOT_SAID = "the text that was given is not what is said"
+_NOT_SPELT = "it is not clear how a figure or a symbol in it was said"
 
 
-class Choice(NamedTuple):
-    text: str
-    origin: TextFrom
-    doubt: str | None = None
+@dataclass
+class Entry:
+    """A clip on its way to a text."""
+
+    source: SourceRecord
+    clip: Clip
+    record: TextRecord
+    witness: Witness | None
+    given: Given | None = None
+    check: Check | None = None
+    is_wanted: bool = True  # whether Whisper has to hear it
+
+    @property
+    def has_own_text(self) -> bool:
+        return bool(self.given) or self.record.text_from == "user"
 
 
 class Texts:
@@ -39,134 +55,178 @@ class Texts:
 
     def __init__(self, dataset: Dataset) -> None:
         self.dataset, self.setup, self.corrections = dataset, read_setup(dataset), corrections_by_record(dataset)
-        self.captions: dict[str, list[Captions]] = defaultdict(list)
+        timings = {(each.source, each.file, each.stamp): each for each in timings_journal(dataset).read()}
+        self.subtitles: dict[str, list[Subtitles]] = defaultdict(list)
         for each in captions_journal(dataset).read():
-            self.captions[each.source].append(each)
-        self._heard: dict[str, dict[str, HeardWords]] = {}
+            self.subtitles[each.source].append(Subtitles(each, timings.get((each.source, each.file, each.stamp))))
+        self._heard: dict[tuple[str, int], dict[str, HeardWords]] = {}
+
+    def told_language(self, record: SourceRecord) -> str | None:
+        return self.setup.language or cell_of(record, _LANGUAGE_COLUMNS)
 
     def language(self, record: SourceRecord, clip: Clip) -> str | None:
         found = self.setup.speakers.get(clip.speaker)
-        return self.setup.language or _cell(record, _LANGUAGE_COLUMNS) or (found.language if found else None)
+        return self.told_language(record) or (found.language if found else None)
 
-    def heard(self, clip: Clip, language: str | None) -> HeardWords | None:
-        if not (language and self.setup.model_key):
+    def _stored(self, code: str, version: int) -> dict[str, HeardWords]:
+        if (code, version) not in self._heard:
+            self._heard[code, version] = words_set(
+                self.dataset.root, self.setup.model_key or "", code, version
+            ).records()
+        return self._heard[code, version]
+
+    def witness(self, record: SourceRecord, clip: Clip) -> Witness | None:
+        if not ((code := code_of(self.language(record, clip) or "")) and self.setup.model_key):
             return None
-        if (code := code_of(language)) not in self._heard:
-            self._heard[code] = words_set(self.dataset.root, self.setup.model_key, code).records()
-        return self._heard[code].get(clip.digest)
+        if not (heard := self._stored(code, 2).get(clip.digest) or self._stored(code, 1).get(clip.digest)):
+            return None
+        is_sure = self.told_language(record) or self.setup.speakers[clip.speaker].likelihood >= _SURE_OF_LANGUAGE
+        return Witness(heard, code, bool(is_sure), clip.duration)
 
-    def times_s(self, clip: Clip, language: str | None) -> np.ndarray:
-        return words_set(self.dataset.root, self.setup.model_key or "", code_of(language or "")).load(clip.digest)
+    def times_s(self, clip: Clip, language: str) -> np.ndarray:
+        """Of the words, in the recording. Raises `DamagedFileError`."""
+        version = 2 if clip.digest in self._stored(language, 2) else 1
+        return clip.start + words_set(self.dataset.root, self.setup.model_key or "", language, version).load(
+            clip.digest
+        )
 
     @cached_property
-    def voiceless(self) -> set[str]:
-        return {row.id for row in flags_journal(self.dataset).read() if "no-voice" in row.flags}
+    def _flags(self) -> dict[str, list[str]]:
+        return {row.id: row.flags for row in flags_journal(self.dataset).read() if row.flags}
 
-    def records(self) -> Iterator[tuple[Clip, TextRecord]]:
+    def entries(self) -> list[Entry]:
         """For every clip. One that has no `text_from` and no doubt waits for the model."""
-        for source in self.dataset.sorted_sources():
-            recording = _Recording(self, source)
-            for index, clip in enumerate(source.clips):
-                record = TextRecord(clip.id, clip.digest, language=self.language(source, clip))
-                if choice := recording.choose(index, record.language):
-                    if choice.text or choice.origin == "user":  # who may say that it has none
-                        record.text, record.text_from = choice.text, choice.origin
-                    record.text_doubt, record.flags = choice.doubt, [DOUBTFUL] * bool(choice.doubt)
-                yield clip, record
+        entries = [entry for source in self.dataset.sorted_sources() for entry in self._entries_of(source)]
+        kept = {clip.id for clip in kept_clips(self.dataset)}
+        rows = sum(entry.given.is_row for entry in entries if entry.given)
+        sources = defaultdict(list)
+        for entry in entries:
+            if entry.given:  # recordings of a sentence each have no source in common but their speaker
+                is_file = entry.given.is_row and not entry.source.stretch
+                sources[is_file, entry.clip.speaker if is_file else entry.source.source].append(entry)
+        for own in sources.values():
+            checks = check_texts([(entry.given.text if entry.given else "", entry.witness) for entry in own])
+            for entry, check in zip(own, checks, strict=True):
+                entry.check = check
+            _spare_rows([entry for entry in own if entry.clip.id in kept], rows)
+        for entry in entries:
+            self._conclude(entry)
+            entry.is_wanted &= entry.clip.id in kept
+        return entries
 
+    def _entries_of(self, source: SourceRecord) -> Iterator[Entry]:
+        given = GivenTexts(source, self.subtitles.get(source.source, ()))
+        for index, clip in enumerate(source.clips):
+            record = TextRecord(clip.id, clip.digest, language=self.language(source, clip))
+            entry = Entry(source, clip, record, self.witness(source, clip))
+            corrections = [c for c in self.corrections.get(source.key, ()) if c.overlaps(clip.start, clip.end)]
+            if len(corrections) == 1 and corrections[0].is_about(clip.start, clip.end):
+                record.text, record.text_from, entry.is_wanted = corrections[0].text or "", "user", False
+            elif corrections:
+                self._splice(entry, corrections)
+            else:
+                entry.given = given.best(index, record.language, entry.witness)
+                if not entry.given and entry.witness and given.covers(clip):
+                    entry.check = "differs" if entry.witness.knows_language else "unclear"
+            yield entry
 
-def _cell(record: SourceRecord, names: Sequence[str]) -> str | None:
-    cells = {
-        plain(name): cell for name, cell in (record.columns or {}).items() if isinstance(cell, str) and cell.strip()
-    }
-    return next((cells[name] for name in names if name in cells), None)
+    def _conclude(self, entry: Entry) -> None:
+        record, witness, given = entry.record, entry.witness, entry.given
+        if given and not (entry.check == "differs" and witness and _is_better(witness, given)):
+            record.text, record.text_from, record.text_doubt = given.text, given.origin, _doubt_of_given(entry, given)
+        elif witness and record.text_from != "user":
+            record.text_doubt = witness.doubt or self._doubt_of_sound(entry, witness)
+            if not witness.is_silent:
+                record.text, record.text_from = witness.heard.text, "model"
+        record.text_check = entry.check
+        self._spell(entry)
+        if given and entry.is_wanted and not witness and self.setup.lacks_model:
+            record.text_doubt = UNCHECKED
+        record.flags = [DOUBTFUL] * bool(record.text_doubt)
 
+    def _doubt_of_sound(self, entry: Entry, witness: Witness) -> str | None:
+        flags = self._flags.get(entry.clip.id, ())
+        if "no-voice" in flags:
+            return "part of it has no voice"
+        if "unvoiced" in flags and self.setup.misses_silence and len(witness.heard.words) <= 4:  # as in "Thank you."
+            return "it may be a breath or a noise"
+        return "the given text could not be placed in it" if entry.check == "unclear" and not witness.is_sure else None
 
-class _Recording:
-    def __init__(self, texts: Texts, record: SourceRecord) -> None:
-        self._texts, self._record = texts, record
-        self._scripts: dict[str, Script] = {}
-        self._cue_times: dict[str, np.ndarray] = {}
+    def _spell(self, entry: Entry) -> None:
+        record, witness = entry.record, entry.witness
+        if not (text := record.text):
+            return
+        if entry.given and entry.given.is_row and record.text_from == "table":
+            spelt = without_markup(cell_of(entry.source, SPELT_COLUMNS) or "")
+            text = spelt if spelt and not entry.given.has_asides else text
+        is_heard = witness and (witness.knows_language or witness.is_sure)
+        spoken, is_certain = spelt_out(
+            text, code_of(record.language or ""), witness.versions[-1] if witness and is_heard else None
+        )
+        if not (is_certain or record.text_from == "user"):  # who would otherwise have no way to accept it
+            record.text_doubt = record.text_doubt or (_NOT_SPELT if witness else None)
+        elif spoken != record.text:
+            record.text_spoken = spoken
+        entry.is_wanted |= not is_certain or any(map(str.isdigit, text))
 
-    def choose(self, index: int, language: str | None) -> Choice | None:
-        clip = self._record.clips[index]
-        corrections = [c for c in self._texts.corrections.get(self._record.key, ()) if c.overlaps(clip.start, clip.end)]
-        if len(corrections) == 1 and corrections[0].is_about(clip.start, clip.end):
-            return Choice(corrections[0].text or "", "user")
-        heard = self._texts.heard(clip, language)
-        if corrections:
-            return self._spliced(clip, corrections, heard, language) if heard else None
-        if own := next(filter(None, self._own_texts(index, language, heard)), None):
-            return own._replace(doubt=doubt_of_length(own.text, clip.duration))
-        if not heard:
-            return None
-        if (doubt := doubt_of_hearing(heard, clip.duration)) == NOTHING_SAID:
-            return Choice("", "model", doubt)
-        doubt = doubt or ("part of it has no voice" if clip.id in self._texts.voiceless else None)
-        return Choice("".join(heard.words).strip(), "model", doubt)
-
-    def _own_texts(self, index: int, language: str | None, heard: HeardWords | None) -> Iterator[Choice | None]:
-        record, clip = self._record, self._record.clips[index]
-        is_whole = record.whole and not (clip.piece_of or clip.edited_from)
-        if text := _cell(record, _TEXT_COLUMNS):
-            yield Choice(text, "table") if is_whole else self._found(text, heard, "table")
-        for captions in self._texts.captions.get(record.source, ()):
-            if captions.language and code_of(captions.language) != code_of(language or ""):
-                continue  # a translation, or not yet known to be none
-            if captions.cues:
-                yield self._subtitled(index, captions, heard)
-            elif captions.text and is_whole and not record.stretch:
-                yield Choice(captions.text, "subtitles")
-            elif captions.text:
-                yield self._found(captions.text, heard, "subtitles")
-
-    def _found(self, text: str, heard: HeardWords | None, origin: TextFrom) -> Choice | None:
-        if not heard or doubt_of_hearing(heard, 0) == NOTHING_SAID:
-            return None
-        if text not in self._scripts:
-            self._scripts[text] = Script(text)
-        return Choice(found, origin) if (found := self._scripts[text].find("".join(heard.words))) else None
-
-    def _subtitled(self, index: int, captions: Captions, heard: HeardWords | None) -> Choice | None:
-        """Cues that lie in this clip alone are its text. Where a cut goes through one, the model finds the place."""
-        clips, clip, cues = self._record.clips, self._record.clips[index], captions.cues or []
-        if captions.file not in self._cue_times:
-            self._cue_times[captions.file] = np.array([cue[:2] for cue in cues]).T
-        starts, ends = self._cue_times[captions.file]
-
-        def shared_s(start: float, end: float) -> np.ndarray:
-            return (np.minimum(ends, end) - np.maximum(starts, start)).clip(0)
-
-        inside = shared_s(clip.start, clip.end)
-        own = inside > np.minimum(_LINGERING_S, (ends - starts) / 2)
-        before = shared_s(0, clips[index - 1].end if index else clip.start - _LINGERING_S)
-        after = shared_s(clips[index + 1].start if index + 1 < len(clips) else clip.end + 2, np.inf)
-        is_clear = not (own & (np.maximum(before, after) > _LINGERING_S)).any() and not clip.edited_from
-        if is_clear and inside[own].sum() > _LEAST_COVERED * max(clip.duration - 1, 0.3):
-            return Choice(_joined([cues[number][2] for number in np.flatnonzero(own)]), "subtitles")
-        nearby = np.flatnonzero(shared_s(clip.start - _NEARBY_S, clip.end + _NEARBY_S))
-        return self._found(_joined([cues[number][2] for number in nearby]), heard, "subtitles")
-
-    def _spliced(
-        self, clip: Clip, corrections: list[Correction], heard: HeardWords, language: str | None
-    ) -> Choice | None:
+    def _splice(self, entry: Entry, corrections: list[Correction]) -> None:
         """Corrections that were made on other cuts, with the model's words around them."""
+        clip, witness = entry.clip, entry.witness
         try:
-            ends_s = clip.start + self._texts.times_s(clip, language)[:, 1] - 0.1
+            ends_s = self.times_s(clip, witness.language)[:, 1] - 0.1 if witness else None
         except DamagedFileError:
-            return None
-        words, parts, doubt, done = np.array(heard.words, object), [], None, 0
+            ends_s = entry.witness = None
+        if witness is None or ends_s is None:
+            return
+        words, parts, doubt, done = np.array(witness.heard.words, object), [], None, 0
         for each in sorted(corrections, key=lambda each: each.start):
             first, stop = np.searchsorted(ends_s, [each.start, each.end])
-            is_inside = clip.start - _LINGERING_S <= each.start and each.end <= clip.end + _LINGERING_S
+            is_inside = clip.start - LINGERING_S <= each.start and each.end <= clip.end + LINGERING_S
             said = "".join(words[first:stop])
             text = each.text if is_inside or not said else Script(each.text or "").find(said)
             doubt = doubt or (None if text else _NO_FIT)
             parts += ["".join(words[done:first]), text if text and (is_inside or said) else said]
             done = stop
-        return Choice(_joined([*parts, "".join(words[done:])]), "user", doubt)
+        entry.record.text, entry.record.text_from = joined([*parts, "".join(words[done:])]), "user"
+        entry.record.text_doubt = doubt
 
 
-def _joined(parts: Sequence[str]) -> str:
-    """With spaces, except between the characters of Chinese and Japanese."""
-    return re.sub("(?<=[\u3000-\u9fff\uff00-\uffef]) (?=[\u3000-\u9fff])", "", " ".join(" ".join(parts).split()))
+def _spare_rows(entries: Sequence[Entry], rows_in_all: int) -> None:
+    """Of a large table, only a sample and the rows that look odd need be heard, until one proves to be another's."""
+    rows = [(entry, entry.given) for entry in entries if entry.given and entry.given.is_row]
+    if not rows or any(
+        entry.check == "differs" and entry.witness and entry.witness.fit(given.text).share < CHANCE + 0.1
+        for entry, given in rows
+    ):
+        return
+    sample = sample_of([entry.clip.digest for entry, _ in rows], rows_in_all)
+    paces = [letters_said(given.text) / entry.clip.duration for entry, given in rows]
+    slowest, fastest = (share * statistics.median(paces) for share in _USUAL_PACE)
+    for at, (entry, given) in enumerate(rows):
+        entry.is_wanted = at in sample or given.has_asides or not slowest <= paces[at] <= fastest
+
+
+def _is_better(witness: Witness, given: Given) -> bool:
+    """Whisper leaves out stumbles and fillers, so a text that only has more than it heard is not replaced."""
+    is_fuller = len(letters_of(given.text)) > len(letters_of(witness.heard.text)) + STRAY / 2
+    is_near = witness.fit(given.text).share > 0.7
+    return witness.language in WELL_KNOWN and not witness.doubt and not (is_fuller and is_near)
+
+
+def _doubt_of_given(entry: Entry, given: Given) -> str | None:
+    if witness := entry.witness:
+        if entry.check == "differs":
+            return witness.doubt if witness.heard.other_language in WELL_KNOWN else _NOT_SAID
+        if witness.knows_language and witness.is_silent and entry.check != "agrees":
+            return NOTHING_SAID
+        is_as_short = letters_said(given.text) < letters_said(witness.heard.text) + STRAY
+        if (
+            witness.knows_language
+            and witness.doubt == WORDS_MISSED
+            and is_as_short
+            and witness.fit(given.text).stray < STRAY
+        ):
+            return WORDS_MISSED
+        if entry.check == "agrees" and witness.is_sure:
+            return None
+    return doubt_of_length(given.text, entry.clip.duration)

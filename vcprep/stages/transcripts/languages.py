@@ -11,11 +11,20 @@ _NAMES = {
     "id": "Indonesian", "it": "Italian", "ja": "Japanese", "ko": "Korean", "nl": "Dutch", "no": "Norwegian",
     "pl": "Polish", "pt": "Portuguese", "ro": "Romanian", "ru": "Russian", "sv": "Swedish", "th": "Thai",
     "tr": "Turkish", "uk": "Ukrainian", "vi": "Vietnamese", "yue": "Cantonese", "zh": "Chinese",
+    "am": "Amharic", "bn": "Bengali", "bo": "Tibetan", "ca": "Catalan", "ka": "Georgian", "ms": "Malay",
+    "my": "Burmese", "si": "Sinhala", "ta": "Tamil", "ur": "Urdu",
 }  # fmt: skip
 _CODES = {name.lower(): code for code, name in _NAMES.items()} | {
     "jp": "ja", "kr": "ko", "cn": "zh", "mandarin": "zh", "nb": "no", "eng": "en", "jpn": "ja", "kor": "ko",
     "zho": "zh", "cmn": "zh", "deu": "de", "ger": "de", "fra": "fr", "fre": "fr", "spa": "es", "rus": "ru",
+    "ita": "it", "por": "pt", "pol": "pl", "nld": "nl", "dut": "nl", "chi": "zh", "tur": "tr", "ukr": "uk",
 }  # fmt: skip
+# Those that even a small Whisper writes well enough to be believed against the user's text.
+WELL_KNOWN = frozenset((
+    "ca", "de", "en", "es", "fi", "fr", "id", "it", "ja", "ko", "ms", "nl", "no", "pl", "pt", "ru", "sv", "tr", "uk",
+    "vi", "zh",
+))  # fmt: skip
+_ENGLISH = re.compile(r"(?i)\b(?:the|and|you|that|this|with|have|what|they|she|were|would|there|from|it's|don't|his)\b")
 
 
 def code_of(written: str) -> str:
@@ -37,12 +46,12 @@ def checked_language(written: str) -> str | None:
     return code
 
 
-def as_whisper_knows(code: str, known: Collection[str], model: str) -> str:
+def as_whisper_knows(code: str, known: Collection[str]) -> str | None:
     if code == "yue" and code not in known:  # only the later models tell it from Chinese
         code = "zh"
-    if code not in known:
-        raise UsageError(
-            f"{model} does not know the language {code!r}. Give another --model, or --language with one of: "
-            f"{', '.join(sorted(known))}."
-        )
-    return code
+    return code if code in known else None
+
+
+def is_english(text: str) -> bool:
+    """It is the language of most translated subtitles, and the one that Whisper slips into where it knows no better."""
+    return len(_ENGLISH.findall(text)) > len(text.split()) / 12 and all(c.isascii() for c in text if c.isalpha())

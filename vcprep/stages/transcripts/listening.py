@@ -16,12 +16,14 @@ from vcprep.audio.windows import sliding_mean
 from vcprep.dataset.features import FeatureSet
 from vcprep.dataset.folder import MARKER, Dataset
 from vcprep.dataset.records import Clip
-from vcprep.models.words.source import WhisperSource, find_whisper
+from vcprep.models.words.source import WhisperSource, find_whisper, fits
 from vcprep.runtime.context import Context
 from vcprep.runtime.parallel.executor import Pool
 from vcprep.stages.features.cards import card_workers, own_card, sharing_cores
 from vcprep.stages.features.precision import cpu_precision
 from vcprep.stages.transcripts.languages import as_whisper_knows
+from vcprep.stages.transcripts.omissions import find_omissions
+from vcprep.stages.transcripts.readings import has_figures
 from vcprep.stages.transcripts.records import HeardWords, Spoken
 
 if TYPE_CHECKING:
@@ -59,7 +61,7 @@ class Listeners:
         clips: Sequence[Clip],
         done: Callable[[list[HeardWords]], object],
     ) -> None:
-        known = as_whisper_knows(language, self.source.languages, self.source.name)
+        known = as_whisper_knows(language, self.source.languages)
         ranked = sorted(clips, key=lambda clip: (-clip.duration, clip.digest))  # a batch ends with its longest text
         groups = [ranked[first : first + self.batch] for first in range(0, len(ranked), self.batch)]
         work = partial(_hear_batch, self.source, self.root, self.chooses_card, store, known)
@@ -72,7 +74,8 @@ class Listeners:
 @contextmanager
 def listeners(context: Context, dataset: Dataset, source: WhisperSource, clips: int) -> Iterator[Listeners]:
     if (device := context.device()) and device.gpu:
-        with closing(card_workers(context, device)) as cards:
+        roomy = tuple(card for card in device.gpus if fits(card[1], source.weight_bytes)) or device.gpus[:1]
+        with closing(card_workers(context, replace(device, gpus=roomy))) as cards:
             yield Listeners(Pool(cards, context.check), source, dataset.audio_root, False, 1, _CARD_BATCH)
         return
     context, threads = sharing_cores(context, math.ceil(clips / _CORE_BATCH))
@@ -129,14 +132,22 @@ def _hear_batch(
     root: Path,
     chooses_card: bool,
     store: FeatureSet[HeardWords],
-    language: str,
+    language: str | None,
     clips: list[Clip],
 ) -> list[HeardWords]:
-    windows = [_windows(_sound(root, clip)) for clip in clips]
-    hearings = iter(own_recogniser(source, chooses_card).hear([each for own in windows for each in own], language))
-    records = []
+    """With no language, which is one that the model does not know, it writes each clip as it thinks best."""
+    recogniser, windows = own_recogniser(source, chooses_card), [_windows(_sound(root, clip)) for clip in clips]
+    sounds = [each for own in windows for each in own]
+    hearings = recogniser.hear(sounds, language)
+    texts = ["".join(each.words) for each in hearings]
+    figured = [row for row, text in enumerate(texts) if language and has_figures(text) and not hearings[row].ran_on]
+    for row, each in zip(figured, recogniser.hear([sounds[n] for n in figured], language, in_words=True), strict=True):
+        texts[row] = "".join(each.words)
+    missed = find_omissions(recogniser, sounds, hearings, language) if language else set()
+    records, numbers = [], iter(range(len(sounds)))
     for clip, own in zip(clips, windows, strict=True):
-        parts, offsets_s = [next(hearings) for _ in own], np.cumsum([0, *map(len, own[:-1])]) / RATE_HZ
+        rows, offsets_s = [next(numbers) for _ in own], np.cumsum([0, *map(len, own[:-1])]) / RATE_HZ
+        parts = [hearings[row] for row in rows]
         likeliest, share = next(iter(parts[0].languages.items()))
         is_another = likeliest != language and share > _SURELY_ANOTHER and clip.duration > _LEAST_JUDGED_S
         times_s = np.concatenate([part.times_s + np.float32(at) for part, at in zip(parts, offsets_s, strict=True)])
@@ -149,6 +160,9 @@ def _hear_batch(
                 no_speech=round(min(part.no_speech for part in parts), 2),
                 ran_on=any(part.ran_on for part in parts),
                 other_language=likeliest if is_another and {likeliest, language} != {"zh", "yue"} else None,
+                in_words="".join(texts[row] for row in rows).strip() if set(rows) & set(figured) else None,
+                missed=not missed.isdisjoint(rows),
+                guessed=not language,
             )
         )
     return records

@@ -12,6 +12,7 @@ from vcprep.runtime import files
 from vcprep.runtime.names import slug
 
 TextFrom = Literal["table", "subtitles", "model", "user"]
+Check = Literal["agrees", "differs", "unclear"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,13 @@ class HeardWords(Stored):
     no_speech: float
     ran_on: bool
     other_language: str | None  # that the clip alone surely seems to be in
+    in_words: str | None = None  # heard again with no digits or symbols allowed, if `words` has any
+    missed: bool = False  # a stretch of it, heard alone, has words that `words` lacks
+    guessed: bool = False  # the model does not know the language, and took it for another
+
+    @property
+    def text(self) -> str:
+        return "".join(self.words).strip()
 
 
 @dataclass
@@ -33,6 +41,8 @@ class TextRecord:
     language: str | None = None
     text_from: TextFrom | None = None
     text_doubt: str | None = None
+    text_check: Check | None = None  # of the text that a table or subtitles gave, against the sound
+    text_spoken: str | None = None  # with figures, symbols and abbreviations in words, if `text` has any
     flags: list[str] = field(default_factory=list)
 
 
@@ -53,6 +63,20 @@ class Setup:
     model_key: str | None = None
     language: str | None = None  # --language
     speakers: dict[str, Spoken] = field(default_factory=dict)
+    misses_silence: bool = False  # as in `WhisperSource`
+    lacks_model: bool = False  # it was needed, and could not be had
+
+
+@dataclass(frozen=True)
+class Timing:
+    """A time in a subtitle file is `offset_s + rate * time` in its recording."""
+
+    source: str
+    file: str
+    stamp: str  # of the file
+    basis: str  # a fingerprint of the clips and the model that it was found with
+    offset_s: float = 0.0
+    rate: float = 1.0
 
 
 def setup_file(dataset: Dataset) -> Path:
@@ -68,8 +92,13 @@ def write_setup(dataset: Dataset, setup: Setup) -> None:
         files.write_json(setup_file(dataset), setup)
 
 
-def words_set(root: Path, model_key: str, language: str) -> FeatureSet[HeardWords]:
-    return FeatureSet.made_by(root, "words", slug(model_key), slug(language), version=1, kind=HeardWords)
+def words_set(root: Path, model_key: str, language: str, version: int = 2) -> FeatureSet[HeardWords]:
+    """Version 1 has the same words, and lacks `in_words` and `missed`. It stands until a clip is heard again."""
+    return FeatureSet.made_by(root, "words", slug(model_key), slug(language), version=version, kind=HeardWords)
+
+
+def timings_journal(dataset: Dataset) -> Journal[Timing]:
+    return Journal(dataset.root / "records" / "timings.jsonl", Timing)
 
 
 def texts_journal(dataset: Dataset) -> Journal[TextRecord]:

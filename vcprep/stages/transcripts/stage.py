@@ -3,23 +3,25 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
-from functools import cache, partial
+from functools import cached_property, partial
 
 from vcprep.dataset.captions import captions_journal
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.features import FeatureSet
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import Clip
+from vcprep.errors import ModelError, UsageError
 from vcprep.models.words.source import WhisperSource, default_model, find_whisper
 from vcprep.runtime.context import Context
 from vcprep.runtime.machine.limits import memory_bytes
-from vcprep.stages.transcripts.choosing import Texts
+from vcprep.stages.transcripts.choosing import Entry, Texts
 from vcprep.stages.transcripts.corrections import add_corrections, correction, corrections_journal
+from vcprep.stages.transcripts.given import TEXT_COLUMNS, cell_of
 from vcprep.stages.transcripts.languages import as_whisper_knows, checked_language, code_of, name_of
 from vcprep.stages.transcripts.listening import POOLED_S, Listeners, listeners
 from vcprep.stages.transcripts.records import HeardWords, read_setup, setup_file, texts_journal, words_set, write_setup
 from vcprep.stages.transcripts.sheet import SHEET, take_in_sheet, write_sheet
+from vcprep.stages.transcripts.timings import ensure_timings
 
 
 def ensure_texts(context: Context, dataset: Dataset) -> None:
@@ -29,7 +31,7 @@ def ensure_texts(context: Context, dataset: Dataset) -> None:
     inputs = (journal.path, setup_file(dataset), captions_journal(dataset).path, corrections_journal(dataset).path)
     if not any(path.exists() for path in inputs) and not any(record.columns for record in dataset.sources.values()):
         return
-    rows = list(Texts(dataset).records())
+    rows = [(entry.clip, entry.record) for entry in Texts(dataset).entries()]
     if (records := [record for _, record in rows if record.text_from or record.text_doubt]) != list(journal.read()):
         journal.rewrite(records)
         dataset.changed = True
@@ -55,51 +57,144 @@ def accept_texts(context: Context, dataset: Dataset, clips: Sequence[Clip]) -> i
     return len(new)
 
 
-def ensure_words(
-    context: Context, dataset: Dataset, model: str | None = None, language: str | None = None, *, needs_language: bool
-) -> int:
-    """Let Whisper hear the kept clips that have no other text. Returns how many it heard."""
-    setup = read_setup(dataset)
-    if language is not None:
-        setup.language = checked_language(language)
+def has_given_text(dataset: Dataset) -> bool:
+    cells = (cell_of(record, TEXT_COLUMNS) for record in dataset.sources.values())
+    return any(cells) or any(True for _ in captions_journal(dataset).read())
 
-    @cache
-    def whisper() -> WhisperSource:
-        source = find_whisper(context, model or setup.model or default_model(context.device(), memory_bytes()[0]))
-        if setup.language:
-            as_whisper_knows(setup.language, source.languages, source.name)
+
+def ensure_words(
+    context: Context,
+    dataset: Dataset,
+    model: str | None = None,
+    language: str | None = None,
+    *,
+    needs_language: bool,
+    only_checks: bool = False,
+) -> int:
+    """Let Whisper hear the kept clips whose text it has to make or to check. Returns how many it heard."""
+    with ExitStack() as stack:
+        session = _Session(context, dataset, stack, model, only_checks)
+        session.begin(language)
+        try:
+            session.find_languages(needs_language)
+            while session.hear():  # a sample that fails calls for the rest
+                pass
+        except _NoModelError as error:
+            wanted = session.wanted(Texts(dataset))
+            if not all(entry.has_own_text or entry.witness for entry in wanted) and not only_checks:
+                raise ModelError(str(error)) from None
+            session.setup.lacks_model = True
+            write_setup(dataset, session.setup)
+            context.warn(f"The text cannot be checked against the sound, nor its language found. {error}")
+    ensure_timings(context, dataset)
+    return session.heard
+
+
+class _NoModelError(ModelError):
+    """It could not be found or downloaded."""
+
+
+class _Session:
+    """The model and its workers, which are started only if there is something to hear."""
+
+    def __init__(
+        self, context: Context, dataset: Dataset, stack: ExitStack, model: str | None, only_checks: bool
+    ) -> None:
+        self._context, self._dataset, self._stack = context, dataset, stack
+        self._model, self._only_checks, self.setup, self.heard = model, only_checks, read_setup(dataset), 0
+        self._tried: set[tuple[str, str]] = set()
+        self._source: WhisperSource | None = None
+
+    def begin(self, language: str | None) -> None:
+        if language is not None:
+            self.setup.language = checked_language(language)
+        if self._model or (self.setup.model and language):
+            self.whisper()
+        write_setup(self._dataset, self.setup)
+
+    def whisper(self) -> WhisperSource:
+        self._source = self._source or self._find_whisper()
+        return self._source
+
+    def _find_whisper(self) -> WhisperSource:
+        context, setup = self._context, self.setup
+        try:
+            name = self._model or setup.model or default_model(context.device(), memory_bytes()[0])
+            source = find_whisper(context, name)
+        except ModelError as error:
+            raise _NoModelError(str(error)) from None
+        if setup.language and not (as_whisper_knows(setup.language, source.languages) or has_given_text(self._dataset)):
+            raise UsageError(
+                f"{source.name} does not know the language {setup.language!r}. Give another --model, or --language "
+                f"with one of: {', '.join(sorted(source.languages))}."
+            )
         if source.key != setup.model_key:
             setup.speakers = {}
         setup.model, setup.model_key = source.name, source.key
-        write_setup(dataset, setup)
+        setup.misses_silence, setup.lacks_model = source.misses_silence, False
+        write_setup(self._dataset, setup)
         return source
 
-    if model or (setup.model and language):
-        whisper()
-    write_setup(dataset, setup)
-    kept = kept_clips(dataset)
-    with ExitStack() as stack:
+    @cached_property
+    def _workers(self) -> Listeners:
+        clips = len(kept_clips(self._dataset))
+        return self._stack.enter_context(listeners(self._context, self._dataset, self.whisper(), clips))
 
-        @cache
-        def workers() -> Listeners:
-            return stack.enter_context(listeners(context, dataset, whisper(), len(kept)))
+    def wanted(self, texts: Texts) -> list[Entry]:
+        return [entry for entry in texts.entries() if self._is_wanted(texts, entry)]
 
-        if _language_samples(dataset, kept, needs_language):
-            whisper()  # another model decides afresh
-            samples = _language_samples(dataset, kept, needs_language)
-            setup.speakers = dict(sorted((setup.speakers | workers().find_languages(samples)).items()))
-            write_setup(dataset, setup)
-            for speaker in list(samples)[:10]:
-                found = setup.speakers[speaker]
-                context.say(
-                    f"{speaker} speaks {name_of(found.language)}, {found.likelihood:.0%} sure from "
-                    f"{found.seconds:.0f} s. If not, give --language."
-                )
-        if not _unheard(dataset, kept):
-            return 0
-        source, todo = whisper(), _unheard(dataset, kept)  # the model under that name may have changed
+    def _is_wanted(self, texts: Texts, entry: Entry) -> bool:
+        has_cues = any(each.captions.cues for each in texts.subtitles.get(entry.source.source, ()))
+        return entry.is_wanted and (not self._only_checks or bool(entry.given) or has_cues)
+
+    def find_languages(self, for_all: bool) -> None:
+        if not self._language_samples(for_all):
+            return
+        self.whisper()  # another model decides afresh
+        samples, setup = self._language_samples(for_all), self.setup
+        setup.speakers = dict(sorted((setup.speakers | self._workers.find_languages(samples)).items()))
+        write_setup(self._dataset, setup)
+        for speaker in list(samples)[:10]:
+            found = setup.speakers[speaker]
+            self._context.say(
+                f"{speaker} speaks {name_of(found.language)}, {found.likelihood:.0%} sure from "
+                f"{found.seconds:.0f} s. If not, give --language."
+            )
+
+    def _language_samples(self, for_all: bool) -> dict[str, list[Clip]]:
+        """Clips from all over, for each speaker whose language is needed and unknown, or known from little."""
+        texts, known, kept = Texts(self._dataset), self.setup.speakers, {c.id for c in kept_clips(self._dataset)}
+        own: dict[str, list[Clip]] = defaultdict(list)
+        for record in self._dataset.sorted_sources():
+            for clip in () if texts.told_language(record) else record.clips:
+                own[clip.speaker] += [clip] * (clip.id in kept)
+        samples = {}
+        for speaker, clips in sorted(own.items()):
+            seconds = sum(clip.duration for clip in clips)
+            if clips and (speaker not in known or known[speaker].seconds < min(seconds, POOLED_S) / 2):
+                samples[speaker] = clips[:: max(1, int(seconds / POOLED_S))]
+        needed = samples if for_all or not samples else {entry.clip.speaker for entry in self.wanted(texts)}
+        return {speaker: clips for speaker, clips in samples.items() if speaker in needed}
+
+    def _unheard(self) -> dict[str, list[Clip]]:
+        """By language."""
+        needing: dict[str, list[Clip]] = defaultdict(list)
+        for entry in self.wanted(Texts(self._dataset)):
+            if (code := code_of(entry.record.language or "")) and (code, entry.clip.digest) not in self._tried:
+                needing[code].append(entry.clip)
+        stores = {code: words_set(self._dataset.root, self.setup.model_key or "", code) for code in needing}
+        return {code: todo for code, clips in needing.items() if (todo := stores[code].missing(clips))}
+
+    def hear(self) -> bool:
+        """Whether there was anything to hear."""
+        key, todo = self.setup.model_key, self._unheard()
+        if not todo:
+            return False
+        if (source := self.whisper()).key != key:  # the model under that name has changed
+            self.find_languages(False)
+            todo = self._unheard()
         seconds = {clip.digest: clip.duration for clips in todo.values() for clip in clips}
-        with context.progress("Transcribing", sum(seconds.values())) as meter:
+        with self._context.progress("Transcribing", sum(seconds.values())) as meter:
 
             def record(store: FeatureSet[HeardWords], records: list[HeardWords]) -> None:
                 store.journal.append(records)
@@ -107,39 +202,9 @@ def ensure_words(
                 meter.advance(sum(seconds[each.digest] for each in records))
 
             for code, clips in todo.items():
-                store = words_set(dataset.root, source.key, code)
-                workers().hear(store, code, clips, partial(record, store))
-                store.prune(dataset.clips())
-        return len(seconds)
-
-
-def _language_samples(dataset: Dataset, kept: Sequence[Clip], for_all: bool) -> dict[str, list[Clip]]:
-    """Clips from all over, for each speaker whose language is needed and unknown, or known from little."""
-    texts, ids = Texts(dataset), {clip.id for clip in kept}
-    known, texts.setup = texts.setup.speakers, replace(texts.setup, speakers={})
-    own: dict[str, list[Clip]] = defaultdict(list)
-    wanted = set()
-    for clip, record in texts.records():
-        if clip.id in ids and not record.language:
-            own[clip.speaker].append(clip)
-            wanted |= {clip.speaker} if for_all or not record.text_from else set()
-    samples = {}
-    for speaker in sorted(wanted):
-        seconds = sum(clip.duration for clip in own[speaker])
-        if speaker not in known or known[speaker].seconds < min(seconds, POOLED_S) / 2:
-            samples[speaker] = own[speaker][:: max(1, int(seconds / POOLED_S))]
-    return samples
-
-
-def _unheard(dataset: Dataset, kept: Sequence[Clip]) -> dict[str, list[Clip]]:
-    """By language."""
-    texts, ids = Texts(dataset), {clip.id for clip in kept}
-    needing: dict[str, list[Clip]] = defaultdict(list)
-    for clip, record in texts.records():
-        is_waiting = not (record.text_from or record.text_doubt)
-        if clip.id in ids and record.language and (is_waiting or texts.heard(clip, record.language)):
-            needing[code_of(record.language)].append(clip)
-    key = texts.setup.model_key or ""
-    return {
-        code: todo for code, clips in needing.items() if (todo := words_set(dataset.root, key, code).missing(clips))
-    }
+                store = words_set(self._dataset.root, source.key, code)
+                self._workers.hear(store, code, clips, partial(record, store))
+                store.prune(self._dataset.clips())
+                self._tried |= {(code, clip.digest) for clip in clips}
+        self.heard += len(seconds)
+        return True

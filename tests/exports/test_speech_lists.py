@@ -1,6 +1,7 @@
 """The lists of the text-to-speech trainers."""
 
 import csv
+import re
 from pathlib import Path
 
 import pytest
@@ -49,6 +50,34 @@ def test_n_clips_read_back_as_n_rows(spoken, tmp_path, to, name, cells, place, r
         assert (len(row), info.samplerate, info.subtype) == (cells, rate, "PCM_16")
         assert info.duration == pytest.approx(clip["duration"], abs=1e-3)
     assert str(dest) in (dest / "HOW-TO-TRAIN.txt").read_text("utf-8")
+
+
+def test_the_lists_have_the_words_that_were_said(dataset, tmp_path):
+    written, said = "Mr. Day paid $5 for it in 1455.", "Mister Day paid five dollars for it in fourteen fifty-five."
+    hear(
+        dataset, [written] * len(manifest(dataset)), in_words="Mr. Day paid five dollars for it in fourteen fifty five"
+    )
+    for to, cells in (("ljspeech", [written, said]), ("f5-tts", [said])):
+        vcprep.export(dataset, tmp_path / to, to=to)
+        assert listed(tmp_path / to / "metadata.csv")[-1][1:] == cells
+
+
+def test_pipers_cache_follows_the_list_and_japanese_has_its_own_phonemes(spoken, tmp_path):
+    def options():
+        command = vcprep.export(spoken, tmp_path / "ready", to="piper").command
+        return dict(zip(command[4::2], command[5::2], strict=True))
+
+    first = options()
+    assert options() == first and "--data.phoneme_type" not in first
+    vcprep.exclude(spoken, [manifest(spoken)[1]["id"]])
+    assert options()["--data.cache_dir"] != first["--data.cache_dir"]
+    hear(spoken, ["今日は朝から晴れていて、とても暖かい一日でした。"] * len(manifest(spoken)), "ja")
+    assert options()["--data.phoneme_type"] == "japanese"
+
+
+def test_f5_warms_up_for_a_tenth_of_its_run(spoken, tmp_path):
+    assert 34.2 < vcprep.export(spoken, tmp_path / "ready", to="f5-tts").seconds < 68  # two batches, for 100 epochs
+    assert re.search(r"--num_warmup_updates\W+20\b", (tmp_path / "ready/HOW-TO-TRAIN.txt").read_text("utf-8"))
 
 
 def test_each_speaker_gets_a_reference_with_its_words(spoken, tmp_path):

@@ -10,12 +10,14 @@ from signals import manifest, save, tone
 
 import vcprep
 from vcprep.dataset.folder import Dataset
-from vcprep.models.words.timing import token_starts
+from vcprep.models.words.source import SMALL, TURBO, default_model, find_whisper
+from vcprep.models.words.timing import Hearing, token_starts
 from vcprep.runtime.context import Context
 from vcprep.runtime.machine.devices import Device
 from vcprep.runtime.machine.record import Gpu
 from vcprep.stages.slicing.planner import Stop, plan_clips
 from vcprep.stages.slicing.vad import Activity
+from vcprep.stages.transcripts.omissions import find_omissions
 from vcprep.stages.transcripts.records import words_set
 from vcprep.stages.transcripts.stage import ensure_words
 
@@ -40,6 +42,48 @@ def test_stops_choose_among_real_pauses_and_make_none():
         return plan_clips(activity, 1300, 1000, stops=stops)[0][1]
 
     assert (first_cut(), first_cut(Stop(370, 410, True)), first_cut(Stop(540, 580, True))) == (730, 420, 730)
+
+
+@pytest.mark.parametrize("name", ["base", "whisper-base", "openai/whisper-base"])
+def test_a_folder_that_is_only_called_like_a_model_is_passed_over(whisper, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    Path(name).mkdir(parents=True)
+    assert find_whisper(Context(), name) == whisper
+    with pytest.raises(vcprep.VcprepError, match="not a Whisper model"):
+        find_whisper(Context(), f"./{name}")
+
+
+@pytest.mark.parametrize(
+    ("card", "free_gb", "generation", "model"),
+    [("RTX 3050", 3.6, "8.6", TURBO), ("GTX 1650", 3.6, "7.5", SMALL), ("GTX 1080", 7.5, "6.1", TURBO)],
+)
+def test_turbo_needs_twice_the_room_in_fp32(card, free_gb, generation, model):
+    assert default_model(Device("cuda", ((0, Gpu("nvidia", card, 8, free_gb, generation)),), ""), 2**34) == model
+
+
+def test_a_batch_that_was_too_large_is_not_tried_again(whisper, monkeypatch):
+    from vcprep.models.words.recogniser import Recogniser
+
+    def with_room_for_two(sounds, *_):
+        sizes.append(len(sounds))
+        if len(sounds) > 2:
+            raise MemoryError
+        return sounds
+
+    recogniser, sizes = Recogniser(whisper, "cpu"), []
+    monkeypatch.setattr(recogniser, "_hear_well", with_room_for_two)
+    assert [recogniser.hear([*range(8)], "en") for _ in range(2)] == [[*range(8)]] * 2
+    assert sizes == [8, 4, *[2] * 8]
+
+
+def test_speech_that_the_words_leave_out_is_found(whisper):
+    from vcprep.models.words.recogniser import Recogniser
+
+    recogniser, sound = Recogniser(whisper, "cpu"), demo(7)
+    (whole,) = recogniser.hear([sound], "en")
+    half = len(whole.words) // 2
+    cut = Hearing(whole.words[:half], whole.times_s[:half], -0.1, 0, whole.languages, False, whole.scores[:half])
+    assert find_omissions(recogniser, [sound, sound], [whole, cut], "en") == {1}
 
 
 @pytest.mark.heavy

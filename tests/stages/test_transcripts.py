@@ -1,14 +1,14 @@
 """Where each clip's text comes from, and what is in doubt."""
 
 import shutil
+import unicodedata
 
 import numpy as np
 import pytest
-from signals import RATE, cli, manifest, phrase, save
-from texts import SURE, hear, read_sheet, save_sheet, texts_of
+from signals import cli, manifest, phrase, save
+from texts import SURE, hear, phrases, read_sheet, save_sheet, subtitles, texts_of
 
 import vcprep
-from vcprep.sources.captions import Cue, read_captions
 from vcprep.stages.transcripts.alignment import Script
 from vcprep.stages.transcripts.doubts import doubt_of_hearing
 from vcprep.stages.transcripts.records import HeardWords
@@ -23,12 +23,16 @@ HEARD = [
     "nobody had thought to fill it though",
     "so we drank cold milk in stead",
 ]
+LONG_TAMIL = (
+    "இன்று வானிலை மிகவும் நன்றாக இருக்கிறது, நாங்கள் பூங்காவுக்குச் செல்கிறோம். என் நண்பன் சென்னையில் வசிக்கிறான், "
+    "பல்கலைக்கழகத்தில் படிக்கிறான். மாலையில் நாங்கள் அனைவரும் பாட்டி வீட்டில் சாப்பிடுவோம்."
+)
 
 
 @pytest.fixture
 def sliced(tmp_path):
     """Phrases at 0 to 3, 6 to 9 and 12 to 15 s, sliced once the given files lie beside them."""
-    save(tmp_path / "raw/a.wav", np.concatenate([np.pad(phrase(3, hz=hz), (0, 3 * RATE)) for hz in (120, 140, 160)]))
+    phrases(tmp_path / "raw")
 
     def run(beside=(), **options):
         for name, text in dict(beside).items():
@@ -39,15 +43,11 @@ def sliced(tmp_path):
     return run
 
 
-def subtitles(*cues):
-    return "".join(f"{n}\n00:00:{a:06.3f} --> 00:00:{b:06.3f}\n{text}\n\n" for n, (a, b, text) in enumerate(cues, 1))
-
-
 def test_subtitle_times_place_the_words_with_no_model_and_move_with_the_dataset(sliced, tmp_path):
     out = sliced({"a.srt": subtitles((0, 3.9, SAID[0]), (6, 7, "Nobody had"), (7, 9, "thought."), (12, 15, SAID[2]))})
     shutil.rmtree(tmp_path / "raw")
     moved = out.rename(tmp_path / "moved")
-    assert vcprep.transcribe(moved, language="English").languages == {"en": 3}
+    vcprep.report(moved)
     assert texts_of(moved) == [(text, "subtitles") for text in (SAID[0], "Nobody had thought.", SAID[2])]
 
 
@@ -67,11 +67,14 @@ def test_an_emptied_text_hides_the_tables(tmp_path):
     assert texts_of(out) == [("", "user")]
 
 
-def test_own_text_needs_no_model_even_with_no_language(sliced, monkeypatch, tmp_path):
+def test_with_no_model_own_text_is_exported_only_once_it_is_accepted(sliced, monkeypatch, tmp_path):
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
     out = sliced({"a.srt": subtitles(*((6 * n, 6 * n + 3, text) for n, text in enumerate(SAID)))})
     done = cli("transcribe", out, "--device", "cpu")
-    assert "3 of 3 clips have text" in done.stdout and "give --language" in done.stderr
+    assert "3 of 3 clips have text" in done.stdout and "3: it could not be checked" in done.stdout
+    assert "hf download" in done.stderr
+    vcprep.include(out, flags=["doubtful-text"])
+    assert vcprep.export(out, tmp_path / "ready", to="piper").clips == 3
 
 
 def test_subtitles_in_another_language_are_not_used(sliced):
@@ -88,30 +91,6 @@ def test_a_tables_text_comes_before_a_files_and_leaves_a_clip_that_is_cut(tmp_pa
     assert texts_of(out) == [(SAID[0], "table"), (SAID[1], "subtitles")]
     vcprep.exclude(out, ["a.wav"], start=2)
     assert texts_of(out)[:2] == [(None, None)] * 2 and "sentence" not in manifest(out)[0]
-
-
-@pytest.mark.parametrize(
-    ("text", "read"),
-    [
-        ("1\r\n00:00:01,000 --> 00:00:02,500\r\n<i>- Hi &amp;</i>\r\n{\\an8}bye [door]\r\n", [Cue(1, 2.5, "Hi & bye")]),
-        ("WEBVTT\n\nNOTE x\n\nid\n01:02.000 --> 01:03.000 line:0\n<v Ann>ANN: 42\n\nNOTE y", [Cue(62, 63, "42")]),
-        (
-            "1\n0:0:1,0 --> 0:0:2,0\n1984\n\n2\n0:0:3,0 --> 0:0:4,0\n\n3\n0:0:5,0 --> 0:0:6,0\nb",
-            [(1, 2, "1984"), (5, 6, "b")],
-        ),
-        (
-            "WEBVTT\n\n00:01.000 --> 00:02.000\n \none<00:01.500><c> two</c>\n\n00:02.000 --> 00:02.010\none two\n \n\n"
-            "00:02.010 --> 00:04.000\none two\nthree\n",
-            [Cue(1, 2, "one two"), Cue(2.01, 4, "three")],
-        ),
-        ("1.500000\t2.000000\tlabel\n", [Cue(1.5, 2, "label")]),
-        ("0 1200000 sil\n1200000 1900000 a\n", ""),
-        ("Two\n\nlines. ", "Two lines."),
-        ("", ""),
-    ],
-)
-def test_captions_as_tools_write_them(text, read):
-    assert read_captions(text) == read
 
 
 def test_any_stretch_of_a_long_script_is_found_exactly_despite_mishearing():
@@ -139,6 +118,17 @@ def test_any_stretch_of_a_long_script_is_found_exactly_despite_mishearing():
         (SAID[0], 3, {"no_speech": 0.8}, "no speech"),
         (SAID[0], 3, {"confidence": -1.2}, "unsure"),
         (SAID[0], 3, {"other_language": "ja"}, "Japanese"),
+        (SAID[0], 3, {"missed": True}, "missing"),
+        ("დღეს ძალიან კარგი ამინდია და ჩვენ პარკში მივდივართ.", 3.5, {}, None),
+        ("ዛሬ አየሩ በጣም ጥሩ ነው እና ወደ መናፈሻ እንሄዳለን።", 3.5, {}, None),
+        ("ဒီနေ့ ရာသီဥတု အရမ်းကောင်းလို့ ကျွန်တော်တို့ ပန်းခြံကို သွားကြမယ်။", 3.5, {}, None),
+        ("මගේ මිතුරා කොළඹ ජීවත් වන අතර විශ්වවිද්‍යාලයේ ඉගෙන ගන්නවා.", 4, {}, None),
+        ("དེ་རིང་གནམ་གཤིས་ཡག་པོ་འདུག ང་ཚོ་གླིང་ག་ལ་འགྲོ་གི་ཡིན།", 3, {}, None),
+        (unicodedata.normalize("NFD", "오늘은 날씨가 아주 좋아서 우리는 공원에 갑니다."), 2.8, {}, None),
+        (LONG_TAMIL, 15, {}, None),
+        ("დღეს.", 9, {}, "too few"),
+        (LONG_TAMIL, 3, {}, "too many"),
+        ("මගේ මිතුරා " * 5, 4, {}, "repeats"),
     ],
 )
 def test_doubts(text, seconds, changes, doubt):

@@ -3,7 +3,7 @@
 import csv
 
 import numpy as np
-from signals import manifest
+from signals import RATE, manifest, phrase, save
 
 import vcprep
 from vcprep.dataset.folder import Dataset
@@ -12,13 +12,25 @@ from vcprep.stages.transcripts.records import Setup, words_set, write_setup
 SURE = {"confidence": -0.1, "no_speech": 0.0, "ran_on": False, "other_language": None}
 
 
-def hear(out, texts):
-    """A text for each clip in turn, its words spread evenly over it."""
-    write_setup(Dataset(out), Setup(None, "given", "en"))
-    store = words_set(out, "given", "en")
+def phrases(raw, count=3):
+    """A recording with a phrase of 3 s every 6 s."""
+    save(raw / "a.wav", np.concatenate([np.pad(phrase(3, hz=120 + 20 * n), (0, 3 * RATE)) for n in range(count)]))
+
+
+def subtitles(*cues):
+    return "".join(f"{n}\n00:00:{a:06.3f} --> 00:00:{b:06.3f}\n{text}\n\n" for n, (a, b, text) in enumerate(cues, 1))
+
+
+def hear(out, texts, language="en", version=2, **changes):
+    """A text for each clip in turn, its words spread evenly over it. None is for a clip that was not heard."""
+    write_setup(Dataset(out), Setup(None, "given", language))
+    store = words_set(out, "given", language, version)
     for row, text in zip(manifest(out), texts, strict=True):
+        if text is None:
+            continue
         edges = np.linspace(0.3, row["duration"] - 0.3, len(words := [f" {word}" for word in text.split()]) + 1)
-        store.journal.append([store.save(row["digest"], np.column_stack([edges[:-1], edges[1:]]), words=words, **SURE)])
+        times_s = np.column_stack([edges[:-1], edges[1:]])
+        store.journal.append([store.save(row["digest"], times_s, words=words, **SURE | changes)])
     vcprep.report(out)
 
 

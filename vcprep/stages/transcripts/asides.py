@@ -14,14 +14,15 @@ from vcprep.sources.markup import without_markup
 from vcprep.stages.transcripts.alignment import errors_between, joined, letters_of, words_of
 
 _SENTENCE_START = r"(?:^|(?<=[.!?\u2026\])] )|(?<=[\u3002\uff01\uff1f]))"
-_NAME = r"[^\s:\uff1a()\[\],!?\u3002\u3001\uff0c]{1,20}"
+_NAME = r"(?:(?:[DM][RSrs]{1,2}|Prof|[A-Z])\.|[^\s:\uff1a()\[\].,!?\u3002\u3001\uff0c]{1,20})"
 _ASIDE = re.compile(
-    r"(?P<credit>(?i:\b(?:(?:sub(?:title)?s|subtitled|caption(?:s|ed|ing)|(?:re)?sync(?:ed|hronized)?|ripped"
+    rf"(?P<credit>{_SENTENCE_START}(?:[A-Z]\w+ )?"
+    r"(?i:(?:(?:sub(?:title)?s|subtitled|caption(?:s|ed|ing)|(?:re)?sync(?:ed|hronized)?|ripped"
     r"|transcri(?:bed|pt|ption)|translat(?:ed|ion))(?: \w+| &){0,2} by|untertitel(?:ung)? (?:von|der|im)"
     r"|sous-titr\w+ (?:par|r\u00e9alis)|subt\u00edtulos (?:por|realiz)|downloaded from|www\.|https?://)).*"
     r"|^(?i:transcriber|translator|reviewer): .*)"
     r"|(?P<sound>(?:\[[^\[\]]*\]|\u3010[^\u3011]*\u3011|\uff3b[^\uff3d]*\uff3d)(?: ?[:\uff1a])?|^[:\uff1a])"
-    r"|(?P<remark>(?:[(\uff08][^()\uff08\uff09]*[)\uff09]|(?<!\w)\*+[^*]+\*+(?!\w))(?: ?[:\uff1a])?)"
+    r"|(?P<remark>(?:[(\uff08][^()\uff08\uff09]*[)\uff09]|(?<![\w*])\*+[^*]+\*+(?!\w))(?: ?[:\uff1a])?)"
     rf"|(?P<label>(?:{_SENTENCE_START}(?P<name>{_NAME}(?: {_NAME}){{0,3}})|\b(?P<later>[A-Z]\w*(?: [A-Z\d]\w*)?))"
     r"(?: ?[(\[][^()\[\]]*[)\]])? ?(?:\uff1a|(?<!\d):(?!//)|:(?![\d/])))"
     rf"|(?P<colon>{_SENTENCE_START}: )"

@@ -40,6 +40,7 @@ _ABBREVIATIONS = {
 }
 _SYMBOLS = _table(
     "% percent/per cent, & and, + plus, = equals/is, @ at, # number/hashtag/hash, ° degrees/degree, \u00d7 times/by, "
+    "/ /slash/or/per, . dot, < less than, > greater than/more than, "
     "§ section, ½ a half/and a half/one half/half, ¼ a quarter/and a quarter, ¾ three quarters/and three quarters"
 )
 _CURRENCIES = _table("$ dollar/cent, € euro/cent, £ pound/pence, ¥ yen/sen, ₹ rupee/paise")
@@ -61,6 +62,7 @@ _FIGURE = (
     r"(?:(?P<ending>st|nd|rd|th|['\u2019]?s)\b|(?P<scale> (?:thousand|[mb]illion|trillion))\b"
     rf"| ?(?P<unit>{'|'.join(sorted(_UNITS, key=len, reverse=True))})\b)?"
     rf"|(?P<sign>[{_SIGNS}])|\b(?P<roman>(?=[IVX]{{2}})X{{0,3}}(?:IX|IV|V?I{{0,3}}))\b|\b(?P<no>No\.)(?= ?\d)"
+    r"|(?P<mark>(?<=[^\W\d])/(?=[^\W\d])|(?<=\w)\.(?=(?:com|org|net|io)\b)|[<>]|\*+)"
 )
 _ANY_FIGURE = re.compile(rf"[\d{_SIGNS}]|\b[IVX]{{2,}}\b")
 _MOST_READINGS, _MOST_DIGITS = 400, 15
@@ -105,6 +107,11 @@ def written_in(text: str, language: str) -> Iterator[Written]:
             )
             is_plain = found[0].isdecimal() and len(number) <= 4 and len(_spelt(int(number), language, "plain")) == 1
             is_plain = (is_plain and number[0] != "0") or (english and found["ending"] in ("st", "nd", "rd", "th"))
+            if not english and re.match(r"\. \w", text[end:]) and number.isdecimal() and len(number) <= 2:
+                end, readings = (
+                    end + 1,
+                    [each + "." * (each not in _spelt(int(number), language, "ordinal")) for each in readings],
+                )
         elif roman := found["roman"]:
             values = [{"I": 1, "V": 5, "X": 10}[letter] for letter in roman]
             value = sum(-own if own < later else own for own, later in zip(values, [*values[1:], 0], strict=True))
@@ -115,7 +122,9 @@ def written_in(text: str, language: str) -> Iterator[Written]:
         elif english:
             money = [f"{name}{s}" for name in _CURRENCIES.get(found[0], [])[:1] for s in ("s", "")]
             readings = ["number"] if found["no"] else _SYMBOLS.get(found[0], money)
-            is_plain = found[0] in "%&"
+            is_plain = found[0] in "%&."
+        elif found[0] == "/":
+            readings = [""]
         yield Written(found.start(), end, readings, is_plain and bool(readings), found["number"] or "")
 
 

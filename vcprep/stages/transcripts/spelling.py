@@ -45,9 +45,10 @@ def spelt_out(text: str, language: str, heard: str | None) -> tuple[str, bool]:
 def _with(text: str, spans: list[Written], said: list[str]) -> str:
     result, done = "", 0
     for span, words in zip(spans, said, strict=True):
-        result += text[done : span.start]
+        result += text[done : span.start] if words else text[done : span.start].rstrip()
         result += " " * bool(_SPACED_LETTER.match(result[-1:]) and _SPACED_LETTER.match(words)) + words
         result += " " * bool(_SPACED_LETTER.match(text[span.end : span.end + 1]) and _SPACED_LETTER.match(words[-1:]))
+        result += " " * (not words and text[span.end : span.end + 1].isalnum())
         done = span.end
     return " ".join((result + text[done:]).split())
 

@@ -14,6 +14,7 @@ IN_STEP: Line = (0.0, 1.0)
 STEP_S = 0.1
 _OPENING = 8  # letters, by which a cue is known
 _NEAR_S = 0.6  # a cue comes a little before its words, and Whisper's times are a few tenths out
+_LETTER_S = 0.07
 _MOST_TRIED = 40
 _MOST_DRIFT = 0.1
 _FRAME_RATES = (24 / 1.001, 24, 25)  # subtitles that were made for another cut of a film drift by their ratios
@@ -21,10 +22,12 @@ _LEAST_LIKENESS, _CLEARLY_BETTER = 0.45, 0.25
 
 
 def by_words(cues: Sequence[Cue], clips: Iterable[tuple[Sequence[str], np.ndarray]]) -> Line | None:
-    """From where the first words of the cues were heard. `clips` has each one's words, and when they begin."""
+    """From where the first words of the cues were heard. `clips` has each one's words, and their times."""
     places = defaultdict(list)
-    for words, starts_s in clips:
+    for words, times_s in clips:
         letters = "".join(spelt := list(map(letters_of, words)))
+        # Whisper has a word begin where the pause before it does.
+        starts_s = np.maximum(times_s[:, 0], times_s[:, 1] - _LETTER_S * np.array([len(each) for each in spelt]))
         for at, start_s in zip(accumulate(map(len, spelt), initial=0), starts_s, strict=False):
             places[letters[at : at + _OPENING]].append(float(start_s))
     openings = [(cue.start, letters_of(cue.text)[:_OPENING]) for cue in cues]

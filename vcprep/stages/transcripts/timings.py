@@ -56,7 +56,7 @@ def _words(texts: Texts, clips: Sequence[tuple[Clip, Witness | None]]) -> Iterat
     for clip, witness in clips:
         with suppress(DamagedFileError):
             if witness:
-                yield witness.heard.words, texts.times_s(clip, witness.language)[:, 0]
+                yield witness.heard.words, texts.times_s(clip, witness.language)
 
 
 def _speech(dataset: Dataset, clips: Sequence[tuple[Clip, Witness | None]], kept: set[str]) -> np.ndarray:

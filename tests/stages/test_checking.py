@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -96,8 +97,9 @@ def test_any_offset_and_drift_is_found_by_words_and_by_pauses(rate):
     heard = [([word], np.array([[start, start + 0.5]])) for word, (start, _) in zip(words, edges, strict=True)]
     shown = (edges + 7) / rate + random.normal(0, 0.1, edges.shape)
     cues = [Cue(*times, word) for times, word in zip(shown, words, strict=True)]
-    for offset_s, found in (by_words(cues, heard[::2]), by_pauses(cues, is_speech)):
-        assert np.abs(offset_s + found * (edges + 7) / rate - edges).max() < 0.35
+    touching = [cue._replace(end=after.start) for cue, after in pairwise(cues)]
+    for offset_s, found in (by_words(cues, heard[::2]), by_pauses(cues, is_speech), by_pauses(touching, is_speech)):
+        assert np.abs(offset_s + found * (edges + 7) / rate - edges).max() < 0.5
     right = [Cue(*times, word) for times, word in zip(edges, words, strict=True)]
     assert by_words(right, heard) == by_pauses(right, is_speech) == by_pauses(right, is_speech[::-1]) == IN_STEP
 

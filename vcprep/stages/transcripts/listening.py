@@ -160,7 +160,7 @@ def _hear_batch(
                 no_speech=round(min(part.no_speech for part in parts), 2),
                 ran_on=any(part.ran_on for part in parts),
                 other_language=likeliest if is_another and {likeliest, language} != {"zh", "yue"} else None,
-                in_words="".join(texts[row] for row in rows).strip() if set(rows) & set(figured) else None,
+                in_words="".join(texts[row] for row in rows).strip() if set(rows) & set(figured) else "",
                 missed=not missed.isdisjoint(rows),
                 guessed=not language,
             )

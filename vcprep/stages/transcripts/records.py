@@ -24,7 +24,7 @@ class HeardWords(Stored):
     no_speech: float
     ran_on: bool
     other_language: str | None  # that the clip alone surely seems to be in
-    in_words: str | None = None  # heard again with no digits or symbols allowed, if `words` has any
+    in_words: str = ""  # heard again with no digits or symbols allowed, if `words` has any
     missed: bool = False  # a stretch of it, heard alone, has words that `words` lacks
     guessed: bool = False  # the model does not know the language, and took it for another
 

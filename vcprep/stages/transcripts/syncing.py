@@ -1,7 +1,7 @@
 """Find how far subtitles are out of step with their recording, and how fast they drift."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, combinations
 
 import numpy as np
@@ -58,29 +58,62 @@ def by_words(cues: Sequence[Cue], clips: Iterable[tuple[Sequence[str], np.ndarra
 
 def by_pauses(cues: Sequence[Cue], is_speech: np.ndarray) -> Line:
     """For a language that the recogniser cannot write. `is_speech` has an entry for each `STEP_S` of the recording."""
-    times = np.array([cue[:2] for cue in cues]) - [0, 2 * STEP_S]  # even cues that touch then leave a pause
     if len(cues) < 3 or is_speech.all() or not is_speech.any():
         return IN_STEP
-    length = min(max(len(is_speech), int(times.max() / STEP_S * (1 + _MOST_DRIFT))), 3 * len(is_speech))
-    size, speech = 2 ** (2 * length).bit_length(), is_speech - is_speech.mean()
-    spectrum = np.fft.rfft(speech / np.linalg.norm(speech), size)
+    times = np.array([cue[:2] for cue in cues]) / STEP_S
+    if np.mean(times[1:, 0] - times[:-1, 1] > 1) > 0.5:
+        return _by_spans(times, is_speech)
+    return _by_starts(times[:, 0], is_speech)
 
-    def likeness(rate: float) -> np.ndarray:
-        """The correlation at each shift."""
-        edges = np.rint(times * rate / STEP_S).astype(int).clip(0, length)
-        starts, ends = (np.bincount(each, minlength=length + 1) for each in edges.T)
-        shown = (np.cumsum(starts - ends) > 0)[edges.min() : edges.max() + 1].astype(float)
-        shown = np.pad(shown - shown.mean(), (edges.min(), 0))
-        return np.fft.irfft(spectrum * np.fft.rfft(shown / (np.linalg.norm(shown) + 1e-9), size).conj())
 
-    unchanged = likeness(1)
-    in_step = unchanged[np.arange(-4, 5)].max()
-    if in_step > max(_LEAST_LIKENESS, unchanged.max() - 0.05) and length * STEP_S > 600:
+def _by_spans(times: np.ndarray, is_speech: np.ndarray) -> Line:
+    """Where the cues correlate best with the speech."""
+
+    def shown(rate: float) -> np.ndarray:
+        edges = np.rint((times - [0, 2]) * rate).astype(int).clip(0, 3 * len(is_speech))  # a cue lingers
+        starts, ends = (np.bincount(each, minlength=edges.max() + 1) for each in edges.T)
+        is_shown = (np.cumsum(starts - ends) > 0)[edges.min() :]
+        return np.pad(_standard(is_shown), (edges.min(), 0))
+
+    line, best, in_step = _best_line(_standard(is_speech), shown)
+    return line if best >= max(_LEAST_LIKENESS, in_step + _CLEARLY_BETTER) else IN_STEP
+
+
+def _by_starts(starts: np.ndarray, is_speech: np.ndarray) -> Line:
+    """Cues that touch show no pauses, but most of them still begin where one ends."""
+    recent = np.convolve(is_speech, np.ones(3))[: len(is_speech)]
+    onsets = is_speech & (recent == 1)
+    is_near = np.convolve(onsets, np.ones(6))[3:] > 0  # from 0.3 s before an onset to 0.2 s after it
+
+    def shown(rate: float) -> np.ndarray:
+        return np.bincount(np.rint(starts * rate).astype(int).clip(0, 3 * len(is_speech))).clip(0, 1)
+
+    line, hits, in_step = _best_line(is_near.astype(float), shown)
+    share, chance = min(hits / len(starts), 0.999), is_near.mean()
+    if hits < 2 * in_step or not share > chance > 0:
         return IN_STEP
-    steps = min(100, length // 40)
+    # Chernoff's bound on so many hits by luck, in nats, against the number of shifts and rates that were tried.
+    surprise = len(starts) * (share * np.log(share / chance) + (1 - share) * np.log((1 - share) / (1 - chance)))
+    return line if surprise > np.log(len(is_speech)) + 3 else IN_STEP
+
+
+def _standard(values: np.ndarray) -> np.ndarray:
+    centred = values - values.mean()
+    return centred / (np.linalg.norm(centred) + 1e-9)
+
+
+def _best_line(sound: np.ndarray, shown: Callable[[float], np.ndarray]) -> tuple[Line, float, float]:
+    """The line at which the product of the two is largest, that product, and the one that they have as they are."""
+    size = 2 ** int(len(sound) + 1.1 * len(shown(1))).bit_length()
+    spectrum = np.fft.rfft(sound, size)
+
+    def products(rate: float) -> np.ndarray:
+        return np.fft.irfft(spectrum * np.fft.rfft(shown(rate), size).conj())
+
+    steps, unchanged = min(100, len(sound) // 40), products(1)
     rates = [*(a / b for a in _FRAME_RATES for b in _FRAME_RATES if a != b), *np.linspace(0.95, 1.05, 2 * steps + 1)]
-    rate = max(rates, key=lambda rate: likeness(rate).max())
-    rate, best = (rate, best) if (best := likeness(rate)).max() > unchanged.max() + 0.1 else (1.0, unchanged)
-    if best.max() < max(_LEAST_LIKENESS, in_step + _CLEARLY_BETTER):
-        return IN_STEP
-    return float((best.argmax() + size // 2) % size - size // 2) * STEP_S, float(rate)
+    rate = max(rates, key=lambda rate: products(rate).max())
+    rate, best = (rate, best) if (best := products(rate)).max() > 1.12 * unchanged.max() else (1.0, unchanged)
+    shift = int(best.argmax())
+    offset_s = STEP_S * (shift if shift < len(sound) else shift - size)
+    return (offset_s, float(rate)), best.max(), unchanged[np.arange(-4, 5)].max()

@@ -118,7 +118,7 @@ def _why_left_out(row: files.JsonObject, layout: Layout) -> str | None:
         return f"the trainer takes {layout.shortest_s:g} to {layout.longest_s:g} s"
     if layout.languages and (code := code_of(row.get("language") or "")) not in layout.languages:
         return (
-            f"in {name_of(code)}, and the trainer takes only {', '.join(layout.languages)}. "
+            f"in {name_of(code) or 'an unknown language'}, and the trainer takes only {', '.join(layout.languages)}. "
             "If that is not their language, run `vcprep transcribe --language CODE`"
         )
     return None

@@ -50,7 +50,8 @@ def fit_of(text: str, heard: str) -> Fit:
     ours, theirs, run, stray = letters_of(text), letters_of(heard), 0.0, 0.0
     for step in Levenshtein.opcodes(ours, theirs):
         size = max(step.src_end - step.src_start, step.dest_end - step.dest_start)
-        run = max(0, run + size * {"equal": -1, "replace": 0.75}.get(step.tag, 1))
+        is_cut_short = step.tag == "insert" and step.src_start in (0, len(ours))  # no mishearing looks like that
+        run = max(0, run + size * {"equal": -1, "replace": 0.75}.get(step.tag, 1.5 if is_cut_short else 1))
         stray = max(stray, run)
     return Fit(Levenshtein.normalized_similarity(ours, theirs), stray)
 

@@ -20,13 +20,14 @@ from vcprep.stages.transcripts.checking import CHANCE, STRAY, Witness, check_tex
 from vcprep.stages.transcripts.corrections import Correction, corrections_by_record
 from vcprep.stages.transcripts.doubts import NOTHING_SAID, WORDS_MISSED, doubt_of_length, letters_said
 from vcprep.stages.transcripts.given import LINGERING_S, SPELT_COLUMNS, Given, GivenTexts, Subtitles, cell_of
-from vcprep.stages.transcripts.languages import WELL_KNOWN, code_of
+from vcprep.stages.transcripts.languages import WELL_KNOWN, code_of, language_of
 from vcprep.stages.transcripts.records import Check, HeardWords, TextRecord, read_setup, timings_journal, words_set
 from vcprep.stages.transcripts.spelling import spelt_out
 
 UNCHECKED = "it could not be checked against the sound, for want of a recogniser"
 _LANGUAGE_COLUMNS = ("language", "lang", "locale")
 _SURE_OF_LANGUAGE = 0.85
+_ENOUGH_CLIPS = 20
 _USUAL_PACE = 0.65, 1.5  # times that of the source's other rows
 _NO_FIT = "your correction was for other cuts, and does not fit these"
 _NOT_SAID = "the text that was given is not what is said"
@@ -108,6 +109,8 @@ class Texts:
             checks = check_texts([(entry.given.text if entry.given else "", entry.witness) for entry in own])
             for entry, check in zip(own, checks, strict=True):
                 entry.check = check
+            if not self.told_language(own[0].source):
+                _review_language(own)
             _spare_rows([entry for entry in own if entry.clip.id in kept], rows)
         for entry in entries:
             self._conclude(entry)
@@ -159,10 +162,9 @@ class Texts:
         if entry.given and entry.given.is_row and record.text_from == "table":
             spelt = without_markup(cell_of(entry.source, SPELT_COLUMNS) or "")
             text = spelt if spelt and not entry.given.has_asides else text
-        is_heard = witness and (witness.knows_language or witness.is_sure)
-        spoken, is_certain = spelt_out(
-            text, code_of(record.language or ""), witness.versions[-1] if witness and is_heard else None
-        )
+        language = code_of(record.language or "")
+        is_heard = witness and witness.language == language and (witness.knows_language or witness.is_sure)
+        spoken, is_certain = spelt_out(text, language, witness.versions[-1] if witness and is_heard else None)
         if not (is_certain or record.text_from == "user"):  # who would otherwise have no way to accept it
             record.text_doubt = record.text_doubt or (_NOT_SPELT if witness else None)
         elif spoken != record.text:
@@ -189,6 +191,18 @@ class Texts:
             done = stop
         entry.record.text, entry.record.text_from = joined([*parts, "".join(words[done:])]), "user"
         entry.record.text_doubt = doubt
+
+
+def _review_language(entries: Sequence[Entry]) -> None:
+    """The language that Whisper found is the text's only where something bears that out."""
+    heard = [(entry.given.text, entry.witness) for entry in entries if entry.given and entry.witness][:_ENOUGH_CLIPS]
+    if not heard or (witness := heard[0][1]).knows_language:
+        return
+    is_likely = witness.is_sure_of_language or any(entry.check == "agrees" for entry in entries)
+    texts, words = "".join(text for text, _ in heard), "".join(each.heard.text for _, each in heard)
+    language = language_of(texts, words, witness.language if is_likely else None)
+    for entry in entries:
+        entry.record.language = entry.record.language if entry.check == "differs" else language
 
 
 def _spare_rows(entries: Sequence[Entry], rows_in_all: int) -> None:

@@ -1,6 +1,8 @@
 """Languages as people write them, and as Whisper does."""
 
 import re
+import statistics
+import unicodedata
 from collections.abc import Collection
 
 from vcprep.errors import UsageError
@@ -24,6 +26,11 @@ WELL_KNOWN = frozenset((
     "ca", "de", "en", "es", "fi", "fr", "id", "it", "ja", "ko", "ms", "nl", "no", "pl", "pt", "ru", "sv", "tr", "uk",
     "vi", "zh",
 ))  # fmt: skip
+_OF_SCRIPT = {
+    "ARMENIAN": "hy", "ETHIOPIC": "am", "GEORGIAN": "ka", "GREEK": "el", "GUJARATI": "gu", "HANGUL": "ko",
+    "KANNADA": "kn", "KHMER": "km", "LAO": "lo", "MALAYALAM": "ml", "MYANMAR": "my", "SINHALA": "si", "TAMIL": "ta",
+    "TELUGU": "te", "THAI": "th", "TIBETAN": "bo",
+}  # fmt: skip
 _ENGLISH = re.compile(r"(?i)\b(?:the|and|you|that|this|with|have|what|they|she|were|would|there|from|it's|don't|his)\b")
 
 
@@ -50,6 +57,15 @@ def as_whisper_knows(code: str, known: Collection[str]) -> str | None:
     if code == "yue" and code not in known:  # only the later models tell it from Chinese
         code = "zh"
     return code if code in known else None
+
+
+def _script_of(text: str) -> str:
+    return statistics.mode([unicodedata.name(c, "").partition(" ")[0] for c in text if c.isalpha()] or [""])
+
+
+def language_of(text: str, heard: str, found: str | None) -> str | None:
+    """Whisper takes a language that it hardly knows for some other, which the script of the given text shows."""
+    return found if (script := _script_of(text)) == _script_of(heard) and found else _OF_SCRIPT.get(script)
 
 
 def is_english(text: str) -> bool:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _FRAME = 320  # samples
 _SPEECH_RANGE_DB = 22  # below the loud frames
 _SLOWEST_LETTER_S, _LEAST_UNEXPLAINED_S = 0.1, 0.7
-_LEAST_MORE_LETTERS = 8
+_LEAST_MORE_LETTERS, _LEAST_SENTENCE = 8, 15  # the language of a single held word cannot be told
 _LEAST_SENTENCE_S, _UNSURE, _SURE_OF_CLIP = 1.5, -0.6, -0.8
 _NO_SPEECH, _NOT_ITS_LANGUAGE = 0.6, 0.1
 
@@ -44,9 +44,13 @@ def find_omissions(
         if each.no_speech < _NO_SPEECH
         and (
             letters_said("".join(each.words)) >= 1.3 * letters + _LEAST_MORE_LETTERS
-            or each.languages.get(language, 0) < _NOT_ITS_LANGUAGE * hearings[row].languages.get(language, 0)
+            or (letters >= _LEAST_SENTENCE and _is_foreign(each, hearings[row], language))
         )
     }
+
+
+def _is_foreign(part: Hearing, whole: Hearing, language: str) -> bool:
+    return part.languages.get(language, 0) < _NOT_ITS_LANGUAGE * whole.languages.get(language, 0)
 
 
 def _suspects(sound: np.ndarray, hearing: Hearing) -> Iterator[tuple[int, int, int]]:

@@ -179,8 +179,9 @@ class _Session:
     def _unheard(self) -> dict[str, list[Clip]]:
         """By language."""
         needing: dict[str, list[Clip]] = defaultdict(list)
-        for entry in self.wanted(Texts(self._dataset)):
-            if (code := code_of(entry.record.language or "")) and (code, entry.clip.digest) not in self._tried:
+        for entry in self.wanted(texts := Texts(self._dataset)):
+            code = code_of(texts.language(entry.source, entry.clip) or "")
+            if code and (code, entry.clip.digest) not in self._tried:
                 needing[code].append(entry.clip)
         stores = {code: words_set(self._dataset.root, self.setup.model_key or "", code) for code in needing}
         return {code: todo for code, clips in needing.items() if (todo := stores[code].missing(clips))}

@@ -16,7 +16,7 @@ _OPENING = 8  # letters, by which a cue is known
 _NEAR_S = 0.6  # a cue comes a little before its words, and Whisper's times are a few tenths out
 _LETTER_S = 0.07
 _MOST_TRIED = 40
-_MOST_DRIFT = 0.1
+_MOST_DRIFT = 0.06
 _FRAME_RATES = (24 / 1.001, 24, 25)  # subtitles that were made for another cut of a film drift by their ratios
 _LEAST_LIKENESS, _CLEARLY_BETTER = 0.45, 0.25
 

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 from anyascii import anyascii
+from rapidfuzz import fuzz
 from rapidfuzz.distance import Levenshtein
 
 from vcprep.models.words.timing import UNSPACED
 
 _WORD = re.compile(rf"[{UNSPACED}][^\w\s]*\s*|[^\s{UNSPACED}\u2014]+\u2014*\s*|\u2014+\s*|\s+")
+_NOT_LETTERS = bytes(code for code in range(128) if not chr(code).isalnum())
 _GRAM = 4
 _COMMON = 40  # a run of letters with more places than this says nothing of where a clip lies
 _WHOLLY_SEARCHED = 1500  # letters
@@ -28,7 +30,7 @@ def letters_of(text: str) -> str:
     """In Latin letters, so that every script counts alike, and Hindi that Whisper wrote as Urdu still agrees."""
     if not text.isascii():
         text = anyascii("".join(c for c in unicodedata.normalize("NFC", text) if unicodedata.category(c)[0] in "LMN"))
-    return re.sub("[^a-z0-9]+", "", text.lower())
+    return text.encode().lower().translate(None, _NOT_LETTERS).decode()
 
 
 def words_of(text: str) -> list[str]:
@@ -38,7 +40,8 @@ def words_of(text: str) -> list[str]:
 
 def joined(parts: Iterable[str]) -> str:
     """With spaces, except between the characters of Chinese and Japanese."""
-    return re.sub("(?<=[\u3000-\u9fff\uff00-\uffef]) (?=[\u3000-\u9fff])", "", " ".join(" ".join(parts).split()))
+    text = " ".join(" ".join(parts).split())
+    return text if text.isascii() else re.sub("(?<=[\u3000-\u9fff\uff00-\uffef]) (?=[\u3000-\u9fff])", "", text)
 
 
 def errors_between(text: str, heard: str) -> int:
@@ -71,6 +74,8 @@ class Script:
         if len(wanted := letters_of(heard)) < 2 or not self._letters:
             return None
         low, high = self._surroundings(wanted)
+        if not fuzz.partial_ratio(wanted, self._letters[low:high], score_cutoff=65):  # far quicker, and more lenient
+            return None
         errors = _errors_by_end(wanted, self._letters[low:high])
         if errors.min() > _MOST_ERRORS * len(wanted):
             return None

@@ -19,15 +19,15 @@ _ASIDE = re.compile(
     rf"(?P<credit>{_SENTENCE_START}(?:[A-Z]\w+ )?"
     r"(?i:(?:(?:sub(?:title)?s|subtitled|caption(?:s|ed|ing)|(?:re)?sync(?:ed|hronized)?|ripped"
     r"|transcri(?:bed|pt|ption)|translat(?:ed|ion))(?: \w+| &){0,2} by|untertitel(?:ung)? (?:von|der|im)"
-    r"|sous-titr\w+ (?:par|r\u00e9alis)|subt\u00edtulos (?:por|realiz)|downloaded from|www\.|https?://)).*"
-    r"|^(?i:transcriber|translator|reviewer): .*)"
+    r"|sous-titr\w+ (?:par|r\u00e9alis)|subt\u00edtulos (?:por|realiz)|downloaded from|www\.|https?://"
+    r"|(?:transcriber|translator|reviewer):)).{0,100}?(?:[.!?](?= )|$))"
     r"|(?P<sound>(?:\[[^\[\]]*\]|\u3010[^\u3011]*\u3011|\uff3b[^\uff3d]*\uff3d)(?: ?[:\uff1a])?|^[:\uff1a])"
-    r"|(?P<remark>(?:[(\uff08][^()\uff08\uff09]*[)\uff09]|(?<![\w*])\*+[^*]+\*+(?!\w))(?: ?[:\uff1a])?)"
+    r"|(?P<remark>(?:[(\uff08][^()\uff08\uff09]*[)\uff09]|(?<![\w*])\*+[^*]{1,60}\*+(?!\w))(?: ?[:\uff1a])?)"
     rf"|(?P<label>(?:{_SENTENCE_START}(?P<name>{_NAME}(?: {_NAME}){{0,3}})|\b(?P<later>[A-Z]\w*(?: [A-Z\d]\w*)?))"
     r"(?: ?[(\[][^()\[\]]*[)\]])? ?(?:\uff1a|(?<!\d):(?!//)|:(?![\d/])))"
     rf"|(?P<colon>{_SENTENCE_START}: )"
 )
-_MAY_HAVE_ONE = re.compile(r"(?i)[:\uff1a(\uff08\[\uff3b\u3010*]| by|www\.|titel|titr|tulos|from")
+_MAY_HAVE_ONE = re.compile(r"[:\uff1a(\uff08\[\uff3b\u3010*]| by|www\.|tit(?:el|r)|tulos|ded from")
 _LONGEST_SOUND = 4  # words in brackets, in the middle of a sentence
 _TOO_FAST_PER_S = 30  # letters
 _TOUCHING_S = 1.0
@@ -46,7 +46,7 @@ def names_in(texts: Iterable[str]) -> set[str]:
 
 
 def _asides(text: str) -> Iterable[re.Match[str]]:
-    return _ASIDE.finditer(text) if _MAY_HAVE_ONE.search(text) else ()
+    return _ASIDE.finditer(text) if _MAY_HAVE_ONE.search(text.lower()) else ()
 
 
 def parts_of(text: str, names: Collection[str] = (), *, is_cue: bool = False) -> list[Part]:

@@ -18,11 +18,14 @@ _MOST_COMPRESSION = 2.4
 
 
 def letters_said(text: str) -> int:
-    return len(letters := letters_of(text)) + 3 * len(re.findall(r"\d", letters))
+    letters = letters_of(text)
+    return len(letters) + (0 if letters.isalpha() else 3 * sum(map(str.isdigit, letters)))
 
 
 def doubt_of_length(text: str, seconds: float) -> str | None:
     letters = letters_said(text)
+    if max(1, _LEAST_LETTERS_PER_S * (seconds - _ROOM_S)) <= letters <= _MOST_LETTERS_PER_S * seconds + 5:
+        return None
     # Some scripts leave vowels unwritten, and some take several Latin letters for a sound. Either count may clear it.
     written = sum(unicodedata.category(c)[0] in "LMN" for c in unicodedata.normalize("NFC", text))
     if max(letters, written) < max(1, _LEAST_LETTERS_PER_S * (seconds - _ROOM_S)):

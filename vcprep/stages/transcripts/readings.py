@@ -55,7 +55,7 @@ _BETWEEN = {".": ["point", "", "dot"], ",": [""], ":": ["", "to"], "/": ["", "ov
 _AFTER_MONTH = re.compile(r"\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*\.? $")
 _SIGNS = (
     r"%&+=@#\u00a2-\u00a5$\u00a7\u00a9\u00ae\u00b0-\u00b3\u00bc-\u00be\u00d7\u00f7"
-    r"\u2030\u20a0-\u20bf\u2100-\u22ff\uff05\uff06"
+    r"\u2030\u20a0-\u20bf\u2100-\u22ff\u3380-\u33df\uff05\uff06"
 )
 _FIGURE = (
     r"(?P<minus>(?<![^\s(])[-\u2212])?(?P<currency>[$€£¥₹] ?)?(?P<number>\d+(?:[-\u2013.,:/]\d+| \d{3}\b)*)"
@@ -65,6 +65,7 @@ _FIGURE = (
     r"|(?P<mark>(?<=[^\W\d])/(?=[^\W\d])|(?<=\w)\.(?=(?:com|org|net|io)\b)|[<>]|\*+)"
 )
 _ANY_FIGURE = re.compile(rf"[\d{_SIGNS}]|\b[IVX]{{2,}}\b")
+_MAY_BE_WRITTEN = re.compile(rf"[\d{_SIGNS}/<>*]|[IVX][IVX]|\.\w")
 _MOST_READINGS, _MOST_DIGITS = 400, 15
 
 
@@ -83,6 +84,11 @@ def has_figures(text: str) -> bool:
 
 
 @cache
+def _first_words(language: str) -> frozenset[str]:
+    return frozenset(key.partition(".")[0] for key in _ABBREVIATIONS.get(language, ()))
+
+
+@cache
 def _pattern(language: str) -> re.Pattern[str]:
     keys = sorted(_ABBREVIATIONS.get(language, ()), key=len, reverse=True)
     short = "|".join(
@@ -92,6 +98,8 @@ def _pattern(language: str) -> re.Pattern[str]:
 
 
 def written_in(text: str, language: str) -> Iterator[Written]:
+    if not _MAY_BE_WRITTEN.search(text) and _first_words(language).isdisjoint(re.findall(r"\w+", text)):
+        return  # as for most texts, at far less cost
     for found in _pattern(language).finditer(text):
         readings, is_plain, end, english = [], False, found.end(), language == "en"
         if short := found["short"]:

@@ -2,30 +2,34 @@
 
 import itertools
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from vcprep.dataset.decisions import kept_clips
+from vcprep.dataset.folder import Dataset
 from vcprep.errors import VcprepError
 from vcprep.models.hub import EncoderSource
 from vcprep.runtime import files
+from vcprep.runtime.context import Context
 from vcprep.runtime.ledger import set_aside
 from vcprep.runtime.shell import shown
 from vcprep.sizing.cost import Cost, Settings, Value
 from vcprep.stages.features.content import dataset_encoder, in_its_precision, remember_encoder
-from vcprep.trainers.base import Trainer, TrainResult
+from vcprep.trainers.base import Checkpoint, TrainOptions, TrainResult
 from vcprep.tuning.search import RunTrial
 from vcprep.voice.model import sizes
 from vcprep.voice.model.archive import MODEL_FILE
 from vcprep.voice.model.description import describe
-from vcprep.voice.model.frames import VOCODER
 from vcprep.voice.training.checkpoints import checkpoint_paths, load_checkpoint, newest_sound_checkpoint
 from vcprep.voice.training.plan import check_resumable, plan_training
 from vcprep.voice.training.preparation import prepare
 from vcprep.voice.training.state import INTERRUPTED, State
 from vcprep.voice.training.trial import trial_runner
+from vcprep.voice.vocoder import NEWEST, VOCODERS
 
 _DEFAULT_DIMENSIONS = 1024  # the default encoder's, for tuning before it has been downloaded
 
@@ -37,11 +41,19 @@ def torchrun_place() -> tuple[int, int]:
     return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 
 
-class Builtin(Trainer):
+class Builtin:
     name = "builtin"
-    unused_options = ("trainer_path", "trainer_python", "name", "model_rate", "pretrained", "epochs", "save_every")
 
-    _trains_next = False
+    def __init__(self, context: Context, dataset: Dataset, options: TrainOptions) -> None:
+        self.context, self.dataset, self.options, self.clips = context, dataset, options, kept_clips(dataset)
+        self._trains_next = False
+
+    def python(self, *, required: bool) -> str:
+        return sys.executable
+
+    def checkpoints(self) -> list[Checkpoint]:
+        paths = reversed(checkpoint_paths(self.dataset.run_folder(self.name)))
+        return [Checkpoint(path, int(path.stem.removeprefix("step-"))) for path in paths]
 
     @cached_property
     def _encoder(self) -> EncoderSource:
@@ -49,9 +61,9 @@ class Builtin(Trainer):
 
     @cached_property
     def _under_way(self) -> State | None:
-        for path in [] if self.options.from_scratch else checkpoint_paths(self.dataset.run_folder(self.name)):
+        for checkpoint in [] if self.options.from_scratch else reversed(self.checkpoints()):
             with suppress(VcprepError):
-                return load_checkpoint(path, header_only=True)[0]
+                return load_checkpoint(checkpoint.path, header_only=True)[0]
         return None
 
     @property
@@ -64,7 +76,7 @@ class Builtin(Trainer):
 
     def cost(self, model_size: str) -> Cost:
         cost = sizes.cost(sizes.SIZES[model_size], self._dimensions, self._seconds)
-        if self._under_way and self._under_way.vocoder == 1:  # such a run goes on exactly as it would have
+        if self._under_way and self._under_way.began_in_format_1:
             return cost
         return replace(cost, half_precision_on=(*cost.half_precision_on, "cpu"))
 
@@ -92,7 +104,7 @@ class Builtin(Trainer):
             self._under_way.model_size if self._under_way else settings.model_size
         ].perturbations(self._seconds)
         encoder = in_its_precision(self.context, self.dataset, self._encoder, self.options.precision)
-        vocoder = self._under_way.vocoder if self._under_way else VOCODER
+        vocoder = VOCODERS[self._under_way.vocoder] if self._under_way else NEWEST
         self._stores = prepare(self.context, self.dataset, self.clips, encoder, self._perturbations, vocoder)
 
     def train(self, settings: Settings) -> TrainResult:

@@ -116,7 +116,7 @@ def give_texts(
         take_in_sheet(context, dataset)
         if raw := own_raw(dataset):  # text may have been put beside the recordings since they were sliced
             try:
-                take_in_captions(context, dataset, list_sources(context, raw, is_dataset))
+                take_in_captions(context, dataset, list_sources(context, raw, is_dataset, may_be_gone=True))
             except VcprepError:
                 context.say(f"{raw} cannot be read now, so the text that lay there at slicing is used.")
     if only_checks and not has_given_text(dataset):

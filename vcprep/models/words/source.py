@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vcprep.errors import ModelError
-from vcprep.models import store
-from vcprep.models.download import download
+from vcprep.models.download import OFFLINE, cause_of, download, in_hub_cache, is_offline
 from vcprep.models.hub import HUB_NAME, weight_files, weights_identity
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
@@ -95,24 +94,21 @@ def _at_hand(name: str) -> Path | None:
         return None
     if (given := os.environ.get("VCPREP_MODELS")) and _is_whisper(folder := Path(given, name.rpartition("/")[2])):
         return folder
-    from huggingface_hub import try_to_load_from_cache
-
-    cached = try_to_load_from_cache(name, "config.json")
-    return Path(cached).parent if isinstance(cached, str) and _is_whisper(Path(cached).parent) else None
+    return cached.parent if (cached := in_hub_cache(name, "config.json")) and _is_whisper(cached.parent) else None
 
 
 def _fetch(context: Context, name: str) -> Path:
     if not HUB_NAME.fullmatch(name):
         raise ModelError(f"The model {name} is neither a folder nor a Hugging Face name such as {SMALL}.")
-    own_name, why = name.rpartition("/")[2], "VCPREP_OFFLINE is set"
-    if not store.is_offline():
+    own_name, why = name.rpartition("/")[2], OFFLINE
+    if not is_offline():
         context.say(f"Downloading the speech recogniser {name}. This happens once.")
         try:
             weights = ("model.safetensors", "model.safetensors.index.json", "model-*.safetensors")
             return download(context, name, [*_SETTINGS, *_VOCABULARIES, *weights])
         except Exception as error:
             context.check()
-            why = type(error).__name__
+            why = cause_of(error)
     raise ModelError(
         f"{name} could not be downloaded ({why}). Check the name and the connection; where huggingface.co is blocked, "
         f"set HF_ENDPOINT to a mirror. Or fetch it on another machine with `hf download {name} "

@@ -81,7 +81,8 @@ gpu:
 DOWNLOAD = $(PYTHON) -m pip download -q -d $(WHEELS) --only-binary=:all: --python-version $(GPU_PYTHON)
 
 gpu-wheels:
-	$(DOWNLOAD) av chardet decorator msgspec platformdirs pooch pydantic pydub soundfile soxr starlette uvicorn
+	$(DOWNLOAD) anyascii av chardet decorator msgspec platformdirs pooch pydantic pydub rapidfuzz soundfile soxr \
+		starlette unicode-rbnf uvicorn
 	$(DOWNLOAD) --no-deps librosa "swift-f0<0.4" tensorboardX
 	rm $(WHEELS)/numpy-*
 

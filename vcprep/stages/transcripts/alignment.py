@@ -1,27 +1,67 @@
-"""Find, in a long text, the words that were heard in one clip."""
+"""Compare a text with the words that were heard, and find those words in a long text."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
+from anyascii import anyascii
+from rapidfuzz import fuzz
+from rapidfuzz.distance import Levenshtein
 
 from vcprep.models.words.timing import UNSPACED
 
 _WORD = re.compile(rf"[{UNSPACED}][^\w\s]*\s*|[^\s{UNSPACED}\u2014]+\u2014*\s*|\u2014+\s*|\s+")
+_NOT_LETTERS = bytes(code for code in range(128) if not chr(code).isalnum())
 _GRAM = 4
 _COMMON = 40  # a run of letters with more places than this says nothing of where a clip lies
 _WHOLLY_SEARCHED = 1500  # letters
 _MOST_ERRORS = 0.22  # of the letters
 
 
+class Fit(NamedTuple):
+    share: float  # of the letters that agree. Unrelated texts have 0.2 to 0.35.
+    stray: float  # about the letters in the longest stretch that the other text has nothing like
+
+
 def letters_of(text: str) -> str:
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
+    """In Latin letters, so that every script counts alike, and Hindi that Whisper wrote as Urdu still agrees."""
+    if not text.isascii():
+        text = anyascii("".join(c for c in unicodedata.normalize("NFC", text) if unicodedata.category(c)[0] in "LMN"))
+    return text.encode().lower().translate(None, _NOT_LETTERS).decode()
+
+
+def words_of(text: str) -> list[str]:
+    """Each with the space after it. In a script without spaces, each character is one."""
+    return _WORD.findall(text)
+
+
+def joined(parts: Iterable[str]) -> str:
+    """With spaces, except between the characters of Chinese and Japanese."""
+    text = " ".join(" ".join(parts).split())
+    return text if text.isascii() else re.sub("(?<=[\u3000-\u9fff\uff00-\uffef]) (?=[\u3000-\u9fff])", "", text)
+
+
+def errors_between(text: str, heard: str) -> int:
+    return Levenshtein.distance(letters_of(text), letters_of(heard))
+
+
+def fit_of(text: str, heard: str) -> Fit:
+    """A misheard name has errors among right letters, where a phrase that is missing or foreign has a run of them."""
+    ours, theirs, run, stray = letters_of(text), letters_of(heard), 0.0, 0.0
+    for step in Levenshtein.opcodes(ours, theirs):
+        size = max(step.src_end - step.src_start, step.dest_end - step.dest_start)
+        is_cut_short = step.tag == "insert" and step.src_start in (0, len(ours))  # no mishearing looks like that
+        run = max(0, run + size * {"equal": -1, "replace": 0.75}.get(step.tag, 1.5 if is_cut_short else 1))
+        stray = max(stray, run)
+    return Fit(Levenshtein.normalized_similarity(ours, theirs), stray)
 
 
 class Script:
     def __init__(self, text: str) -> None:
-        self._words = _WORD.findall(text)
+        self._words = words_of(text)
         spelt = list(map(letters_of, self._words))
         self._letters, self._ends = "".join(spelt), np.cumsum([len(each) for each in spelt])
         self._middles = self._ends - np.array([len(each) for each in spelt]) / 2
@@ -34,6 +74,8 @@ class Script:
         if len(wanted := letters_of(heard)) < 2 or not self._letters:
             return None
         low, high = self._surroundings(wanted)
+        if not fuzz.partial_ratio(wanted, self._letters[low:high], score_cutoff=65):  # far quicker, and more lenient
+            return None
         errors = _errors_by_end(wanted, self._letters[low:high])
         if errors.min() > _MOST_ERRORS * len(wanted):
             return None

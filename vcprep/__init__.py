@@ -45,10 +45,10 @@ if TYPE_CHECKING:
     from vcprep.errors import Cancelled, VcprepError
     from vcprep.models.pitch import track_pitch
     from vcprep.pipeline.chain import demo, run
-    from vcprep.pipeline.checkup.examination import doctor
     from vcprep.pipeline.clips import slice
     from vcprep.pipeline.conversion import convert
     from vcprep.pipeline.curation import exclude, include, report
+    from vcprep.pipeline.doctor.command import doctor
     from vcprep.pipeline.exporting import export
     from vcprep.pipeline.measuring import features, stats
     from vcprep.pipeline.overview import status
@@ -63,7 +63,7 @@ _HOMES = {
     "errors": ("Cancelled", "VcprepError"),
     "models.pitch": ("track_pitch",),
     "pipeline.chain": ("demo", "run"),
-    "pipeline.checkup.examination": ("doctor",),
+    "pipeline.doctor.command": ("doctor",),
     "pipeline.clips": ("slice",),
     "pipeline.conversion": ("convert",),
     "pipeline.curation": ("exclude", "include", "report"),

@@ -18,7 +18,7 @@ from vcprep.diagnosis.epoch_time import epoch_seconds
 from vcprep.diagnosis.project import Project
 from vcprep.diagnosis.project_rules import examine_settings
 from vcprep.errors import VcprepError
-from vcprep.pipeline.checkup.subjects import usual_preset
+from vcprep.pipeline.doctor.projects import usual_preset
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.runtime.machine.record import Gpu, Torch

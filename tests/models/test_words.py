@@ -15,8 +15,8 @@ from vcprep.models.words.timing import Hearing, token_starts
 from vcprep.runtime.context import Context
 from vcprep.runtime.machine.devices import Device
 from vcprep.runtime.machine.record import Gpu
-from vcprep.stages.slicing.planner import Stop, plan_clips
-from vcprep.stages.slicing.vad import Activity
+from vcprep.stages.cut.planner import Stop, plan_clips
+from vcprep.stages.cut.vad import Activity
 from vcprep.stages.transcripts.omissions import find_omissions
 from vcprep.stages.transcripts.records import words_set
 from vcprep.stages.transcripts.stage import ensure_words

@@ -6,8 +6,8 @@ import pytest
 
 from vcprep.dataset.captions import Captions
 from vcprep.sources.captions import Cue, find_beside, read_captions
-from vcprep.stages.transcripts.asides import as_heard, parts_of, said
 from vcprep.stages.transcripts.given import Subtitles
+from vcprep.stages.transcripts.unspoken import as_heard, parts_of, said
 
 LINE = "For the last time, go home."
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from signals import RATE, phrase, talk, tone
 
 from vcprep.audio.levels import LevelMeter
-from vcprep.stages.slicing.planner import plan_clips
-from vcprep.stages.slicing.vad import DIP_CELL_FRAMES, Activity, find_activity
+from vcprep.stages.cut.planner import plan_clips
+from vcprep.stages.cut.vad import DIP_CELL_FRAMES, Activity, find_activity
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 

@@ -14,7 +14,7 @@ from vcprep.audio.probe import probe
 from vcprep.audio.reader import scan_here
 from vcprep.audio.spectra import power_spectra
 from vcprep.audio.windows import sliding_max, sliding_mean
-from vcprep.stages.slicing.cleaning import clean
+from vcprep.stages.enhance.denoising import clean
 
 HIGH = 48000
 SPEECH = says("host", 2, 5)

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from vcprep.stages.hearing import clusters
-from vcprep.stages.hearing.company import Company
-from vcprep.stages.hearing.labels import SEVERAL, STRANGER
-from vcprep.stages.hearing.records import Roster
-from vcprep.stages.hearing.stretches import STRETCH
+from vcprep.stages.diarize import clustering
+from vcprep.stages.diarize.labels import SEVERAL, STRANGER
+from vcprep.stages.diarize.records import Roster
+from vcprep.stages.diarize.segmentation import STRETCH
+from vcprep.stages.diarize.speakers import Company
 
 
 def unit(vectors):
@@ -51,9 +51,9 @@ def test_the_threshold_follows_the_recordings(likeness, agreement, seed):
 
 
 def test_people_whom_one_sample_misses_are_found_without_comparing_all_pairs(monkeypatch):
-    monkeypatch.setattr(clusters, "_SAMPLE", 100)
-    sizes, cluster = [], clusters._cluster
-    monkeypatch.setattr(clusters, "_cluster", lambda sample: sizes.append(len(sample)) or cluster(sample))
+    monkeypatch.setattr(clustering, "_SAMPLE", 100)
+    sizes, cluster = [], clustering._cluster
+    monkeypatch.setattr(clustering, "_cluster", lambda sample: sizes.append(len(sample)) or cluster(sample))
     centres = people(6)
     company = company_of(*(spoken([centres[n]] * (8 if n else 3000), seed=n) for n in range(6)))
     assert len(company.people) == 6

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from vcprep.stages.transcripts.readings import has_figures
 from vcprep.stages.transcripts.spelling import spelt_out
+from vcprep.stages.transcripts.verbalization import has_figures
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ import vcprep
 from vcprep.models import speaker
 from vcprep.runtime.context import Context
 from vcprep.runtime.machine.devices import Device
-from vcprep.stages.slicing import listening
+from vcprep.stages.diarize import analysis
 
 pytestmark = pytest.mark.usefixtures("models")
 
@@ -123,7 +123,7 @@ def test_the_path_for_a_card_hears_the_same(podcast, monkeypatch):
     raw, out, _ = podcast
     before, devices, embed = contents(out, "manifest.jsonl"), set(), speaker.embed
     shutil.rmtree(out / "heard")
-    monkeypatch.setattr(listening, "_WORTH_A_GPU_BYTES", 0)
+    monkeypatch.setattr(analysis, "_WORTH_A_GPU_BYTES", 0)
     monkeypatch.setattr(speaker, "embed", lambda banks, device: devices.add(device) or embed(banks, device))
     monkeypatch.setattr("vcprep.pipeline.clips.begin", lambda _: Context(device=lambda: Device("cpu", ((0, 1),), "")))
     vcprep.slice(raw, out, voice="each")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vcprep.audio import decode, wiring
+from vcprep.audio import channel_faults, decode
 from vcprep.audio.blocks import Block, Form
 from vcprep.audio.ffmpeg import OtherRateError
 from vcprep.audio.info import AudioInfo, Faults
@@ -162,11 +162,13 @@ def _choose_mixing(
     for form, survey in (each for part in done for each in part.surveys.items()):
         surveys.setdefault(form, ChannelSurvey(form.channels)).merge(survey)
     weights, changes = {form: survey.weights() for form, survey in surveys.items()}, {}
-    if anchors := {form: each.anchor() for form, each in surveys.items() if wiring.may_change(each, info.sample_rate)}:
+    if anchors := {
+        form: each.anchor() for form, each in surveys.items() if channel_faults.may_change(each, info.sample_rate)
+    }:
         measured = yield [partial(_measure_part, info, part, window, first, anchors) for part, first in parts]
         for form in anchors:
             own = [frames for part in measured for frames in part[form]]
-            if found := wiring.find_changes(own, weights[form], info.sample_rate):
+            if found := channel_faults.find_changes(own, weights[form], info.sample_rate):
                 changes[form] = found
     uneven = {form: own for form, own in weights.items() if own != even_weights(form.channels) and form not in changes}
     return Mono(info, uneven, (), changes)
@@ -178,7 +180,9 @@ def _measure_part(
     measured: dict[Form, list[ChannelFrames]] = {form: [] for form in anchors}
     for block in _within(decode.Decoder(info, part), window):
         if block.form in anchors:
-            measured[block.form].append(wiring.measure(block.samples, first, info.sample_rate, anchors[block.form]))
+            measured[block.form].append(
+                channel_faults.measure(block.samples, first, info.sample_rate, anchors[block.form])
+            )
         first += len(block.samples)
     return measured
 

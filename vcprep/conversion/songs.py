@@ -11,7 +11,7 @@ from vcprep.errors import ModelError
 from vcprep.models import store
 from vcprep.models.separator import RATE_HZ
 from vcprep.runtime.context import Context
-from vcprep.stages.slicing.separation import piece_tasks, write_vocals
+from vcprep.stages.enhance.separation import piece_tasks, write_vocals
 
 
 def has_event_model(context: Context) -> bool:

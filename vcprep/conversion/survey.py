@@ -12,7 +12,7 @@ from vcprep.audio.wav import resample
 from vcprep.models import filterbank, pitch
 from vcprep.models.events import MUSIC, MUSIC_LIKELY
 from vcprep.runtime.machine.limits import usable_cores
-from vcprep.stages.hearing.stretches import events_of
+from vcprep.stages.diarize.segmentation import events_of
 
 _PART_S = 16  # a whole number of pitch frames
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple, Protocol
 
+from vcprep.dataset.editable_lines import Notebook
 from vcprep.dataset.folder import Dataset
-from vcprep.dataset.notebook import Notebook
 from vcprep.dataset.records import Clip, SourceRecord
 
 DELETED, BY_HAND, REBUILT = "deleted by hand", "by hand", "rebuilt"

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from vcprep.dataset.custody import keep_copy
+from vcprep.dataset.clip_files import keep_copy
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.inspection import is_as_made
 from vcprep.dataset.records import Clip, SourceRecord

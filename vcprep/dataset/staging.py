@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from vcprep.dataset import custody
+from vcprep.dataset import clip_files
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.inspection import file_digest
 from vcprep.dataset.records import Clip
@@ -35,11 +35,11 @@ def recover(dataset: Dataset) -> list[Path]:
     """Install what a killed command had recorded, and drop the rest. Returns the files that were in the way."""
     aside = []
     if (dataset.root / STAGED).is_dir():
-        pending = custody.read_pending(dataset)
+        pending = clip_files.read_pending(dataset)
         for clip in dataset.clips():
             staged, target = staged_file(dataset.root, clip), dataset.clip_file(clip)
             if staged.exists() and files.is_inside(staged, dataset.root) and file_digest(staged) == clip.digest:
-                if target.exists() and not custody.is_pending(target, pending):
+                if target.exists() and not clip_files.is_pending(target, pending):
                     aside.append(set_aside(target, dataset.root))
                 install(dataset, [clip])
     clear(dataset)

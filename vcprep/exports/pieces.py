@@ -24,10 +24,10 @@ from vcprep.models.hub import EncoderSource
 from vcprep.runtime import files, temporary, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.names import fingerprint
+from vcprep.stages.cut.planner import plan_clips
+from vcprep.stages.cut.vad import Activity, find_activity
 from vcprep.stages.features.encoding import Encoding, encode_all
 from vcprep.stages.features.records import PitchRecord, pitch_set
-from vcprep.stages.slicing.planner import plan_clips
-from vcprep.stages.slicing.vad import Activity, find_activity
 
 _VERSION = 1  # of how a piece is made
 

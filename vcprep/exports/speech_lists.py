@@ -25,7 +25,7 @@ from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.quality.records import DOUBTFUL
 from vcprep.stages.transcripts.languages import code_of, name_of
 from vcprep.stages.transcripts.outcome import told_of_checks
-from vcprep.stages.transcripts.readings import has_figures
+from vcprep.stages.transcripts.verbalization import has_figures
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vcprep.audio.channel_faults import mix_down
 from vcprep.audio.hum import find_hum, is_too_short, steady_pieces, without_hum
 from vcprep.audio.loudness import float_samples
 from vcprep.audio.wav import resample
 from vcprep.audio.windows import sliding_mean
-from vcprep.audio.wiring import mix_down
 from vcprep.errors import UsageError
 from vcprep.models import swiftf0
 

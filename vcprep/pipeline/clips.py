@@ -126,7 +126,7 @@ def _read_voice(voice: StrPath, out: Path) -> tuple[str | None, Path | None]:
     word = str(voice).strip().lower() if isinstance(voice, str) else None
     if word in (MAIN, EACH, ALL, ""):
         return (word if word in (MAIN, EACH) else None), None
-    from vcprep.stages.hearing.records import read_roster
+    from vcprep.stages.diarize.records import read_roster
 
     names = [person.name for person in read_roster(out).people] if is_dataset(out) else []
     if voice in names:

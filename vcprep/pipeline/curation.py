@@ -17,13 +17,13 @@ from vcprep.runtime import StrPath, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
 from vcprep.runtime.shell import shown
+from vcprep.stages.cut.splitting import apply_cuts, cuts_due
 from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.quality.flags import ensure_flags
 from vcprep.stages.quality.records import DOUBTFUL
 from vcprep.stages.quality.rules import FLAGS, SOUND_FLAGS
 from vcprep.stages.report.page import write_report
 from vcprep.stages.report.verdict import Verdict
-from vcprep.stages.slicing.cuts import apply_cuts, cuts_due
 from vcprep.stages.slicing.missing import settle_missing
 from vcprep.stages.transcripts.stage import accept_texts, ensure_texts
 

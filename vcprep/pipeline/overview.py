@@ -27,8 +27,8 @@ from vcprep.stages.quality.flags import flags_are_current
 from vcprep.stages.quality.records import flags_journal
 from vcprep.stages.slicing.gone import survey_raw
 from vcprep.stages.slicing.origin import named_raw
+from vcprep.stages.slicing.repair import settings_hold
 from vcprep.stages.slicing.stage import describe_damage
-from vcprep.stages.slicing.upkeep import settings_hold
 from vcprep.stages.transcripts.records import Setup, read_setup, texts_journal
 from vcprep.stages.transcripts.sheet import SHEET, has_news
 from vcprep.voice.model.archive import MODEL_FILE

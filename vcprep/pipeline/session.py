@@ -23,12 +23,12 @@ from vcprep.runtime.machine.record import Machine
 from vcprep.runtime.parallel.workers import Workers
 from vcprep.runtime.shell import shown
 from vcprep.runtime.temporary import scratch_folder
+from vcprep.stages.diarize.records import clip_set
 from vcprep.stages.features.records import pitch_sets
-from vcprep.stages.hearing.records import clip_set
 from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.quality.records import quality_set
 from vcprep.stages.report.edition import note_edition
-from vcprep.stages.slicing.upkeep import settle
+from vcprep.stages.slicing.repair import settle
 from vcprep.stages.transcripts.corrections import corrections_journal
 
 _LEAST_S = 15

@@ -20,8 +20,8 @@ from vcprep.pipeline.session import begin
 from vcprep.runtime import StrPath, files, temporary, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
+from vcprep.stages.diarize.records import clip_set, own_sounds
 from vcprep.stages.features.records import latest_pitch_set
-from vcprep.stages.hearing.records import clip_set, own_sounds
 from vcprep.stages.quality.records import quality_set
 from vcprep.stages.slicing.gone import survey_raw
 from vcprep.stages.slicing.origin import own_raw
@@ -112,7 +112,7 @@ def _spare_vocals(dataset: Dataset) -> list[Path]:
     """Those of recordings that are still there."""
     if not (vocals := list(own_sounds(dataset.root, "vocals"))) or not (raw := own_raw(dataset)):
         return []
-    from vcprep.stages.slicing.separation import vocals_digest
+    from vcprep.stages.enhance.separation import vocals_digest
 
     changed, gone = survey_raw(Context(), dataset, raw)
     records = map(dataset.sources.__getitem__, gone)

@@ -83,7 +83,7 @@ def preview_cleaning(
     dataset: StrPath, *, on_event: Listener | None = None, cancel: threading.Event | None = None
 ) -> Preview:
     """Clean copies of the few clips that need it most. The clips stay as they are."""
-    from vcprep.stages.slicing.cleaning import clean
+    from vcprep.stages.enhance.denoising import clean
 
     context, opened = begin(on_event, cancel), Dataset(Path(dataset))
     store.fetch(context, [store.EVENTS, store.EVENT_STATISTICS, store.DENOISER])

@@ -12,7 +12,7 @@ from typing import Any
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
-from vcprep.sources import whereabouts
+from vcprep.sources import audio_paths
 from vcprep.sources.columns import channel_number, roles_of, take_stretch
 from vcprep.sources.rows import Row, read_limited, rows_of
 from vcprep.sources.source import DEFAULT_SPEAKER, UNCLEAR_CHANNEL, Source, describe
@@ -32,7 +32,7 @@ def read_table(context: Context, table: Path, *, may_be_gone: bool = False) -> l
 
 def sources_in(context: Context, table: Path, text: str, *, may_be_gone: bool = False) -> list[Source]:
     folder = os.path.abspath(table.parent)
-    rows = list(rows_of(table, files.unfenced(table, text), partial(whereabouts.names_audio, folder)))
+    rows = list(rows_of(table, files.unfenced(table, text), partial(audio_paths.names_audio, folder)))
     if not rows:
         raise VcprepError(f"{table} has no rows under its header. Add one row for each recording.")
     if not any(roles_of(tuple(cells)).path for _, cells in rows):
@@ -40,8 +40,8 @@ def sources_in(context: Context, table: Path, text: str, *, may_be_gone: bool = 
             f'{table} has no key called "path", only {", ".join(list(rows[0][1])[:8]) or "empty rows"}. '
             'Write each row as {"path": ..., "speaker": ..., "start": ..., "end": ...}.'
         )
-    names = [whereabouts.tidy(_text(cells.get(roles_of(tuple(cells)).path or ""), "path")) for _, cells in rows]
-    rule = whereabouts.find_rule(folder, names)
+    names = [audio_paths.tidy(_text(cells.get(roles_of(tuple(cells)).path or ""), "path")) for _, cells in rows]
+    rule = audio_paths.find_rule(folder, names)
     if not may_be_gone:
         _refuse_if_mostly_missing(table, folder, names, rule)
     if rule and rule.dropped:
@@ -59,11 +59,11 @@ def sources_in(context: Context, table: Path, text: str, *, may_be_gone: bool = 
     return list(sources.values())
 
 
-def _located(folder: str, name: str, rule: whereabouts.Rule | None) -> str:
+def _located(folder: str, name: str, rule: audio_paths.Rule | None) -> str:
     return rule.apply(name) if rule and name and not os.path.isfile(os.path.join(folder, name)) else name
 
 
-def _refuse_if_mostly_missing(table: Path, folder: str, names: Sequence[str], rule: whereabouts.Rule | None) -> None:
+def _refuse_if_mostly_missing(table: Path, folder: str, names: Sequence[str], rule: audio_paths.Rule | None) -> None:
     """Such a table lies in the wrong place. A short one costs little, and each of its rows gets its reason."""
     if len(distinct := list(dict.fromkeys(filter(None, names)))) <= _LOOKED_FOR:
         return

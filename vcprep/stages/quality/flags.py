@@ -21,12 +21,12 @@ from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.runtime.names import fingerprint
 from vcprep.runtime.temporary import scratch_folder
+from vcprep.stages.diarize.records import clip_set
 from vcprep.stages.features.fill import fill
 from vcprep.stages.features.pitch import ensure_pitch
 from vcprep.stages.features.records import pitch_set
-from vcprep.stages.hearing.records import clip_set
+from vcprep.stages.quality.audio_events import ensure_heard, find_people
 from vcprep.stages.quality.duplicates import find_duplicates
-from vcprep.stages.quality.listening import ensure_heard, find_people
 from vcprep.stages.quality.measures import measure_clip
 from vcprep.stages.quality.records import (
     VOICE,

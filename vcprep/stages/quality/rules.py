@@ -6,8 +6,8 @@ import numpy as np
 
 from vcprep.dataset.records import Clip
 from vcprep.models.events import MUSIC_LIKELY
+from vcprep.stages.diarize.records import HeardClip
 from vcprep.stages.features.records import PitchRecord
-from vcprep.stages.hearing.records import HeardClip
 from vcprep.stages.quality.records import DOUBTFUL, QualityRecord
 
 # name: (what it means, what to do about it), worst first

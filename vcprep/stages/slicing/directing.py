@@ -10,9 +10,9 @@ from vcprep.models.words.source import SENTENCE_MODEL, find_whisper
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.sources.source import Source
-from vcprep.stages.hearing.records import own_sounds
-from vcprep.stages.slicing.separation import vocals_digest, with_vocals
-from vcprep.stages.slicing.turns import HeardSource
+from vcprep.stages.cut.turns import HeardSource
+from vcprep.stages.diarize.records import own_sounds
+from vcprep.stages.enhance.separation import vocals_digest, with_vocals
 
 
 def fetch_models(context: Context, settings: SliceSettings) -> None:

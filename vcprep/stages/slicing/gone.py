@@ -13,7 +13,7 @@ from vcprep.errors import VcprepError
 from vcprep.runtime.context import Context
 from vcprep.sources.listing import Listing, is_table, list_sources
 from vcprep.sources.source import MEDIA_SUFFIXES, Source
-from vcprep.stages.slicing import pins
+from vcprep.stages.cut import pins
 from vcprep.stages.slicing.captions import hold_captions
 from vcprep.stages.slicing.origin import still_there
 from vcprep.stages.slicing.recording import is_current

@@ -15,11 +15,11 @@ from vcprep.audio.reader import Scan, Steps, scan
 from vcprep.dataset.records import SliceSettings, SourceRecord, Stretch, Turn
 from vcprep.runtime.parallel.executor import Watched, batches
 from vcprep.sources.source import Source, content_of
-from vcprep.stages.slicing.pins import met, with_pins
-from vcprep.stages.slicing.planner import Stop, plan_clips
-from vcprep.stages.slicing.render import CONTEXT_S, Renderer, Span
-from vcprep.stages.slicing.turns import HeardSource, plan_turns
-from vcprep.stages.slicing.vad import Activity, Vad, level_vad
+from vcprep.stages.cut.pins import met, with_pins
+from vcprep.stages.cut.planner import Stop, plan_clips
+from vcprep.stages.cut.turns import HeardSource, plan_turns
+from vcprep.stages.cut.vad import Activity, Vad, level_vad
+from vcprep.stages.render.clips import CONTEXT_S, Renderer, Span
 
 VERSION = 3  # raise it when the same recording and settings would give other clips
 ROUTINE_NOTE = "mixed from channel"  # which is not worth a line on screen
@@ -68,7 +68,7 @@ def plan_steps(
 
     stops: list[Stop] = []
     if sentences and frames > cap:
-        from vcprep.stages.slicing.sentences import PASSAGE_FRAMES, stop_steps
+        from vcprep.stages.cut.sentences import PASSAGE_FRAMES, stop_steps
 
         passages = [(a, b) for a, b, turn in plan(PASSAGE_FRAMES) if turns is None or (turn and turn.is_wanted)]
         stops = yield from stop_steps(scanned, passages)

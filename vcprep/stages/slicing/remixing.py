@@ -33,7 +33,7 @@ def forget_wrong_mixes(context: Context, dataset: Dataset, sources: Iterable[Sou
             [dataset.root / MARKER],
         )
     if wrong:
-        from vcprep.stages.slicing.listening import forget_heard
+        from vcprep.stages.diarize.analysis import forget_heard
 
         forget_heard(dataset, wrong)
     return {source.key for source in wrong}

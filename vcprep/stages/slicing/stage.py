@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from vcprep.dataset import custody, decisions, originals, staging
+from vcprep.dataset import clip_files, decisions, originals, staging
 from vcprep.dataset.features import all_feature_sets
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.inspection import Inspection, inspect_clips, vouch_for
@@ -17,14 +17,15 @@ from vcprep.runtime.context import Context
 from vcprep.runtime.ledger import SET_ASIDE, set_aside, vacant
 from vcprep.sources.listing import Listing
 from vcprep.sources.source import Source
-from vcprep.stages.slicing import gone, origin, pins, remaking, remixing
-from vcprep.stages.slicing.cuts import apply_cuts
+from vcprep.stages.cut import pins
+from vcprep.stages.cut.splitting import apply_cuts
+from vcprep.stages.slicing import gone, origin, remixing, reslicing
 from vcprep.stages.slicing.gone import by_key, holds
 from vcprep.stages.slicing.missing import to_rebuild
 from vcprep.stages.slicing.recording import slice_steps
+from vcprep.stages.slicing.replacement import Succession
 from vcprep.stages.slicing.rounds import Work, work_through
 from vcprep.stages.slicing.space import require_space
-from vcprep.stages.slicing.succession import Succession
 from vcprep.stages.transcripts.records import HeardWords
 
 
@@ -48,13 +49,13 @@ def slice_dataset(
     if is_other and not options.replace:
         origin.refuse_wrong_raw(dataset, raw, listed)
     if damaged := bool(dataset.damaged_lines):
-        custody.keep_copy(dataset, dataset.slices.path, copy := vacant(dataset.root / SET_ASIDE / "slices.jsonl"))
+        clip_files.keep_copy(dataset, dataset.slices.path, copy := vacant(dataset.root / SET_ASIDE / "slices.jsonl"))
         context.warn(f"{describe_damage(dataset)} That recording is sliced again, and the line is kept in {copy}.")
     aside = staging.recover(dataset)
     origin.identify_old_records(dataset, listed)
-    custody.restore_edits(dataset)
+    clip_files.restore_edits(dataset)
     found = inspect_clips(dataset)
-    custody.adopt_edits(context, dataset, found)
+    clip_files.adopt_edits(context, dataset, found)
 
     replaces = is_other and options.replace
     removed = {key for key, record in known.items() if key not in listed and (replaces or not record.clips)}
@@ -73,7 +74,7 @@ def slice_dataset(
     is_behind = bool(removed or marked or relabelled or confirmed or damaged or not dataset.origin.finished)
 
     def heard() -> dict[str, list[Turn]]:
-        from vcprep.stages.slicing.casting import cast
+        from vcprep.stages.diarize.speaker_selection import cast
 
         turns = cast(context, dataset, listed, settings, options.example, away, succession.absent)
         others = (key for key in turns if key in known and key not in away and known[key].turns != turns[key])
@@ -81,7 +82,10 @@ def slice_dataset(
         return turns
 
     succession = Succession(dataset, found, listed, {*removed, *(key for key in known if known[key].gone)})
-    succession.aside += [*aside, *(set_aside(p, dataset.root) for p in custody.remove_leftovers(dataset, found.strays))]
+    succession.aside += [
+        *aside,
+        *(set_aside(p, dataset.root) for p in clip_files.remove_leftovers(dataset, found.strays)),
+    ]
     is_due = bool(stale or is_behind or rebuilt or options.example or settings != dataset.settings)
     sliced, same = set[str](), dict[str, str]()
     if is_due:
@@ -105,8 +109,10 @@ def slice_dataset(
             succession.drop(known.pop(key))
         for key in [key for key, record in known.items() if key not in listed and not record.clips]:
             del known[key]
-        stand_ins = (remaking.stand_in(known[key], settings, listed.get(key)) for key in sorted(away))
-        due = [s for s in stand_ins if s.key in rebuilt or remaking.is_due(known[s.key], s, settings, turns.get(s.key))]
+        stand_ins = (reslicing.stand_in(known[key], settings, listed.get(key)) for key in sorted(away))
+        due = [
+            s for s in stand_ins if s.key in rebuilt or reslicing.is_due(known[s.key], s, settings, turns.get(s.key))
+        ]
         same = _remake(context, succession, due, turns)
         if is_behind or succession.has_written:
             dataset.rewrite_records()
@@ -137,7 +143,7 @@ def remake_damaged(context: Context, dataset: Dataset, raw: Path | None, found: 
         same = _remake(
             context,
             succession,
-            [remaking.stand_in(r, dataset.settings, None) for r in stored if r.key in rebuilt],
+            [reslicing.stand_in(r, dataset.settings, None) for r in stored if r.key in rebuilt],
             turns,
         )
         dataset.rewrite_records()
@@ -185,10 +191,10 @@ def _remake(
     if not todo:
         return {}
     _fetch_models(context, dataset.settings)
-    before, same = [dataset.sources[source.key] for source in todo], remaking.remake(context, succession, todo, turns)
+    before, same = [dataset.sources[source.key] for source in todo], reslicing.remake(context, succession, todo, turns)
     pairs = [(old, dataset.sources[old.key]) for old in before]
     if changed := [new for old, new in pairs if (old.stamp, old.clips) != (new.stamp, new.clips)]:
-        context.say(remaking.describe(dataset, changed))
+        context.say(reslicing.describe(dataset, changed))
     return same
 
 
@@ -208,15 +214,15 @@ def _finish(
 ) -> None:
     """`same` has the new digests of clips whose words cannot have changed."""
     dataset, released = succession.dataset, succession.released
-    custody.remove_released(dataset, released)
-    custody.forget_pending(dataset)
+    clip_files.remove_released(dataset, released)
+    clip_files.forget_pending(dataset)
     staging.clear(dataset)
-    custody.restore_edits(dataset)
+    clip_files.restore_edits(dataset)
     absent = [clip for clip in dataset.clips() if clip.id in succession.absent] if succession.absent else []
     apply_cuts(context, dataset, Inspection(gone=[clip for clip in absent if not dataset.clip_file(clip).exists()]))
     originals.remove_unwanted(dataset)
     if released or was_interrupted:
-        custody.report_waiting(context, dataset, released, custody.restore_edits(dataset))
+        clip_files.report_waiting(context, dataset, released, clip_files.restore_edits(dataset))
         first_made = [clip for record in dataset.sources.values() if record.made for clip in record.made.clips]
         for feature_set in all_feature_sets(dataset.root):
             if feature_set.holds_words:

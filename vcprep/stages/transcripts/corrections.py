@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vcprep.dataset.decisions import Decision, Recordings
+from vcprep.dataset.editable_lines import Notebook
 from vcprep.dataset.folder import Dataset
-from vcprep.dataset.notebook import Notebook
 from vcprep.dataset.records import SourceRecord
 
 _TOUCHING_S = 0.35  # other cuts put the edge elsewhere in the same pause

@@ -12,10 +12,10 @@ from vcprep.sources.captions import Cue
 from vcprep.sources.columns import plain
 from vcprep.sources.markup import without_markup
 from vcprep.stages.transcripts.alignment import Script, joined, letters_of
-from vcprep.stages.transcripts.asides import Part, as_heard, names_in, parts_of, said, shown_once
 from vcprep.stages.transcripts.checking import AGREEING, CHANCE, STRAY, Witness
 from vcprep.stages.transcripts.languages import WELL_KNOWN, code_of
 from vcprep.stages.transcripts.records import TextFrom, Timing
+from vcprep.stages.transcripts.unspoken import Part, as_heard, names_in, parts_of, said, shown_once
 
 SPELT_COLUMNS = ("normalizedtext", "textnormalized", "normalisedtext")
 TEXT_COLUMNS = ("text", "transcript", "transcription", "sentence", *SPELT_COLUMNS, "rawtext")

@@ -8,7 +8,7 @@ from rapidfuzz.distance import Levenshtein
 
 from vcprep.models.words.timing import UNSPACED
 from vcprep.stages.transcripts.alignment import letters_of, words_of
-from vcprep.stages.transcripts.readings import Written, has_figures, written_in
+from vcprep.stages.transcripts.verbalization import Written, has_figures, written_in
 
 _MOST_ERRORS = 0.3  # of a reading's letters
 _MOST_WORDS_PER_CHARACTER = 3

@@ -14,11 +14,11 @@ from vcprep.errors import ModelError, UsageError
 from vcprep.models.words.source import WhisperSource, default_model, find_whisper
 from vcprep.runtime.context import Context
 from vcprep.runtime.machine.limits import memory_bytes
+from vcprep.stages.transcripts.asr import POOLED_S, Listeners, listeners
 from vcprep.stages.transcripts.choosing import Entry, Texts
 from vcprep.stages.transcripts.corrections import add_corrections, correction, corrections_journal
 from vcprep.stages.transcripts.given import TEXT_COLUMNS, cell_of
 from vcprep.stages.transcripts.languages import as_whisper_knows, checked_language, code_of, name_of
-from vcprep.stages.transcripts.listening import POOLED_S, Listeners, listeners
 from vcprep.stages.transcripts.records import HeardWords, read_setup, setup_file, texts_journal, words_set, write_setup
 from vcprep.stages.transcripts.sheet import SHEET, take_in_sheet, write_sheet
 from vcprep.stages.transcripts.timings import ensure_timings

@@ -14,9 +14,9 @@ from vcprep.errors import DamagedFileError
 from vcprep.models.words.timing import FRAME_S
 from vcprep.runtime.context import Context
 from vcprep.runtime.names import fingerprint
+from vcprep.stages.transcripts.asr import RATE_HZ
 from vcprep.stages.transcripts.checking import Witness
 from vcprep.stages.transcripts.choosing import Texts
-from vcprep.stages.transcripts.listening import RATE_HZ
 from vcprep.stages.transcripts.omissions import speech_frames
 from vcprep.stages.transcripts.records import Timing, timings_journal
 from vcprep.stages.transcripts.syncing import IN_STEP, STEP_S, by_pauses, by_words

@@ -9,7 +9,7 @@ from vcprep.diagnosis import installing
 from vcprep.diagnosis.findings import Advice
 from vcprep.diagnosis.project import Project
 from vcprep.diagnosis.repair import Repair
-from vcprep.pipeline.checkup import editing
+from vcprep.pipeline.doctor import config_edits
 from vcprep.runtime.context import Context
 from vcprep.runtime.machine.record import Machine
 from vcprep.runtime.shell import shown
@@ -36,10 +36,10 @@ def torch_change(context: Context, machine: Machine, repair: Repair) -> Change:
 def config_change(path: Path, project: Project, advice: Advice) -> Change:
     values = "".join(
         f"\n  {key}: {'not set' if old is None else json.dumps(old)} -> {json.dumps(new)}"
-        for key, (old, new) in editing.differences(path, project, advice).items()
+        for key, (old, new) in config_edits.differences(path, project, advice).items()
     )
 
     def make() -> str:
-        return f"Edited {path}; the old one is {editing.apply(path, project, advice).name}.{values}"
+        return f"Edited {path}; the old one is {config_edits.apply(path, project, advice).name}.{values}"
 
-    return Change(f"Edit {path}, keeping a copy as {editing.copy_name(path).name}.{values}", make)
+    return Change(f"Edit {path}, keeping a copy as {config_edits.copy_name(path).name}.{values}", make)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vcprep.stages.slicing.vad import DIP_CELL_FRAMES, Activity
+from vcprep.stages.cut.vad import DIP_CELL_FRAMES, Activity
 
 MIN_CLIP_FRAMES = 40  # loudness is undefined for less
 _GAP = 30  # a shorter silence may be a consonant, and is judged as a dip

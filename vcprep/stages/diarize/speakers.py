@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from vcprep.models.speaker import DIMENSIONS
-from vcprep.stages.hearing.clusters import find_voices, fit
-from vcprep.stages.hearing.labels import SEVERAL, STRANGER, label, mark_overlaps, reliability
-from vcprep.stages.hearing.records import Person, Roster
-from vcprep.stages.hearing.stretches import lengths
+from vcprep.stages.diarize.clustering import find_voices, fit
+from vcprep.stages.diarize.labels import SEVERAL, STRANGER, label, mark_overlaps, reliability
+from vcprep.stages.diarize.records import Person, Roster
+from vcprep.stages.diarize.segmentation import lengths
 
 NUMBERED = "person-"
 _LONGEST_PAUSE = 100  # frames, within a turn

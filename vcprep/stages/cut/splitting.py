@@ -13,7 +13,7 @@ import numpy as np
 from vcprep.audio import wav
 from vcprep.audio.loudness import GATE_BLOCK_S
 from vcprep.audio.normalize import fade_edges, level
-from vcprep.dataset import custody, decisions, names
+from vcprep.dataset import clip_files, decisions, names
 from vcprep.dataset.decisions import DecidedSpan, Timeline
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.inspection import Inspection, is_as_made, read_whole, vouch_for
@@ -81,10 +81,10 @@ def apply_cuts(context: Context, dataset: Dataset, found: Inspection) -> None:
         if not is_as_made(store, whole.digest) or not (read := read_whole(store)):
             continue  # its clips stay as they are, and any that an excluded span touches stays out
         old = [clip for clip in record.clips if whole.id in (clip.id, clip.piece_of)]
-        aside += custody.release(dataset, old, found)
+        aside += clip_files.release(dataset, old, found)
         record.uncut = [uncut for uncut in record.uncut or () if uncut.clip.id != whole.id]
         if wanted == [(whole.start, whole.end)]:
-            custody.write_clip(dataset.root, whole.path, *read)
+            clip_files.write_clip(dataset.root, whole.path, *read)
             new = [whole]
         else:
             record.uncut = sorted([*record.uncut, Uncut(whole, wanted)], key=lambda uncut: uncut.clip.start)
@@ -92,14 +92,14 @@ def apply_cuts(context: Context, dataset: Dataset, found: Inspection) -> None:
         record.uncut = record.uncut or None
         record.clips = sorted([*(clip for clip in record.clips if clip not in old), *new], key=lambda clip: clip.start)
         dataset.slices.append([record])
-        custody.remove_released(dataset, old)
+        clip_files.remove_released(dataset, old)
         vouch_for(dataset, new)
         released += old
     if released:
         dataset.rewrite_records()
-        custody.forget_pending(dataset)
-        custody.report_waiting(context, dataset, released, custody.restore_edits(dataset))
-        custody.report_set_aside(context, dataset, aside)
+        clip_files.forget_pending(dataset)
+        clip_files.report_waiting(context, dataset, released, clip_files.restore_edits(dataset))
+        clip_files.report_set_aside(context, dataset, aside)
     _remove_unwanted(dataset)
 
 
@@ -131,7 +131,7 @@ def _write_piece(
         peak_limited=done.peak_limited,
         gain_db=round(whole.gain_db + done.gain_db, 2),
         declicked=whole.declicked or done.declicked,
-        digest=custody.write_clip(dataset.root, path, done.samples, rate),
+        digest=clip_files.write_clip(dataset.root, path, done.samples, rate),
         bytes=wav.HEADER_BYTES + done.samples.nbytes,
         piece_of=whole.id,
     )

@@ -15,12 +15,12 @@ from vcprep.runtime import wording
 from vcprep.runtime.context import Context
 from vcprep.sources.listing import list_sources
 from vcprep.sources.source import DEFAULT_SPEAKER, Source
-from vcprep.stages.hearing.company import NUMBERED, Company, Run
-from vcprep.stages.hearing.labels import STRANGER
-from vcprep.stages.hearing.records import Roster, read_roster, recording_set, write_roster
-from vcprep.stages.slicing.listening import hear_sources
-from vcprep.stages.slicing.remaking import stand_in
-from vcprep.stages.slicing.standins import hear_gone
+from vcprep.stages.diarize.analysis import hear_sources
+from vcprep.stages.diarize.gone_recordings import hear_gone
+from vcprep.stages.diarize.labels import STRANGER
+from vcprep.stages.diarize.records import Roster, read_roster, recording_set, write_roster
+from vcprep.stages.diarize.speakers import NUMBERED, Company, Run
+from vcprep.stages.slicing.reslicing import stand_in
 
 _LIKE_THE_EXAMPLE, _SURELY_THE_EXAMPLE = 0.4, 0.65
 _LONGEST_PAUSE_S = 1

@@ -24,7 +24,7 @@ from vcprep.runtime.context import Context
 from vcprep.runtime.parallel.executor import Task, Watched
 from vcprep.runtime.parallel.workers import Workers
 from vcprep.sources.source import Source, content_of
-from vcprep.stages.hearing.records import vocals_path
+from vcprep.stages.diarize.records import vocals_path
 from vcprep.stages.slicing.rounds import Unusable, Work, work_through
 
 S = TypeVar("S", bound=Source)

@@ -15,8 +15,8 @@ from vcprep.audio.wav import resample
 from vcprep.models.words.source import SENTENCE_MODEL, WhisperSource, find_whisper
 from vcprep.models.words.timing import Hearing
 from vcprep.runtime.context import Context
-from vcprep.stages.slicing.planner import Stop
-from vcprep.stages.transcripts.listening import RATE_HZ, own_recogniser
+from vcprep.stages.cut.planner import Stop
+from vcprep.stages.transcripts.asr import RATE_HZ, own_recogniser
 
 PASSAGE_FRAMES = 2500
 _AHEAD_FRAMES = 400  # heard beyond a passage: Whisper ends whatever it is given with a full stop

@@ -19,10 +19,10 @@ from vcprep.models.events import MUSIC, SINGING
 from vcprep.models.filterbank import HOP, RATE_HZ
 from vcprep.runtime.context import Context
 from vcprep.sources.source import DEFAULT_SPEAKER
+from vcprep.stages.diarize.records import HeardClip, clip_set, read_roster, write_roster
+from vcprep.stages.diarize.segmentation import NO_STRETCHES, WORKER_BYTES, hear, is_voice, lengths
+from vcprep.stages.diarize.speakers import Company
 from vcprep.stages.features.fill import fill
-from vcprep.stages.hearing.company import Company
-from vcprep.stages.hearing.records import HeardClip, clip_set, read_roster, write_roster
-from vcprep.stages.hearing.stretches import NO_STRETCHES, WORKER_BYTES, hear, is_voice, lengths
 from vcprep.stages.quality.records import PersonHeard
 
 _OTHER_FRAMES = 30  # of someone else's voice, to flag a clip

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vcprep.stages.hearing.stretches import NO_STRETCHES, lengths
+from vcprep.stages.diarize.segmentation import NO_STRETCHES, lengths
 
 _SAMPLE = 1000
 _MOST_ROUNDS = 12

@@ -12,8 +12,8 @@ from vcprep.diagnosis.machine_rules import examine_machine
 from vcprep.diagnosis.project_rules import examine_clips, examine_settings
 from vcprep.diagnosis.repair import plan_repair
 from vcprep.errors import UsageError, VcprepError
-from vcprep.pipeline.checkup.subjects import dataset_projects, foreign_projects, python_for, trainer_of, usual_preset
-from vcprep.pipeline.checkup.treatment import Change, config_change, torch_change
+from vcprep.pipeline.doctor.fixes import Change, config_change, torch_change
+from vcprep.pipeline.doctor.projects import dataset_projects, foreign_projects, python_for, trainer_of, usual_preset
 from vcprep.pipeline.session import begin
 from vcprep.runtime import StrPath
 from vcprep.runtime.context import Context

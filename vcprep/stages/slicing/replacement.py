@@ -9,7 +9,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from vcprep.dataset import custody, decisions, names, staging
+from vcprep.dataset import clip_files, decisions, names, staging
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.inspection import Inspection
 from vcprep.dataset.originals import Original, originals
@@ -19,9 +19,9 @@ from vcprep.runtime.context import Context
 from vcprep.runtime.ledger import SET_ASIDE
 from vcprep.runtime.names import with_ending
 from vcprep.sources.source import Source
-from vcprep.stages.slicing.carrying import Carrier, end_of
+from vcprep.stages.slicing.audio_matching import Unchanged, unchanged_stretches
+from vcprep.stages.slicing.changed_recordings import Carrier, end_of
 from vcprep.stages.slicing.gone import NOT_IN_RAW, file_stamp
-from vcprep.stages.slicing.likeness import Unchanged, unchanged_stretches
 from vcprep.stages.slicing.recording import unusable
 from vcprep.stages.slicing.rounds import Unusable
 
@@ -68,7 +68,7 @@ class Succession:
             staging.install(self.dataset, (clip for record in records for clip in record.clips))
 
     def release(self, clips: Sequence[Clip]) -> None:
-        self.aside += custody.release(self.dataset, clips, self.found)
+        self.aside += clip_files.release(self.dataset, clips, self.found)
         self.released += clips
 
     def drop(self, old: SourceRecord, spared: Collection[str] = ()) -> None:
@@ -80,13 +80,13 @@ class Succession:
     def retire(self, old: SourceRecord, clips: Iterable[Original]) -> None:
         for clip, file in clips:
             if file and not clip.edited_from:  # releasing an edit keeps it
-                self._retired.append((old.source, custody.copy_aside(self.dataset, file, clip)))
+                self._retired.append((old.source, clip_files.copy_aside(self.dataset, file, clip)))
 
     def originals(self, record: SourceRecord) -> list[Original]:
         return originals(self.dataset, record, self.absent)
 
     def report(self, context: Context) -> None:
-        left = set(custody.without_remade(self.dataset, [path for _, path in self._retired]))
+        left = set(clip_files.without_remade(self.dataset, [path for _, path in self._retired]))
         if sources := sorted({source for source, path in self._retired if path in left}):
             others = f" and {len(sources) - 1:,} more" * (len(sources) > 1)
             context.say(
@@ -94,7 +94,7 @@ class Succession:
                 f"the dataset to {self.dataset.root / SET_ASIDE}."
             )
         self._carrier.warn_of_lapses(context)
-        custody.report_set_aside(context, self.dataset, self.aside)
+        clip_files.report_set_aside(context, self.dataset, self.aside)
 
     def _follow(self, source: Source, old: SourceRecord, new: SourceRecord) -> list[SourceRecord]:
         is_worse = (old.status, new.status) == ("ok", "partial") and new.duration < old.duration + 0.1
@@ -183,8 +183,8 @@ class Succession:
                 self.release([old])
                 self.absent.add(new.id)
             elif old.path != new.path:
-                custody.note_pending(self.dataset.root, [old.digest])
-                custody.keep_copy(
+                clip_files.note_pending(self.dataset.root, [old.digest])
+                clip_files.keep_copy(
                     self.dataset, self.dataset.clip_file(old), staging.staged_file(self.dataset.root, new)
                 )
                 self.released.append(replace(old, edited_from=None))

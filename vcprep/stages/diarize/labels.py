@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from vcprep.stages.hearing.clusters import Voice, fit
-from vcprep.stages.hearing.stretches import lengths
+from vcprep.stages.diarize.clustering import Voice, fit
+from vcprep.stages.diarize.segmentation import lengths
 
 STRANGER, SEVERAL = -1, -2  # the labels that are no voice's number
 _STRANGER_FIT = 0.33

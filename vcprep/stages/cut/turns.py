@@ -13,8 +13,8 @@ from vcprep.audio.reader import Scan
 from vcprep.audio.windows import sliding_mean
 from vcprep.dataset.records import Turn
 from vcprep.sources.source import Source
-from vcprep.stages.slicing.planner import MIN_CLIP_FRAMES, Stop, plan_clips
-from vcprep.stages.slicing.vad import Activity
+from vcprep.stages.cut.planner import MIN_CLIP_FRAMES, Stop, plan_clips
+from vcprep.stages.cut.vad import Activity
 
 _MARGIN = 35  # beside a turn, for the soft ends of words
 _BREATH_FRAMES, _BREATH_DB = 300, 12  # a sound no longer than this, and this far under the voice, belongs to it

@@ -23,8 +23,8 @@ from vcprep.stages.features.cards import card_workers, own_card, sharing_cores
 from vcprep.stages.features.precision import cpu_precision
 from vcprep.stages.transcripts.languages import as_whisper_knows
 from vcprep.stages.transcripts.omissions import find_omissions
-from vcprep.stages.transcripts.readings import has_figures
 from vcprep.stages.transcripts.records import HeardWords, Spoken
+from vcprep.stages.transcripts.verbalization import has_figures
 
 if TYPE_CHECKING:
     from vcprep.models.words.recogniser import Recogniser

@@ -12,7 +12,7 @@ from vcprep.audio.loudness import block_powers
 from vcprep.audio.normalize import fade_edges, level
 from vcprep.audio.reader import Mono
 from vcprep.dataset import names
-from vcprep.dataset.custody import write_clip
+from vcprep.dataset.clip_files import write_clip
 from vcprep.dataset.records import Clip, LeftOut, SliceSettings, Turn
 from vcprep.dataset.staging import STAGED
 from vcprep.sources.source import Source
@@ -90,14 +90,14 @@ class Renderer:
         if self.source.vocals:
             clip.cleaned = ["separated"]
         if denoised is not None:
-            from vcprep.stages.slicing.cleaning import keep_uncleaned
+            from vcprep.stages.enhance.denoising import keep_uncleaned
 
             clip.cleaned = [*(clip.cleaned or ()), "denoised"]
             keep_uncleaned(self.root, clip, heard, source_hz)
         return clip
 
     def _cleaned(self, mono: Mono, span: Span) -> np.ndarray | None:
-        from vcprep.stages.slicing.cleaning import clean
+        from vcprep.stages.enhance.denoising import clean
 
         reach = CONTEXT_S * mono.info.sample_rate
         first, stop = max(self.limits[0], span.start - reach), min(self.limits[1], span.end + reach // 10)

@@ -15,7 +15,7 @@ from vcprep.audio.levels import LevelMeter
 from vcprep.audio.loudness import block_powers, gain_to_reach
 from vcprep.audio.probe import probe
 from vcprep.audio.reader import Decoded, Mono, Scan, run_here
-from vcprep.dataset import custody, originals, staging
+from vcprep.dataset import clip_files, originals, staging
 from vcprep.dataset.folder import MARKER, Dataset
 from vcprep.dataset.originals import ORIGINALS, Original
 from vcprep.dataset.records import Clip, Made, SliceSettings, SourceRecord, Turn
@@ -23,10 +23,10 @@ from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.parallel.executor import Job, batches
 from vcprep.sources.source import DEFAULT_SPEAKER, Source
+from vcprep.stages.cut.vad import level_vad
+from vcprep.stages.render.clips import Renderer, Span
 from vcprep.stages.slicing.recording import plan_steps, stamp
-from vcprep.stages.slicing.render import Renderer, Span
-from vcprep.stages.slicing.succession import Succession, refiled
-from vcprep.stages.slicing.vad import level_vad
+from vcprep.stages.slicing.replacement import Succession, refiled
 
 _TASK_S = 60
 _WORKER_BYTES, _SENTENCE_WORKER_BYTES = 400 * 2**20, 1000 * 2**20
@@ -152,7 +152,7 @@ def _commit(
         elif (now := current.get((clips[0].id, clips[0].digest))) and original.file in (None, dataset.clip_file(now)):
             moved.append((current.pop((now.id, now.digest)), clips[0]))
         elif original.file:
-            custody.note_pending(dataset.root, [original.clip.digest])
+            clip_files.note_pending(dataset.root, [original.clip.digest])
             files.write_bytes(staging.staged_file(dataset.root, clips[0]), original.file.read_bytes(), durable=True)
     originals.store(dataset, replaced)
     succession.move_files(moved)

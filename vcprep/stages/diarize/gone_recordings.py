@@ -16,9 +16,9 @@ from vcprep.models.filterbank import RATE_HZ
 from vcprep.runtime.context import Context
 from vcprep.runtime.parallel.executor import Job, batches
 from vcprep.sources.source import Source
-from vcprep.stages.hearing.records import recording_set
-from vcprep.stages.hearing.stretches import NO_STRETCHES, WORKER_BYTES, hear
-from vcprep.stages.slicing.listening import heard_digest
+from vcprep.stages.diarize.analysis import heard_digest
+from vcprep.stages.diarize.records import recording_set
+from vcprep.stages.diarize.segmentation import NO_STRETCHES, WORKER_BYTES, hear
 
 _TASK_S = 60
 

@@ -14,8 +14,8 @@ from vcprep.models import denoiser, pitch
 from vcprep.models.events import MUSIC, MUSIC_LIKELY, SINGING
 from vcprep.models.filterbank import filterbank, frames_of
 from vcprep.runtime import files
-from vcprep.stages.hearing.records import uncleaned_path
-from vcprep.stages.hearing.stretches import events_of, is_voice
+from vcprep.stages.diarize.records import uncleaned_path
+from vcprep.stages.diarize.segmentation import events_of, is_voice
 
 _NOISY_DB = 21  # by `snr_db`, which reads real noise 2 to 9 dB too kindly
 _GATED_NOISY_DB = 18.5  # by `gated_snr_db`

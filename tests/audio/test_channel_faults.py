@@ -8,10 +8,10 @@ from signals import RATE, contents, kept_between, rows, save
 
 import vcprep
 from vcprep.audio import decode
+from vcprep.audio.channel_faults import may_change, mix_down
 from vcprep.audio.mixdown import ChannelSurvey, mix
 from vcprep.audio.probe import probe
 from vcprep.audio.reader import scan_here
-from vcprep.audio.wiring import may_change, mix_down
 
 HIGH = 48000
 VOICE = soxr.resample(says("host", 0, 12), RATE, HIGH).astype(np.float32)

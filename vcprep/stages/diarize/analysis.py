@@ -17,10 +17,10 @@ from vcprep.models.filterbank import HOP, RATE_HZ
 from vcprep.runtime.context import Context
 from vcprep.runtime.parallel.executor import Watched
 from vcprep.sources.source import Source, content_of
-from vcprep.stages.hearing.records import recording_set, vocals_path
-from vcprep.stages.hearing.stretches import NO_STRETCHES, SHORTEST_FRAMES, WORKER_BYTES, Hearing, hear
+from vcprep.stages.diarize.records import recording_set, vocals_path
+from vcprep.stages.diarize.segmentation import NO_STRETCHES, SHORTEST_FRAMES, WORKER_BYTES, Hearing, hear
+from vcprep.stages.enhance.separation import vocals_digest, with_vocals
 from vcprep.stages.slicing.rounds import Unusable, Work, work_through
-from vcprep.stages.slicing.separation import vocals_digest, with_vocals
 
 _PIECE_S, _CONTEXT_S = 40, 2
 _BATCH_BYTES = 3 * 2**20

@@ -6,9 +6,9 @@ from vcprep.audio.levels import frame_samples
 from vcprep.audio.reader import Scan
 from vcprep.dataset.originals import whole_clips
 from vcprep.dataset.records import SourceRecord, Stretch
-from vcprep.stages.slicing.planner import MIN_CLIP_FRAMES, ROOM
-from vcprep.stages.slicing.render import Span
-from vcprep.stages.slicing.vad import Activity
+from vcprep.stages.cut.planner import MIN_CLIP_FRAMES, ROOM
+from vcprep.stages.cut.vad import Activity
+from vcprep.stages.render.clips import Span
 
 _EXACT_S = 0.001
 _SOUND_FRAMES = 15  # less beside a pinned clip is the edge of its own sound

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from vcprep.dataset import custody, staging
+from vcprep.dataset import clip_files, staging
 from vcprep.dataset.folder import MARKER, Dataset
 from vcprep.dataset.inspection import Inspection, inspect_clips
 from vcprep.errors import VcprepError
 from vcprep.runtime import wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.shell import shown
-from vcprep.stages.slicing.cuts import apply_cuts
+from vcprep.stages.cut.splitting import apply_cuts
 from vcprep.stages.slicing.gone import list_or_nothing
 from vcprep.stages.slicing.missing import settle_missing
 from vcprep.stages.slicing.origin import named_raw, own_raw
@@ -24,14 +24,14 @@ def settle(context: Context, dataset: Dataset, *, alone: bool, strict: bool = Tr
         find_raw = own_raw if dataset.damaged_lines else named_raw
         _finish_slicing(context, dataset, find_raw(dataset) if alone else None)
     if alone:
-        custody.report_set_aside(context, dataset, staging.recover(dataset))
-        custody.restore_edits(dataset)
+        clip_files.report_set_aside(context, dataset, staging.recover(dataset))
+        clip_files.restore_edits(dataset)
     found = inspect_clips(dataset)
-    custody.adopt_edits(context, dataset, found)
+    clip_files.adopt_edits(context, dataset, found)
     if alone and found.damaged:
         remake_damaged(context, dataset, own_raw(dataset), found)
         found = inspect_clips(dataset)
-    if alone and dataset.origin.finished and (unknown := custody.remove_leftovers(dataset, found.strays)):
+    if alone and dataset.origin.finished and (unknown := clip_files.remove_leftovers(dataset, found.strays)):
         context.warn(
             f"{wording.count(len(unknown), 'file')} in clips/ belong to no record, such as {unknown[0].name}, and are "
             f"not used. If records were lost, make them again: vcprep slice RAW {shown([dataset.root])}"

@@ -12,7 +12,7 @@ from vcprep.dataset.originals import whole_clips
 from vcprep.dataset.records import SourceRecord, Stretch
 from vcprep.runtime import wording
 from vcprep.runtime.context import Context
-from vcprep.stages.slicing.likeness import Unchanged
+from vcprep.stages.slicing.audio_matching import Unchanged
 from vcprep.stages.transcripts.corrections import Correction, add_corrections, correction, corrections_by_record
 
 _EDGE_S = 0.35  # of a span may be lost with a pause at its end

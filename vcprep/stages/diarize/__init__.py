@@ -1,0 +1,1 @@
+"""Diarization: who speaks when in each recording."""

@@ -1,0 +1,1 @@
+"""Enhancement: a recording in, and the same sound out, separated from music or denoised."""

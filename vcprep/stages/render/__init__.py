@@ -1,0 +1,1 @@
+"""Rendering: from spans to clip files."""

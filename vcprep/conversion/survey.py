@@ -10,9 +10,8 @@ from vcprep.audio.loudness import block_powers
 from vcprep.audio.reader import Scan
 from vcprep.audio.wav import resample
 from vcprep.models import filterbank, pitch
-from vcprep.models.events import MUSIC, MUSIC_LIKELY
+from vcprep.models.events import MUSIC, MUSIC_LIKELY, events_of
 from vcprep.runtime.machine.limits import usable_cores
-from vcprep.stages.diarize.segmentation import events_of
 
 _PART_S = 16  # a whole number of pitch frames
 

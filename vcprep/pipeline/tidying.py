@@ -20,7 +20,8 @@ from vcprep.pipeline.session import begin
 from vcprep.runtime import StrPath, files, temporary, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
-from vcprep.stages.diarize.records import clip_set, own_sounds
+from vcprep.stages.diarize.records import clip_set
+from vcprep.stages.enhance.records import own_sounds, vocals_digest
 from vcprep.stages.features.records import latest_pitch_set
 from vcprep.stages.quality.records import quality_set
 from vcprep.stages.slicing.gone import survey_raw
@@ -112,8 +113,6 @@ def _spare_vocals(dataset: Dataset) -> list[Path]:
     """Those of recordings that are still there."""
     if not (vocals := list(own_sounds(dataset.root, "vocals"))) or not (raw := own_raw(dataset)):
         return []
-    from vcprep.stages.enhance.separation import vocals_digest
-
     changed, gone = survey_raw(Context(), dataset, raw)
     records = map(dataset.sources.__getitem__, gone)
     needed = {vocals_digest(str(record.content), record.file_stamp[1], record.choices) for record in records}

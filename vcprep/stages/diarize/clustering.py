@@ -1,7 +1,7 @@
-"""Sort stretches into voices. Only bounded samples are compared in pairs, however much audio there is.
+"""Sort segments into voices. Only bounded samples are compared in pairs, however much audio there is.
 
 Likeness here is the cosine that two groups' centres would have if each were known exactly. One person has about 1 and
-two people about 0, whatever the noise and however few the stretches, which the plain cosine would confound with it.
+two people about 0, whatever the noise and however few the segments, which the plain cosine would confound with it.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vcprep.stages.diarize.segmentation import NO_STRETCHES, lengths
+from vcprep.stages.diarize.segmentation import NO_SEGMENTS, lengths
 
 _SAMPLE = 1000
 _MOST_ROUNDS = 12
-_TELLING_FRAMES = 70  # a shorter stretch says too little to found a voice
+_TELLING_FRAMES = 70  # a shorter segment says too little to found a voice
 _FEWEST = 3
 # Between these, the widest gap in the recordings' own likenesses divides one person from two.
 _NEVER_ONE, _ALWAYS_ONE = 0.45, 0.85
@@ -25,20 +25,18 @@ _ECHO = 0.6
 @dataclass(frozen=True)
 class Voice:
     mean: np.ndarray  # (192,), of its embeddings
-    agreement: float  # the mean cosine between two of its stretches
-    singing: float  # the medians of its stretches
+    agreement: float  # the mean cosine between two of its segments
+    singing: float  # the medians of its segments
     music: float
     periodic: float
     level_db: float
     rise_db: float
 
     @staticmethod
-    def of(stretches: np.ndarray, usual_agreement: float = 0.5) -> "Voice":
-        total = stretches["voice"].astype(np.float64).sum(0)
-        medians = (
-            float(np.median(stretches[name])) for name in ("singing", "music", "periodic", "level_db", "rise_db")
-        )
-        return Voice(total / len(stretches), float(_agreement(total, len(stretches), usual_agreement)), *medians)
+    def of(segments: np.ndarray, usual_agreement: float = 0.5) -> "Voice":
+        total = segments["voice"].astype(np.float64).sum(0)
+        medians = (float(np.median(segments[name])) for name in ("singing", "music", "periodic", "level_db", "rise_db"))
+        return Voice(total / len(segments), float(_agreement(total, len(segments), usual_agreement)), *medians)
 
     @property
     def centre(self) -> np.ndarray:
@@ -59,18 +57,18 @@ class Voice:
         return self.agreement < 0.35 and self.rise_db < 10
 
 
-def fit(stretches: np.ndarray, voices: list[Voice]) -> np.ndarray:
-    """(stretches, voices): about 1 for a long stretch of that voice, and about 0 for anyone else's."""
+def fit(segments: np.ndarray, voices: list[Voice]) -> np.ndarray:
+    """(segments, voices): about 1 for a long segment of that voice, and about 0 for anyone else's."""
     directions = np.array([voice.mean / voice.agreement for voice in voices], np.float32)
-    return stretches["voice"].astype(np.float32) @ directions.reshape(-1, stretches["voice"].shape[1]).T
+    return segments["voice"].astype(np.float32) @ directions.reshape(-1, segments["voice"].shape[1]).T
 
 
-def telling(stretches: np.ndarray) -> np.ndarray:
-    return stretches[lengths(stretches) >= _TELLING_FRAMES]
+def telling(segments: np.ndarray) -> np.ndarray:
+    return segments[lengths(segments) >= _TELLING_FRAMES]
 
 
 def find_voices(recordings: Callable[[], Iterable[np.ndarray]]) -> list[Voice]:
-    """`recordings` gives each one's stretches afresh. Those whom one sample misses are sought among the rest."""
+    """`recordings` gives each one's segments afresh. Those whom one sample misses are sought among the rest."""
     voices: list[Voice] = []
     for _ in range(_MOST_ROUNDS):
         sample, is_all = _sample(each[fit(each, voices).max(1, initial=0) < 0.5] for each in map(telling, recordings()))
@@ -84,10 +82,10 @@ def find_voices(recordings: Callable[[], Iterable[np.ndarray]]) -> list[Voice]:
 
 
 def _sample(recordings: Iterable[np.ndarray]) -> tuple[np.ndarray, bool]:
-    """Every nth stretch, with n doubling as they grow many; and whether that is all of them."""
-    kept, step, seen = NO_STRETCHES, 1, 0
-    for stretches in recordings:
-        kept, seen = np.concatenate([kept, stretches[-seen % step :: step]]), seen + len(stretches)
+    """Every nth segment, with n doubling as they grow many; and whether that is all of them."""
+    kept, step, seen = NO_SEGMENTS, 1, 0
+    for segments in recordings:
+        kept, seen = np.concatenate([kept, segments[-seen % step :: step]]), seen + len(segments)
         while len(kept) > _SAMPLE:
             kept, step = kept[::2], 2 * step
     return kept, step == 1
@@ -103,14 +101,14 @@ class _Merge(NamedTuple):
     into: int
     other: int
     likeness: float
-    smaller: int  # stretches
+    smaller: int  # segments
 
 
 def _cluster(sample: np.ndarray) -> list[Voice]:
     if len(sample) < _FEWEST:
         return []
     points = sample["voice"].astype(np.float64)
-    # A stretch's second nearest is nearly always the same person's, and a little nearer than most of theirs.
+    # A segment's second nearest is nearly always the same person's, and a little nearer than most of theirs.
     usual = float(np.clip(np.median(np.sort(points @ points.T)[:, -3]) - 0.1, 0.3, 0.8))
     merges = list(_merges(points, usual))
     heights = [
@@ -122,7 +120,7 @@ def _cluster(sample: np.ndarray) -> list[Voice]:
     threshold = (heights[widest] + heights[widest + 1]) / 2
     group = np.arange(len(points))
     for merge in merges:
-        # A few odd stretches must lie further off than many, to count as someone else.
+        # A few odd segments must lie further off than many, to count as someone else.
         if merge.likeness > threshold - 0.55 * (1 - usual) / merge.smaller:
             group[group == group[merge.other]] = group[merge.into]
     numbers, counts = np.unique(group, return_counts=True)

@@ -1,4 +1,4 @@
-"""Whose is each stretch of a recording? Short ones say little alone, so all are decided together."""
+"""Assign each segment of a recording to a speaker. Short ones say little alone, so all are decided together."""
 
 import numpy as np
 
@@ -7,25 +7,25 @@ from vcprep.stages.diarize.segmentation import lengths
 
 STRANGER, SEVERAL = -1, -2  # the labels that are no voice's number
 _STRANGER_FIT = 0.33
-_EVIDENCE = 30  # in nats, for a long stretch's fit
+_EVIDENCE = 30  # in nats, for a long segment's fit
 _CHANGE_COST = ([0, 12, 100], [6, 2.5, 1.5])  # in nats, by the frames of pause before it
 _SECOND_VOICE_SHARE = 0.4
 
 
-def reliability(stretches: np.ndarray) -> np.ndarray:
-    """How much of a long stretch's fit can be expected of each."""
-    return np.minimum(1, lengths(stretches) / 110) ** 0.7
+def reliability(segments: np.ndarray) -> np.ndarray:
+    """How much of a long segment's fit can be expected of each."""
+    return np.minimum(1, lengths(segments) / 110) ** 0.7
 
 
-def label(stretches: np.ndarray, voices: list[Voice]) -> np.ndarray:
-    """(stretches,) int16, by the Viterbi algorithm."""
-    if not len(stretches) or not voices:
-        return np.full(len(stretches), STRANGER, np.int16)
-    fits, expected = fit(stretches, voices), reliability(stretches)[:, None]
+def label(segments: np.ndarray, voices: list[Voice]) -> np.ndarray:
+    """(segments,) int16, by the Viterbi algorithm."""
+    if not len(segments) or not voices:
+        return np.full(len(segments), STRANGER, np.int16)
+    fits, expected = fit(segments, voices), reliability(segments)[:, None]
     present = np.unique(fits.argmax(1))
     scores = np.pad((fits[:, present] - _STRANGER_FIT * expected) * expected * _EVIDENCE, ((0, 0), (0, 1)))
     scores[:, -1] -= 0.5  # where nothing can be told, it is someone known
-    costs = np.interp(stretches["start"][1:] - stretches["end"][:-1], *_CHANGE_COST)
+    costs = np.interp(segments["start"][1:] - segments["end"][:-1], *_CHANGE_COST)
     best, leaders, stayed = scores[0], [], []
     for score, cost in zip(scores[1:], costs, strict=True):
         leaders.append(leader := best.argmax())
@@ -37,14 +37,14 @@ def label(stretches: np.ndarray, voices: list[Voice]) -> np.ndarray:
     return np.append(present, STRANGER)[path[::-1]].astype(np.int16)
 
 
-def mark_overlaps(stretches: np.ndarray, labels: np.ndarray, voices: list[Voice], family: np.ndarray) -> None:
-    """Relabel the stretches that hold two people who both speak in this recording: theirs lie between the two.
+def mark_overlaps(segments: np.ndarray, labels: np.ndarray, voices: list[Voice], family: np.ndarray) -> None:
+    """Relabel the segments that hold two people who both speak in this recording: theirs lie between the two.
 
     Voices of one `family` may be one person.
     """
-    fits = fit(stretches, voices)
+    fits = fit(segments, voices)
     present = [int(number) for number in np.unique(labels) if number >= 0 and not voices[number].is_babble]
-    points, sure, own_labels = stretches["voice"].astype(np.float32), reliability(stretches) > 0.7, labels.copy()
+    points, sure, own_labels = segments["voice"].astype(np.float32), reliability(segments) > 0.7, labels.copy()
     for own in present:
         for other in (number for number in present if family[number] != family[own]):
             is_near = np.convolve(own_labels == other, np.ones(9))[4:-4] > 0

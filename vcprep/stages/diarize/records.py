@@ -1,7 +1,6 @@
-"""Where what was heard is kept: of recordings under `heard/`, and of clips as a feature set."""
+"""Where segments and speakers' names are stored: a recording's segments under `heard/`, and a clip's as a feature."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,9 +8,7 @@ from vcprep.dataset.features import FeatureSet, Stored
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.journal import read_record
 from vcprep.runtime import files
-
-HEARD = "heard"
-_OWN_SOUND = re.compile(r"([0-9a-f]{20})\.(mp3|wav|json)")
+from vcprep.stages.enhance.records import HEARD
 
 
 @dataclass(frozen=True)
@@ -34,34 +31,24 @@ class Roster:
 
     people: list[Person] = field(default_factory=list)
     target: str | None = None  # whom --voice last kept
-    examples: list[str] = field(default_factory=list)  # the digests of its example, as heard
+    examples: list[str] = field(default_factory=list)  # the digests of its example's segments
 
 
-def recording_set(root: Path) -> FeatureSet[Stored]:
-    """The stretches of whole recordings. Unlike features, they cannot be made again without RAW."""
+def segment_set(root: Path) -> FeatureSet[Stored]:
+    """Return the store for the segments of whole recordings. Unlike features, they cannot be made again without RAW."""
     return FeatureSet(root / HEARD / "stretches-1", Stored)
 
 
+def missing_segments(root: Path, digests: Iterable[str]) -> set[str]:
+    """Return those of the digests whose segments are not stored, or are damaged."""
+    return {each.digest for each in segment_set(root).missing([Stored(digest, 0) for digest in digests])}
+
+
 def clip_set(dataset: Dataset) -> FeatureSet[HeardClip]:
-    """Where slicing has told people apart, the clips need no embeddings."""
+    """Return the store for each clip's audio events and segments. After `--voice`, the segments are not needed."""
     return FeatureSet.made_by(
         dataset.root, "heard", "events" if dataset.settings.voice else "voices", version=1, kind=HeardClip
     )
-
-
-def uncleaned_path(digest: str) -> str:
-    return f"{HEARD}/uncleaned/{digest}.mp3"
-
-
-def vocals_path(digest: str) -> str:
-    return f"{HEARD}/vocals/{digest}.wav"
-
-
-def own_sounds(root: Path, kind: str) -> Iterator[tuple[str, Path]]:
-    """(digest, path) of each file in `uncleaned` or `vocals` that may be removed."""
-    for path in sorted((root / HEARD / kind).glob("*")):
-        if (own := _OWN_SOUND.fullmatch(path.name)) and files.is_inside(path, root):
-            yield own[1], path
 
 
 def read_roster(root: Path) -> Roster:

@@ -1,4 +1,4 @@
-"""The people in a set of recordings: how much each speaks, and which voices may be one person after all."""
+"""Find the speakers in a set of recordings, and label each recording's turns with them."""
 
 from collections.abc import Callable, Iterator
 from itertools import chain, count, pairwise
@@ -22,8 +22,8 @@ _ACROSS_MANNERS, _ACROSS_OCCASIONS = 0.25, 0.4
 _SHOUT_DB, _FAINT_DB = 6, 10
 
 
-class Run(NamedTuple):
-    """Stretches in a row that have one label."""
+class SpeakerTurn(NamedTuple):
+    """Consecutive segments with one label: the number of a voice, STRANGER or SEVERAL. Times are in 10 ms frames."""
 
     start: int
     end: int
@@ -33,16 +33,16 @@ class Run(NamedTuple):
     is_unusual: bool  # sung with no band, or whispered
 
 
-class Company:
+class Diarization:
     def __init__(self, load: Callable[[int], np.ndarray], recordings: int) -> None:
-        """`load` gives a recording's stretches, so that only one's are in memory at a time."""
+        """`load` gives a recording's segments, so that only one's are in memory at a time."""
         self._load = load
         self.voices = voices = find_voices(lambda: map(load, range(recordings)))
         self._labels = []
         self.seconds, self._replies = np.zeros(len(voices)), np.zeros((len(voices), len(voices)), int)
-        for stretches in map(load, range(recordings)):
-            self._labels.append(labels := label(stretches, voices))
-            known, own = stretches[labels >= 0], labels[labels >= 0]
+        for segments in map(load, range(recordings)):
+            self._labels.append(labels := label(segments, voices))
+            known, own = segments[labels >= 0], labels[labels >= 0]
             np.add.at(self.seconds, own, lengths(known) / 100)
             is_reply = (own[1:] != own[:-1]) & (known["start"][1:] - known["end"][:-1] < _REPLY_FRAMES)
             np.add.at(self._replies, (own[:-1][is_reply], own[1:][is_reply]), 1)
@@ -67,19 +67,19 @@ class Company:
         shouts = one.level_db > two.level_db + _SHOUT_DB
         return (shouts or not converse) if likeness >= _ACROSS_OCCASIONS else (shouts and not converse)
 
-    def runs(self, recording: int) -> Iterator[Run]:
-        """In order. What is no one's voice, such as the chatter of a café, is left out."""
-        stretches, labels = self._load(recording), self._labels[recording].copy()
-        mark_overlaps(stretches, labels, self.voices, self.family)
-        is_faint = (stretches["rise_db"] < _FAINT_DB) | ((stretches["music"] > 0.8) & (stretches["singing"] > 0.15))
+    def turns(self, recording: int) -> Iterator[SpeakerTurn]:
+        """Yield a recording's turns in order. What is no one's voice, such as the chatter of a café, is left out."""
+        segments, labels = self._load(recording), self._labels[recording].copy()
+        mark_overlaps(segments, labels, self.voices, self.family)
+        is_faint = (segments["rise_db"] < _FAINT_DB) | ((segments["music"] > 0.8) & (segments["singing"] > 0.15))
         is_voice = np.isin(labels, [*self.people, SEVERAL]) | ((labels == STRANGER) & ~is_faint)
-        stretches, labels = stretches[is_voice], labels[is_voice]
-        changes = (labels[1:] != labels[:-1]) | (stretches["start"][1:] - stretches["end"][:-1] > _LONGEST_PAUSE)
+        segments, labels = segments[is_voice], labels[is_voice]
+        changes = (labels[1:] != labels[:-1]) | (segments["start"][1:] - segments["end"][:-1] > _LONGEST_PAUSE)
         for first, stop in pairwise([0, *np.flatnonzero(changes) + 1, len(labels)] if len(labels) else []):
-            if run := self._run(stretches[first:stop], int(labels[first])):
-                yield run
+            if turn := self._turn(segments[first:stop], int(labels[first])):
+                yield turn
 
-    def _run(self, own: np.ndarray, number: int) -> Run | None:
+    def _turn(self, own: np.ndarray, number: int) -> SpeakerTurn | None:
         frames, sure = int(lengths(own).sum()), reliability(own)
         singing, music, periodic, rise_db = (
             float(np.average(own[name], weights=lengths(own))) for name in ("singing", "music", "periodic", "rise_db")
@@ -88,10 +88,12 @@ class Company:
         if fits_poorly and frames < 100 and (music > 0.15 or rise_db < _FAINT_DB):  # a blip in music or noise
             return None
         is_unusual = (singing > 0.5 and music < 0.5) or (periodic < 0.095 and frames > 60 and number == STRANGER)
-        return Run(int(own["start"][0]), int(own["end"][-1]), number, frames, fits_poorly and frames >= 100, is_unusual)
+        return SpeakerTurn(
+            int(own["start"][0]), int(own["end"][-1]), number, frames, fits_poorly and frames >= 100, is_unusual
+        )
 
     def name(self, roster: Roster, suggest: Callable[[int], str | None] = lambda number: None) -> dict[int, str]:
-        """Each person's name, by their voice's number: the one that they have, or a new one, which `roster` gains."""
+        """Return each speaker's name by the number of their voice. New names are added to `roster`."""
         known = [person for person in roster.people if len(person.direction) == DIMENSIONS]
         directions = np.array([person.direction for person in known]).reshape(-1, DIMENSIONS)
         names, taken = dict[int, str](), {person.name for person in roster.people}
@@ -108,6 +110,6 @@ class Company:
         return names
 
     def seconds_in(self, recording: int) -> np.ndarray:
-        """(voices,)"""
+        """Return how long each voice speaks in one recording, as (voices,)."""
         labels, frames = self._labels[recording], lengths(self._load(recording))
         return np.bincount(labels[labels >= 0], frames[labels >= 0] / 100, len(self.voices))

@@ -11,11 +11,10 @@ from vcprep.audio.hum import remove_hum
 from vcprep.audio.wav import resample
 from vcprep.dataset.records import Clip
 from vcprep.models import denoiser, pitch
-from vcprep.models.events import MUSIC, MUSIC_LIKELY, SINGING
+from vcprep.models.events import MUSIC, MUSIC_LIKELY, SINGING, events_of, is_voice
 from vcprep.models.filterbank import filterbank, frames_of
 from vcprep.runtime import files
-from vcprep.stages.diarize.records import uncleaned_path
-from vcprep.stages.diarize.segmentation import events_of, is_voice
+from vcprep.stages.enhance.records import uncleaned_path
 
 _NOISY_DB = 21  # by `snr_db`, which reads real noise 2 to 9 dB too kindly
 _GATED_NOISY_DB = 18.5  # by `gated_snr_db`

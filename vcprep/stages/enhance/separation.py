@@ -1,6 +1,5 @@
 """`--separate`: each recording's voice as a file of its own, which later steps read in its place."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -24,11 +23,10 @@ from vcprep.runtime.context import Context
 from vcprep.runtime.parallel.executor import Task, Watched
 from vcprep.runtime.parallel.workers import Workers
 from vcprep.sources.source import Source, content_of
-from vcprep.stages.diarize.records import vocals_path
-from vcprep.stages.slicing.rounds import Unusable, Work, work_through
+from vcprep.stages.enhance.records import vocals_digest, vocals_path
+from vcprep.stages.scheduling import Unusable, Work, work_through
 
 S = TypeVar("S", bound=Source)
-_VERSION = 1
 _PIECE_S, _OVERLAP_S = 28, 2
 _WORKER_BYTES = 2 * 2**30
 
@@ -40,16 +38,12 @@ class _Note:
     notes: list[str] | None = None
 
 
-def vocals_digest(content: str, modified_ns: int, choices: str) -> str:
-    return hashlib.blake2b(repr((content, modified_ns, choices, _VERSION)).encode(), digest_size=10).hexdigest()
-
-
 def _sound(source: Source) -> str:
     """The rows of a table share their recording's vocals."""
     return source.path + source.choices
 
 
-def with_vocals(context: Context, dataset: Dataset, sources: Sequence[S]) -> list[S]:
+def separate_vocals(context: Context, dataset: Dataset, sources: Sequence[S]) -> list[S]:
     """Copies that have `vocals`, or else a `problem`."""
     paths, problems, whole = dict[str, Path](), dict[str, str](), dict[Path, Source]()
     for sound, source in {_sound(source): source for source in sources if not source.problem}.items():

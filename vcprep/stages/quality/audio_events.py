@@ -15,13 +15,13 @@ from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import Clip
 from vcprep.errors import ModelError
 from vcprep.models import speaker, store
-from vcprep.models.events import MUSIC, SINGING
+from vcprep.models.events import MUSIC, SINGING, is_voice
 from vcprep.models.filterbank import HOP, RATE_HZ
 from vcprep.runtime.context import Context
 from vcprep.sources.source import DEFAULT_SPEAKER
 from vcprep.stages.diarize.records import HeardClip, clip_set, read_roster, write_roster
-from vcprep.stages.diarize.segmentation import NO_STRETCHES, WORKER_BYTES, hear, is_voice, lengths
-from vcprep.stages.diarize.speakers import Company
+from vcprep.stages.diarize.segmentation import NO_SEGMENTS, WORKER_BYTES, lengths, segment_audio
+from vcprep.stages.diarize.speakers import Diarization
 from vcprep.stages.features.fill import fill
 from vcprep.stages.quality.records import PersonHeard
 
@@ -45,11 +45,11 @@ def ensure_heard(context: Context, dataset: Dataset, clips: Sequence[Clip]) -> s
 
 
 def _hear_clip(root: Path, store: FeatureSet[HeardClip], embeds: bool, clip: Clip) -> HeardClip:
-    hearing = hear(mono := read_clip(root / clip.path, RATE_HZ))
+    hearing = segment_audio(mono := read_clip(root / clip.path, RATE_HZ))
     voice, power = is_voice(hearing.events), np.square(mono[: len(hearing.events) * HOP]).reshape(-1, HOP).mean(1)
     return store.save(
         clip.digest,
-        hearing.embedded() if embeds else NO_STRETCHES,
+        hearing.embedded() if embeds else NO_SEGMENTS,
         music=round(float(hearing.events[:, MUSIC].mean()), 3),
         sung_share=round(int((hearing.events[:, SINGING] > 0.5).sum()) / max(1, int(voice.sum())), 3),
         voice_s=int(voice.sum()) / 100,
@@ -78,13 +78,13 @@ def find_people(dataset: Dataset, by_speaker: Sequence[Sequence[Clip]], whispers
     else:
         stretches, roster = clip_set(dataset), read_roster(dataset.root)
         for own in by_speaker:
-            company = Company(partial(_load, stretches, own), len(own))
-            names = company.name(roster, dict.fromkeys(company.people[:1], _own_name(own[0].speaker)).get)
+            diarization = Diarization(partial(_load, stretches, own), len(own))
+            names = diarization.name(roster, dict.fromkeys(diarization.people[:1], _own_name(own[0].speaker)).get)
             for index, clip in enumerate(own if names else ()):
-                runs = list(company.runs(index))
-                others = [run for run in runs if run.label != company.people[0]]
-                if clip.id in whispers and not company.voices[chief := company.people[0]].is_whispered:
-                    others = [run for run in others if run.label >= 0 and company.family[run.label] != chief]
+                runs = list(diarization.turns(index))
+                others = [run for run in runs if run.label != diarization.people[0]]
+                if clip.id in whispers and not diarization.voices[chief := diarization.people[0]].is_whispered:
+                    others = [run for run in others if run.label >= 0 and diarization.family[run.label] != chief]
                 if sum(run.frames for run in others) >= _OTHER_FRAMES:
                     audience.with_others.add(clip.id)
                 if 2 * sum(run.frames for run in runs) < lengths(_load(stretches, own, index)).sum():

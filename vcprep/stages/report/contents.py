@@ -11,7 +11,8 @@ from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import EACH
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
-from vcprep.stages.diarize.records import read_roster, uncleaned_path
+from vcprep.stages.diarize.records import read_roster
+from vcprep.stages.enhance.records import uncleaned_path
 from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.quality.flags import read_survey
 from vcprep.stages.quality.records import quality_set

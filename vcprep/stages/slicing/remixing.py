@@ -8,7 +8,8 @@ from vcprep.audio.reader import Scan, Steps, scan
 from vcprep.dataset.folder import MARKER, Dataset
 from vcprep.runtime.context import Context
 from vcprep.sources.source import Source
-from vcprep.stages.slicing.rounds import Work, work_through
+from vcprep.stages.enhance.records import vocals_digest, vocals_path
+from vcprep.stages.scheduling import Work, work_through
 
 _MIXED_BY_STRETCH = 3
 
@@ -33,9 +34,12 @@ def forget_wrong_mixes(context: Context, dataset: Dataset, sources: Iterable[Sou
             [dataset.root / MARKER],
         )
     if wrong:
-        from vcprep.stages.diarize.analysis import forget_heard
+        from vcprep.stages.diarize.analysis import forget_segments
 
-        forget_heard(dataset, wrong)
+        for source in wrong:
+            forget_segments(dataset, source)
+            vocals = vocals_digest(str(dataset.sources[source.key].content), source.modified_ns, source.choices)
+            (dataset.root / vocals_path(vocals)).with_suffix(".json").unlink(missing_ok=True)  # which vouches for them
     return {source.key for source in wrong}
 
 

@@ -19,11 +19,11 @@ from vcprep.runtime.context import Context
 from vcprep.runtime.ledger import SET_ASIDE
 from vcprep.runtime.names import with_ending
 from vcprep.sources.source import Source
+from vcprep.stages.scheduling import Unusable
 from vcprep.stages.slicing.audio_matching import Unchanged, unchanged_stretches
 from vcprep.stages.slicing.changed_recordings import Carrier, end_of
 from vcprep.stages.slicing.gone import NOT_IN_RAW, file_stamp
 from vcprep.stages.slicing.recording import unusable
-from vcprep.stages.slicing.rounds import Unusable
 
 _NEARLY_ALL = 0.9
 

@@ -9,7 +9,7 @@ from vcprep.errors import UnusableAudioError
 from vcprep.runtime import files
 from vcprep.sources.opening import probe_source
 from vcprep.sources.source import Source
-from vcprep.stages.slicing.rounds import wanted_seconds
+from vcprep.stages.scheduling import wanted_seconds
 
 _SAMPLED_FILES = 12
 _LOWEST_BYTES_PER_SECOND = 1000  # no header is believed beyond what its file could hold

@@ -19,12 +19,13 @@ from vcprep.sources.listing import Listing
 from vcprep.sources.source import Source
 from vcprep.stages.cut import pins
 from vcprep.stages.cut.splitting import apply_cuts
+from vcprep.stages.enhance.records import remove_unused
+from vcprep.stages.scheduling import Work, work_through
 from vcprep.stages.slicing import gone, origin, remixing, reslicing
 from vcprep.stages.slicing.gone import by_key, holds
 from vcprep.stages.slicing.missing import to_rebuild
 from vcprep.stages.slicing.recording import slice_steps
 from vcprep.stages.slicing.replacement import Succession
-from vcprep.stages.slicing.rounds import Work, work_through
 from vcprep.stages.slicing.space import require_space
 from vcprep.stages.transcripts.records import HeardWords
 
@@ -74,9 +75,14 @@ def slice_dataset(
     is_behind = bool(removed or marked or relabelled or confirmed or damaged or not dataset.origin.finished)
 
     def heard() -> dict[str, list[Turn]]:
-        from vcprep.stages.diarize.speaker_selection import cast
+        from vcprep.stages.diarize.stage import diarize
 
-        turns = cast(context, dataset, listed, settings, options.example, away, succession.absent)
+        present = [source for key, source in listed.items() if key not in away]
+        with_clips = [r for key, r in known.items() if r.clips and (key in away or key in listed)]
+        stand_ins = [reslicing.stand_in(record, settings, listed.get(record.key)) for record in with_clips]
+        turns = diarize(
+            context, dataset, settings, present, stand_ins=stand_ins, absent=succession.absent, example=options.example
+        )
         others = (key for key in turns if key in known and key not in away and known[key].turns != turns[key])
         stale.update(key for key in others if not listed[key].problem)
         return turns
@@ -228,10 +234,7 @@ def _finish(
             if feature_set.holds_words:
                 replace(feature_set, kind=HeardWords).copy(same)
             feature_set.prune(dataset.clips() + first_made * feature_set.holds_words)
-        if (dataset.root / "heard").exists():
-            from vcprep.stages.slicing.directing import remove_unused
-
-            remove_unused(dataset)
+        remove_unused(dataset)
     succession.report(context)
 
 

@@ -13,8 +13,8 @@ from vcprep.dataset.folder import is_dataset
 from vcprep.errors import UsageError, VcprepError
 from vcprep.runtime import files, temporary
 from vcprep.runtime.context import Context
-from vcprep.runtime.ledger import Ledger
 from vcprep.runtime.names import with_ending
+from vcprep.runtime.output_folder import OutputFolder
 from vcprep.sources.listing import is_table, list_sources
 from vcprep.sources.source import Source
 
@@ -50,7 +50,7 @@ def plan_outputs(context: Context, source: Path, output: Path) -> tuple[list[tup
         target = next(choice for choice in choices if str(choice).casefold() not in taken)
         taken.add(str(target).casefold())
         pairs.append((recording, target))
-    return _not_overwriting(pairs), Ledger(context.warn, output).writing
+    return _not_overwriting(pairs), OutputFolder(output, context.warn).writing
 
 
 def _not_overwriting(pairs: list[tuple[Source, Path]]) -> list[tuple[Source, Path]]:

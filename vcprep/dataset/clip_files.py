@@ -19,10 +19,9 @@ from vcprep.audio.loudness import block_powers, gated_loudness
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.inspection import Inspection, digest_of, file_digest, is_as_made, note_times, read_whole
 from vcprep.dataset.records import Clip
-from vcprep.errors import VcprepError
 from vcprep.runtime import files, temporary, wording
 from vcprep.runtime.context import Context
-from vcprep.runtime.ledger import SET_ASIDE, set_aside, vacant
+from vcprep.runtime.output_folder import SET_ASIDE, is_blank, set_aside, vacant
 
 EDITED = "edited"
 _PENDING = "records/pending"
@@ -58,9 +57,7 @@ def is_pending(path: Path, pending: set[str]) -> bool:
 
 def keep_copy(dataset: Dataset, file: Path, target: Path) -> None:
     """For a file that is about to be replaced. A second name for it takes no disk, where the disk allows one."""
-    if not files.is_inside(target.parent, dataset.root):
-        raise VcprepError(f"{target.parent} leads out of {dataset.root} by a link. Put the folder itself there.")
-    target.parent.mkdir(parents=True, exist_ok=True)
+    dataset.output_folder().make_parent(target)
     try:
         os.link(file, target)
     except OSError:
@@ -136,14 +133,12 @@ def release(dataset: Dataset, clips: Sequence[Clip], found: Inspection) -> list[
     aside = []
     for clip in clips:
         path = dataset.clip_file(clip)
-        if clip.id in damaged and (path.is_symlink() or path.read_bytes()[wav.HEADER_BYTES :].strip(b"\0")):
-            aside.append(set_aside(path, dataset.root))
+        if clip.id in damaged and (path.is_symlink() or not is_blank(path)):
+            aside.append(dataset.output_folder().set_aside(path))
         elif clip.edited_from and clip.id not in damaged and path.exists():
             waiting = dataset.root / EDITED / f"{clip.id}.{clip.edited_from}.wav"
-            if not files.is_inside(waiting, dataset.root):
-                raise VcprepError(f"{waiting.parent} is a link to elsewhere. Put the folder itself there.")
-            waiting.parent.mkdir(exist_ok=True)
-            if waiting.exists():
+            dataset.output_folder().make_parent(waiting)
+            if os.path.lexists(waiting):
                 set_aside(waiting)
             files.replace(path, waiting)
     if clips:

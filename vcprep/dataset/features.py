@@ -18,7 +18,7 @@ import numpy as np
 from vcprep.dataset.journal import Journal
 from vcprep.errors import DamagedFileError, VcprepError
 from vcprep.runtime import files, temporary
-from vcprep.runtime.cache import Checked
+from vcprep.runtime.output_folder import OutputFolder
 
 TRANSCRIPTS, _WORDS = "transcripts", "words"
 _OWN_FILE = re.compile(r"[0-9a-f]{2}/([0-9a-f]{20})\.\w+")
@@ -125,7 +125,7 @@ class FeatureSet(Generic[S]):
 
     def missing(self, clips: Iterable[D], read_until: float = math.inf) -> list[D]:
         """One clip for each sound whose files are not here as they were written. `read_until` is as for clips."""
-        records, checked = self.records(), Checked(self.folder)
+        records, output = self.records(), OutputFolder(self.folder)
         entries = {entry.name: entry for _, entry in files.list_files(self.folder)}
 
         def is_sound(record: S) -> bool:
@@ -136,11 +136,11 @@ class FeatureSet(Generic[S]):
             if time.monotonic() > read_until:
                 return True
             verify, claim = cache(partial(self._verify, record)), (record.checksum or 0, record.own_sum)
-            return all(checked.holds(claim, status, verify) for status in statuses)
+            return all(output.matches(claim, status, verify) for status in statuses)
 
         sounds = {clip.digest: clip for clip in clips}
         todo = [clip for digest, clip in sounds.items() if digest not in records or not is_sound(records[digest])]
-        checked.save()
+        output.save_verified()
         return todo
 
     def _verify(self, record: S) -> bool:
@@ -155,11 +155,11 @@ class FeatureSet(Generic[S]):
 
     def vouch_for(self, records: Iterable[S]) -> None:
         """These were just written, and need not be read back."""
-        checked = Checked(self.folder)
+        output = OutputFolder(self.folder)
         for record in records:
             for path in self._paths(record.digest):
-                checked.add((record.checksum or 0, record.own_sum), path.stat())
-        checked.save()
+                output.note_verified((record.checksum or 0, record.own_sum), path.stat())
+        output.save_verified()
 
     @property
     def is_linked(self) -> bool:

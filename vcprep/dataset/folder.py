@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,11 +12,11 @@ from vcprep.dataset.journal import Journal, parse, read_record
 from vcprep.dataset.records import OPTIONAL_SETTINGS, Choices, Clip, Origin, SliceSettings, SourceRecord
 from vcprep.errors import UsageError, VcprepError
 from vcprep.runtime import files, temporary
-from vcprep.runtime.ledger import Ledger
+from vcprep.runtime.output_folder import OutputFolder
 
 FORMAT = 3
 MARKER = "dataset.json"
-_SYSTEM_CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini", locks.WORKING, locks.WRITING}
+SYSTEM_CLUTTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,8 @@ class Dataset:
             return
         if root.exists() and not root.is_dir():
             raise VcprepError(f"{root} is a file. OUT must be a new or empty folder.")
-        present = os.listdir(root) if root.exists() else []
-        if foreign := [n for n in present if n not in _SYSTEM_CLUTTER and not n.endswith(temporary.SUFFIX)]:
+        present = set(os.listdir(root) if root.exists() else ()) - {*SYSTEM_CLUTTER, locks.WORKING, locks.WRITING}
+        if foreign := [name for name in present if not name.endswith(temporary.SUFFIX)]:
             raise VcprepError(
                 f"{root} already holds files that are not a vcprep dataset, such as {min(foreign)}. "
                 "Nothing was touched. Choose a new or empty folder as OUT."
@@ -91,9 +92,8 @@ class Dataset:
             _write_marker(self.root, self.settings)
             self._is_older = False
 
-    def ledger(self, say: Callable[[str], None]) -> Ledger:
-        """For the files in it that people open, and so may change."""
-        return Ledger(say, self.root, self.root / "records" / "written.json", trusting=True)
+    def output_folder(self, warn: Callable[[str], None] = warnings.warn) -> OutputFolder:
+        return OutputFolder(self.root, warn, self.root / "records" / "written.json", trusting=True)
 
     def store_settings(self, settings: SliceSettings) -> None:
         if settings != self.settings:

@@ -20,7 +20,7 @@ from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import Clip
 from vcprep.errors import VcprepError
 from vcprep.runtime import files, temporary
-from vcprep.runtime.cache import Checked
+from vcprep.runtime.output_folder import OutputFolder
 
 _SHORTEST_EDIT_S = 0.1  # less cannot be measured
 _BLOCK_BYTES = 4096
@@ -77,7 +77,7 @@ def _claim(clip: Clip) -> tuple[int, int, float]:
 def inspect_clips(dataset: Dataset, read_until: float = math.inf) -> Inspection:
     """It changes nothing. After the monotonic time `read_until`, a file of the right size is taken on trust."""
     entries = dict(files.list_files(dataset.audio_root / "clips", "clips/"))
-    checked, found, sound_times = Checked(dataset.audio_root), Inspection(), cache(partial(_read_times, dataset))
+    output, found, sound_times = OutputFolder(dataset.audio_root), Inspection(), cache(partial(_read_times, dataset))
     for clip in dataset.clips():
         path = dataset.clip_file(clip)
         try:  # the listing misses a file whose name the file system spells with another case or other accents
@@ -87,18 +87,18 @@ def inspect_clips(dataset: Dataset, read_until: float = math.inf) -> Inspection:
             continue
         if not entry:
             entries = {name: other for name, other in entries.items() if not _is_same(other, clip, path)}
-        if checked.holds(_claim(clip), status):
+        if output.matches(_claim(clip), status):
             found.times.append(_time_mark(clip, status))
         elif status.st_size == clip.bytes and time.monotonic() > read_until:
             continue
-        elif checked.holds(_claim(clip), status, partial(_matches, clip, status, read := read_whole(path))):
+        elif output.matches(_claim(clip), status, partial(_matches, clip, status, read := read_whole(path))):
             found.times.append(_time_mark(clip, status))
         elif not read or len(read[0]) < _SHORTEST_EDIT_S * read[1] or path.is_symlink():
             found.damaged.append(clip)
         else:
             is_damage = _time_mark(clip, status) in sound_times() or (status.st_size == clip.bytes and _has_hole(path))
             (found.damaged if is_damage else found.edited).append(clip)
-    checked.save()
+    output.save_verified()
     found.strays = [name for name in entries if name.endswith(temporary.SUFFIX) or names.is_own_clip(name)]
     return found
 
@@ -147,9 +147,9 @@ def note_times(dataset: Dataset, marks: Sequence[int], *, are_all: bool = True) 
 
 def vouch_for(dataset: Dataset, clips: Iterable[Clip]) -> None:
     """These were just written, and need not be read back."""
-    checked, marks = Checked(dataset.audio_root), []
+    output, marks = OutputFolder(dataset.audio_root), []
     for clip in clips:
-        checked.add(_claim(clip), status := os.stat(f"{dataset.audio_root}/{clip.path}"))
+        output.note_verified(_claim(clip), status := os.stat(f"{dataset.audio_root}/{clip.path}"))
         marks.append(_time_mark(clip, status))
-    checked.save()
+    output.save_verified()
     note_times(dataset, marks, are_all=False)

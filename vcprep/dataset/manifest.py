@@ -73,16 +73,16 @@ class Manifest:
     def refresh(self, context: Context, dataset: Dataset) -> None:
         """Write both views if they are behind, as they also are after a run that was killed before it could."""
         views = [dataset.root / "manifest.jsonl", dataset.root / "sources.jsonl"]
-        ledger = dataset.ledger(context.warn)
+        output = dataset.output_folder(context.warn)
         if not dataset.changed and all(view.exists() for view in views):
             inputs = [dataset.slices.path, *(stage.journal(dataset).path for stage in self.stages)]
             inputs += [dataset.decisions_file, dataset.root / "records/choices.json"]
             written_ns = min(view.stat().st_mtime_ns for view in views)
             is_behind = any(path.exists() and path.stat().st_mtime_ns > written_ns for path in inputs)
-            if not is_behind and all(map(ledger.is_ours, views)):
+            if not is_behind and all(map(output.is_unchanged, views)):
                 return
         for view, rows in zip(views, (self.rows(dataset), map(_source_row, dataset.sorted_sources())), strict=True):
-            with ledger.writing(view, durable=True) as file:
+            with output.writing(view, durable=True) as file:
                 file.writelines(map(files.json_line, rows))
         dataset.changed = False
 

@@ -14,7 +14,6 @@ from vcprep.dataset.folder import Dataset
 from vcprep.dataset.inspection import file_digest
 from vcprep.dataset.records import Clip
 from vcprep.runtime import files
-from vcprep.runtime.ledger import set_aside
 
 STAGED = "records/staged"
 
@@ -40,7 +39,7 @@ def recover(dataset: Dataset) -> list[Path]:
             staged, target = staged_file(dataset.root, clip), dataset.clip_file(clip)
             if staged.exists() and files.is_inside(staged, dataset.root) and file_digest(staged) == clip.digest:
                 if target.exists() and not clip_files.is_pending(target, pending):
-                    aside.append(set_aside(target, dataset.root))
+                    aside.append(dataset.output_folder().set_aside(target))
                 install(dataset, [clip])
     clear(dataset)
     return aside

@@ -4,7 +4,6 @@ import gzip
 import json
 import re
 from collections.abc import Iterator
-from functools import partial
 from io import BytesIO
 from pathlib import Path
 
@@ -15,13 +14,11 @@ from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.inspection import is_as_made
 from vcprep.dataset.records import Clip
-from vcprep.exports.claim import claim
-from vcprep.exports.handover import ExportResult
-from vcprep.exports.tenancy import clear_changed, ledger_of
-from vcprep.runtime import files, temporary
-from vcprep.runtime.cache import Checked
+from vcprep.exports.destination import claim, export_folder
+from vcprep.exports.instructions import ExportResult
+from vcprep.runtime import files
 from vcprep.runtime.context import Context
-from vcprep.runtime.ledger import SET_ASIDE, Ledger
+from vcprep.runtime.output_folder import SET_ASIDE, OutputFolder
 from vcprep.sources.columns import plain
 from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.transcripts.choosing import UNCHECKED
@@ -37,21 +34,20 @@ _INTERNAL = ("path", "digest", "bytes", "kept", "edited_from", "piece_of")
 
 def export_corpus(context: Context, dataset: Dataset, folder: Path, to: str) -> ExportResult:
     home, clips = folder / "train" if to == "audiofolder" else folder, kept_clips(dataset)
-    _claim(context, dataset, folder, home, to)
-    ledger = ledger_of(context, folder)
+    _claim(output := export_folder(context, folder, _SET_ASIDE), dataset, home, to)
     # Named by their sound: `datasets` would take a speaker or a file called "test" for a split.
-    _copy_audio(context, dataset, folder, home / "audio", {_audio_name(clip.digest): clip for clip in clips})
+    _copy_audio(context, dataset, output, home / "audio", {_audio_name(clip.digest): clip for clip in clips})
     if to == "audiofolder":
         columns = list(dict.fromkeys(key for row in _kept_rows(dataset) for key in row if key not in _INTERNAL))
         rows = (
             {"file_name": f"audio/{_audio_name(r['digest'])}"} | {k: r.get(k) for k in columns}
             for r in _kept_rows(dataset)
         )
-        with ledger.writing(home / "metadata.jsonl", durable=True) as file:
+        with output.writing(home / "metadata.jsonl", durable=True) as file:
             file.writelines(map(files.json_line, rows))
         how = f'datasets.load_dataset("audiofolder", data_dir={str(folder)!r})'
     else:
-        _write_lhotse(dataset, folder, ledger)
+        _write_lhotse(dataset, folder, output)
         how = f"lhotse.load_manifest({str(folder / 'cuts.jsonl.gz')!r})"
     seconds = round(sum(clip.duration for clip in clips), 2)
     return ExportResult(
@@ -65,13 +61,13 @@ def export_corpus(context: Context, dataset: Dataset, folder: Path, to: str) -> 
     )
 
 
-def _claim(context: Context, dataset: Dataset, folder: Path, home: Path, to: str) -> None:
+def _claim(output: OutputFolder, dataset: Dataset, home: Path, to: str) -> None:
     def has_its_clips() -> bool:
         present = {name for name, _ in files.list_files(home / "audio") if _OWN_AUDIO.fullmatch(name)}
         return 2 * len(present & {_audio_name(clip.digest) for clip in dataset.clips()}) >= len(present)
 
     own = [home / name for name in ("audio", "metadata.jsonl", *_LHOTSE_FILES)]
-    claim(context, dataset, folder, to, own, has_its_clips, _SET_ASIDE)
+    claim(output, dataset, to, own, has_its_clips)
 
 
 def _kept_rows(dataset: Dataset) -> Iterator[files.JsonObject]:
@@ -92,32 +88,32 @@ def _audio_name(digest: str) -> str:
     return f"{digest[:2]}/{digest}.wav"
 
 
-def _copy_audio(context: Context, dataset: Dataset, folder: Path, audio: Path, wanted: dict[str, Clip]) -> None:
-    temporary.remove_all(audio)
-    checked = Checked(audio)
-    present = {name: Path(entry.path) for name, entry in files.list_files(audio) if _OWN_AUDIO.fullmatch(name)}
+def _copy_audio(context: Context, dataset: Dataset, output: OutputFolder, audio: Path, wanted: dict[str, Clip]) -> None:
+    subfolder = audio.relative_to(output.path).as_posix()
 
-    def is_as_written(name: str, path: Path) -> bool:
-        return path.read_bytes() == _wav_of(dataset, wanted[name]) if name in wanted else is_as_made(path, path.stem)
+    def is_unchanged(path: str) -> bool | None:
+        file, name = output.path / path, path.removeprefix(f"{subfolder}/")
 
-    changed = [
-        name
-        for name, path in present.items()
-        if not checked.holds(int(path.stem, 16), path.stat(), partial(is_as_written, name, path))
-    ]
-    clear_changed(context, folder, [present.pop(name) for name in changed], _SET_ASIDE)
+        def verify() -> bool:
+            return (
+                file.read_bytes() == _wav_of(dataset, wanted[name]) if name in wanted else is_as_made(file, file.stem)
+            )
+
+        return output.matches(int(file.stem, 16), file.stat(), verify) if _OWN_AUDIO.fullmatch(name) else None
+
+    present = {path.removeprefix(f"{subfolder}/") for path in output.tidy([subfolder], is_unchanged)}
     todo = {name: clip for name, clip in wanted.items() if name not in present}
-    files.require_space(folder, sum(clip.bytes for clip in todo.values()), "The export")
+    files.require_space(output.path, sum(clip.bytes for clip in todo.values()), "The export")
     with context.progress("Copying", len(todo)) as meter:
         for name, clip in todo.items():
             files.write_bytes(audio / name, _wav_of(dataset, clip))
-            checked.add(int(clip.digest, 16), (audio / name).stat())
+            output.note_verified(int(clip.digest, 16), (audio / name).stat())
             meter.advance()
             context.check()
-    checked.save()
-    for name in present.keys() - wanted.keys():
-        if files.is_inside(present[name], folder):
-            present[name].unlink()
+    output.save_verified()
+    for name in present - wanted.keys():
+        if output.contains(audio / name):
+            (audio / name).unlink()
 
 
 def _wav_of(dataset: Dataset, clip: Clip) -> bytes:
@@ -130,7 +126,7 @@ def _wav_of(dataset: Dataset, clip: Clip) -> bytes:
     return packed.getvalue()
 
 
-def _write_lhotse(dataset: Dataset, folder: Path, ledger: Ledger) -> None:
+def _write_lhotse(dataset: Dataset, folder: Path, output: OutputFolder) -> None:
     rate = dataset.settings.sample_rate
 
     def cuts() -> Iterator[files.JsonObject]:
@@ -143,12 +139,11 @@ def _write_lhotse(dataset: Dataset, folder: Path, ledger: Ledger) -> None:
             supervision = whole | {"recording_id": row["id"], "speaker": row["speaker"]}
             supervision |= {key: row[key] for key in ("text", "language") if row.get(key)}
             custom = {key: value for key, value in row.items() if key not in (*_INTERNAL, *supervision, "end")}
-            custom |= {"language": row["language"]} if row.get("language") else {}  # a table's is looked for here
             supervision["custom"] = custom | {"source_start": row["start"], "source_end": row["end"]}
             yield whole | {"supervisions": [supervision], "recording": recording, "type": "MonoCut"}
 
     tables = ((cut["recording"] for cut in cuts()), (cut["supervisions"][0] for cut in cuts()), cuts())
     for name, rows in zip(_LHOTSE_FILES, tables, strict=True):
-        with ledger.writing(folder / name) as file, gzip.GzipFile("", "wb", fileobj=file, mtime=0) as packed:
+        with output.writing(folder / name) as file, gzip.GzipFile("", "wb", fileobj=file, mtime=0) as packed:
             # As ASCII: Lhotse reads these in the system's code page.
             packed.writelines(f"{json.dumps(row)}\n".encode() for row in rows)

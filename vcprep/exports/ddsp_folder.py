@@ -11,8 +11,8 @@ from vcprep.audio import wav
 from vcprep.dataset.features import save_array
 from vcprep.exports.pieces import Exported, Layout, Material, Piece
 from vcprep.exports.schedule import Schedule
-from vcprep.runtime.ledger import Ledger
 from vcprep.runtime.names import slug
+from vcprep.runtime.output_folder import OutputFolder
 from vcprep.sizing.cost import Settings
 
 CONFIG, MODEL = "configs/vcprep.yaml", "CombSubSuperFast"
@@ -46,7 +46,7 @@ LAYOUT = _Layout(_RATE_HZ)
 
 
 def write_config(
-    ledger: Ledger, name: str, exported: Exported, settings: Settings, schedule: Schedule, *, caches: bool
+    output: OutputFolder, name: str, exported: Exported, settings: Settings, schedule: Schedule, *, caches: bool
 ) -> None:
     """`caches` holds all the data in RAM."""
     config = {
@@ -75,4 +75,4 @@ def write_config(
         | {"interval_log": min(10, schedule.save_steps), "interval_val": schedule.save_steps}
         | {"lr": 0.0005, "weight_decay": 0, "save_opt": True},
     }
-    ledger.write_text(ledger.folder / CONFIG, yaml.safe_dump(config, sort_keys=False))
+    output.write_text(output.path / CONFIG, yaml.safe_dump(config, sort_keys=False))

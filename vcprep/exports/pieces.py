@@ -18,10 +18,9 @@ from vcprep.dataset.identity import identity
 from vcprep.dataset.records import Clip
 from vcprep.errors import VcprepError
 from vcprep.exports.inventory import FORMAT, Entry, Inventory
-from vcprep.exports.tenancy import clear_changed
 from vcprep.models import pitch
 from vcprep.models.hub import EncoderSource
-from vcprep.runtime import files, temporary, wording
+from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.names import fingerprint
 from vcprep.stages.cut.planner import plan_clips
@@ -81,13 +80,13 @@ class Exported:
 def export_pieces(
     context: Context, dataset: Dataset, clips: Sequence[Clip], folder: Path, layout: Layout, encoder: EncoderSource
 ) -> Exported:
-    inventory = Inventory(folder)
+    inventory = Inventory(folder, context.warn)
     # A speaker keeps its number from export to export, because checkpoints have learnt it.
     speakers = inventory.header.speakers or {}
     for name in sorted({clip.speaker for clip in clips}):
         speakers.setdefault(name, len(speakers))
     inventory.add([header := Entry(FORMAT, speakers, identity(dataset), dataset.root.name, encoder.precision)])
-    present = _sound_files(context, inventory, layout)
+    present = inventory.tidy(layout.folders)
     held = _held_back(clips) if layout.holds_back else set()
     recipe = f"{_VERSION}{layout}{encoder.filed_as}{encoder.normalize}{pitch_set(dataset).folder.name}"
     # A name follows all that shapes the piece, so no cache of the trainer's can outlive the sound that it came from.
@@ -117,10 +116,8 @@ def export_pieces(
             encode_all(context, encoding, items, lambda i: i[0].duration, record, shared=shared)
     pieces = [piece for clip in clips for piece in pieces_of(clip)]
     # Pieces of earlier exports go, and so do the spectrograms that a trainer cached beside ours.
-    for path in filter(inventory.may_remove, present - {path for piece in pieces for path in layout.paths(piece)}):
-        (folder / path).unlink()
-    inventory.journal.rewrite([header, *(done[keys[clip.id]] for clip in clips)])
-    inventory.checked.save()
+    unwanted = present - {path for piece in pieces for path in layout.paths(piece)}
+    inventory.finish([header, *(done[keys[clip.id]] for clip in clips)], unwanted)
     notes = []
     if recut := sum(len(done[key].seconds or ()) > 1 for key in keys.values()):
         notes.append(
@@ -144,17 +141,6 @@ def _held_back(clips: Sequence[Clip]) -> set[str]:
             "This trainer holds a clip back to validate on, so a speaker needs two clips. Add recordings."
         )
     return set(spare[: min(4, 1 + len(clips) // 50)])
-
-
-def _sound_files(context: Context, inventory: Inventory, layout: Layout) -> set[str]:
-    """What else has a piece's name, or was left unfinished, is cleared away."""
-    temporary.remove_abandoned(inventory.folder)
-    for sub in layout.folders:
-        temporary.remove_all(inventory.folder / sub)
-    present = inventory.own_files(layout.folders)
-    changed = [path for path in present if inventory.may_remove(path) and inventory.has_changed(path)]
-    clear_changed(context, inventory.folder, [inventory.folder / path for path in changed])
-    return set(present) - set(changed)
 
 
 def cut_points(audio: np.ndarray, sample_rate: int, longest_s: float) -> list[int]:

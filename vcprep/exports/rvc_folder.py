@@ -13,7 +13,7 @@ from vcprep.errors import VcprepError
 from vcprep.exports import vits
 from vcprep.exports.pieces import Exported, Layout, Material, Piece
 from vcprep.runtime import files
-from vcprep.runtime.ledger import Ledger
+from vcprep.runtime.output_folder import OutputFolder
 from vcprep.sizing.cost import Settings
 
 MOST_SPEAKERS = 109
@@ -52,8 +52,8 @@ class RvcLayout(Layout):
             save_array(path, array)
 
 
-def write_file_list(ledger: Ledger, layout: RvcLayout, exported: Exported, mute_wav: str) -> None:
-    home, name = ledger.folder.parent.parent, ledger.folder.name
+def write_file_list(output: OutputFolder, layout: RvcLayout, exported: Exported, mute_wav: str) -> None:
+    home, name = output.path.parent.parent, output.path.name
     lines = [
         "|".join([*(f"logs/{name}/{path}" for path in layout.paths(piece)), str(piece.number)])
         for piece in exported.pieces
@@ -62,11 +62,11 @@ def write_file_list(ledger: Ledger, layout: RvcLayout, exported: Exported, mute_
     mute[0] = mute[0].replace("mute.wav", mute_wav)
     if all((home / path).is_file() for path in mute):  # their own silence, which teaches silence
         lines += ["|".join([*mute, str(number)]) for number in exported.speakers.values()] * 2
-    ledger.write_text(ledger.folder / "filelist.txt", "\n".join(lines))
+    output.write_text(output.path / "filelist.txt", "\n".join(lines))
 
 
 def write_config(
-    ledger: Ledger, sample_rate: int, settings: Settings, rate_key: str, more_model_keys: dict[str, int]
+    output: OutputFolder, sample_rate: int, settings: Settings, rate_key: str, more_model_keys: dict[str, int]
 ) -> None:
     fft, mels, segment, rates, kernels = RATES[f"{sample_rate // 1000}k"]
     config = {
@@ -88,12 +88,12 @@ def write_config(
         }
         | more_model_keys,
     }
-    write_shared(ledger, "config.json", config)
+    write_shared(output, "config.json", config)
 
 
-def write_shared(ledger: Ledger, name: str, values: Mapping[str, object]) -> None:
+def write_shared(output: OutputFolder, name: str, values: Mapping[str, object]) -> None:
     """Applio adds keys of its own to these files. That is no edit to be set aside."""
     with suppress(VcprepError):
-        if (stored := files.read_json(ledger.folder / name)) == stored | dict(values):
+        if (stored := files.read_json(output.path / name)) == stored | dict(values):
             return
-    ledger.write_json(ledger.folder / name, values)
+    output.write_json(output.path / name, values)

@@ -17,8 +17,8 @@ from vcprep.exports.pieces import Exported, Layout, Material, Piece
 from vcprep.exports.schedule import Schedule
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
-from vcprep.runtime.ledger import Ledger
 from vcprep.runtime.names import fingerprint
+from vcprep.runtime.output_folder import OutputFolder
 from vcprep.sizing.cost import Settings
 
 MOST_SPEAKERS = 200
@@ -69,12 +69,12 @@ LAYOUT = _Layout(RATE_HZ)
 
 
 def write_config(
-    ledger: Ledger, exported: Exported, settings: Settings, schedule: Schedule, *, downloads: bool
+    output: OutputFolder, exported: Exported, settings: Settings, schedule: Schedule, *, downloads: bool
 ) -> None:
     """`downloads` leaves the pretrained weights for the trainer to fetch."""
     for name, validation in (("train", False), ("val", True)):
         lines = [LAYOUT.paths(piece)[0] for piece in exported.pieces if piece.validation == validation]
-        ledger.write_text(ledger.folder / f"filelists/44k/{name}.txt", "\n".join(lines) + "\n")
+        output.write_text(output.path / f"filelists/44k/{name}.txt", "\n".join(lines) + "\n")
     base = f"https://huggingface.co/datasets/{WEIGHTS_DATASET}/resolve/main"
     config = {
         "train": vits.OPTIMISER
@@ -92,13 +92,13 @@ def write_config(
         | {"pretrained": {name: f"{base}/{path}" for name, path in WEIGHTS.items()} if downloads else "none"},
         "spk": exported.speakers,
     }
-    ledger.write_text(ledger.folder / CONFIG, json.dumps(config, indent=2))  # ASCII: it is read in any code page
+    output.write_text(output.path / CONFIG, json.dumps(config, indent=2))  # ASCII: it is read in any code page
 
 
-def place_weights(context: Context, ledger: Ledger, sources: Sequence[Path]) -> None:
-    logs = ledger.folder / LOGS
+def place_weights(context: Context, output: OutputFolder, sources: Sequence[Path]) -> None:
+    logs = output.path / LOGS
     if any(logs.glob("G_*.pth")):
         return context.say(f"{logs} already holds weights, and training goes on from those.")
     for name, source in reversed(list(zip(WEIGHTS, sources, strict=True))):  # G last: it marks the pair as there
-        with open(source, "rb") as weights, ledger.writing(logs / name) as file:
+        with open(source, "rb") as weights, output.writing(logs / name) as file:
             shutil.copyfileobj(weights, file)

@@ -1,4 +1,4 @@
-"""The `wavs/` folder of a text-to-speech export: the clips at the trainer's rate, and nothing of the user's lost."""
+"""The `wavs/` folder of a text-to-speech export: the clips at the trainer's rate."""
 
 import zlib
 from collections.abc import Sequence
@@ -11,10 +11,9 @@ from vcprep.audio import wav
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.journal import Journal
 from vcprep.dataset.records import Clip
-from vcprep.exports.tenancy import clear_changed
-from vcprep.runtime import files, temporary
-from vcprep.runtime.cache import Checked
+from vcprep.runtime import files
 from vcprep.runtime.context import Context
+from vcprep.runtime.output_folder import OutputFolder
 from vcprep.runtime.parallel.executor import batches
 from vcprep.stages.features.fill import LIGHT_WORKER_BYTES
 
@@ -37,39 +36,39 @@ def names_written(folder: Path) -> set[str]:
     return {each.name for each in _journal(folder).read()}
 
 
-def write_audio(context: Context, dataset: Dataset, folder: Path, clips: Sequence[Clip], rate_hz: int) -> None:
-    temporary.remove_all(audio := folder / AUDIO)
-    journal, checked, wanted = _journal(folder), Checked(audio), {f"{clip.id}.wav": clip for clip in clips}
-    known, sound, changed = {each.name: each for each in journal.read()}, dict[str, _Written](), []
-    for name, entry in files.list_files(audio):
-        path, record, clip = Path(entry.path), known.get(name), wanted.get(name)
-        if record and checked.holds(record.checksum, entry.stat(), partial(_has_checksum, path, record.checksum)):
-            if clip and clip.digest == record.digest:
-                sound[name] = record
-            elif files.is_inside(path, folder):
-                path.unlink()
-        elif record or (clip and path.read_bytes() != _packed(dataset.clip_file(clip), rate_hz)):  # not a killed run's
-            changed.append(path)
-    clear_changed(context, folder, changed)
+def write_audio(context: Context, dataset: Dataset, output: OutputFolder, clips: Sequence[Clip], rate_hz: int) -> None:
+    """Resample the clips that the folder lacks, and delete the unchanged files that are no longer wanted."""
+    journal, audio = _journal(output.path), output.path / AUDIO
+    known, wanted = {each.name: each for each in journal.read()}, {f"{clip.id}.wav": clip for clip in clips}
+
+    def is_unchanged(path: str) -> bool | None:
+        if record := known.get(name := path.removeprefix(f"{AUDIO}/")):
+            return output.has_checksum(audio / name, record.checksum)
+        if clip := wanted.get(name):  # a killed export may have written it and not recorded it
+            return (audio / name).read_bytes() == _packed(dataset.clip_file(clip), rate_hz)
+        return None
+
+    sound: dict[str, _Written] = {}
+    for name in known.keys() & {path.removeprefix(f"{AUDIO}/") for path in output.tidy([AUDIO], is_unchanged)}:
+        if name in wanted and wanted[name].digest == known[name].digest:
+            sound[name] = known[name]
+        elif output.contains(audio / name):
+            (audio / name).unlink()
 
     def note(records: list[_Written]) -> None:
         journal.append(records)
         for each in records:
             sound[each.name] = each
-            checked.add(each.checksum, (audio / each.name).stat())
+            output.note_verified(each.checksum, (audio / each.name).stat())
         meter.advance(len(records))
 
     if todo := [clip for name, clip in wanted.items() if name not in sound]:
-        files.require_space(folder, 2 * rate_hz * sum(clip.duration for clip in todo), "The export")
+        files.require_space(output.path, 2 * rate_hz * sum(clip.duration for clip in todo), "The export")
         with context.pool(worker_bytes=LIGHT_WORKER_BYTES) as pool, context.progress("Resampling", len(todo)) as meter:
             groups = batches(todo, lambda clip: clip.duration, _TASK_S)
             pool.run_tasks((partial(_write, dataset.audio_root, audio, rate_hz, group) for group in groups), note)
     journal.rewrite(sound[name] for name in sorted(sound))
-    checked.save()
-
-
-def _has_checksum(path: Path, checksum: int) -> bool:
-    return files.checksum(path) == checksum
+    output.save_verified()
 
 
 def _packed(path: Path, rate_hz: int) -> bytes:

@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from vcprep.exports.handover import Reader
+from vcprep.exports.instructions import Reader
 from vcprep.exports.speech_audio import AUDIO
 
 _ESPEAK_VOICES = {"en": "en-us", "": "en-us", "zh": "cmn", "no": "nb", "fr": "fr-fr"}

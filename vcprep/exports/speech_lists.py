@@ -12,14 +12,13 @@ from vcprep.dataset import names
 from vcprep.dataset.folder import Dataset
 from vcprep.errors import VcprepError
 from vcprep.exports import speech_guides
-from vcprep.exports.claim import claim
-from vcprep.exports.handover import HOW_TO, ExportResult
+from vcprep.exports.destination import claim, export_folder
+from vcprep.exports.instructions import HOW_TO, ExportResult
 from vcprep.exports.speech_audio import AUDIO, JOURNAL, names_written, write_audio
-from vcprep.exports.tenancy import ledger_of
 from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context
-from vcprep.runtime.ledger import Ledger
 from vcprep.runtime.names import fingerprint
+from vcprep.runtime.output_folder import OutputFolder
 from vcprep.runtime.shell import shown
 from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.quality.records import DOUBTFUL
@@ -78,22 +77,22 @@ def export_list(context: Context, dataset: Dataset, folder: Path, to: str) -> Ex
         raise VcprepError("\n".join([f"No clip can go to {to}, so nothing was written.", *notes]))
 
     own = [folder / name for name in (AUDIO, _REFERENCE, layout.list_name, HOW_TO, JOURNAL)]
-    claim(context, dataset, folder, to, own, lambda: not names_written(folder))
-    ids, ledger = {row["id"] for row in rows}, ledger_of(context, folder)
-    write_audio(context, dataset, folder, [clip for clip in dataset.clips() if clip.id in ids], layout.rate_hz)
+    ids, output = {row["id"] for row in rows}, export_folder(context, folder)
+    claim(output, dataset, to, own, lambda: not names_written(folder))
+    write_audio(context, dataset, output, [clip for clip in dataset.clips() if clip.id in ids], layout.rate_hz)
     speakers = _speaker_cells(rows)
-    ledger.write_text(
+    output.write_text(
         folder / layout.list_name, listed := "".join(f"{n}\n" for n in _lines(to, folder, rows, speakers))
     )
     if to == "gpt-sovits":
-        notes += _write_references(ledger, folder, rows)
+        notes += _write_references(output, folder, rows)
     if to == "ljspeech" and len(speakers) > 1:
         notes.append(f"This layout has no speakers, so all {len(speakers)} are in it as one.")
     language = statistics.mode(code_of(row.get("language") or "") for row in rows)
     seconds, sounds = round(sum(row["duration"] for row in rows), 2), "".join(row["digest"] for row in rows)
     contents = speech_guides.Contents(len(speakers), language, seconds, fingerprint(language + listed + sounds))
     guide, command = speech_guides.guide(to, folder, layout.list_name, contents)
-    ledger.write_text(folder / HOW_TO, guide)
+    output.write_text(folder / HOW_TO, guide)
     return ExportResult(
         format=to,
         folder=str(folder),
@@ -145,21 +144,21 @@ def _lines(to: str, folder: Path, rows: Sequence[files.JsonObject], speakers: di
         )
 
 
-def _write_references(ledger: Ledger, folder: Path, rows: Sequence[files.JsonObject]) -> Iterator[str]:
+def _write_references(output: OutputFolder, folder: Path, rows: Sequence[files.JsonObject]) -> Iterator[str]:
     by_speaker, written = defaultdict(list), set()
     for row in rows:
         by_speaker[row["speaker"]].append(row)
     for speaker, own in by_speaker.items():
         if best := best_reference(own):
             stem = folder / _REFERENCE / names.folder_name(speaker)
-            ledger.write_bytes(stem.with_suffix(".wav"), (folder / AUDIO / f"{best['id']}.wav").read_bytes())
-            ledger.write_text(stem.with_suffix(".txt"), _spoken(best) + "\n")
+            output.write_bytes(stem.with_suffix(".wav"), (folder / AUDIO / f"{best['id']}.wav").read_bytes())
+            output.write_text(stem.with_suffix(".txt"), _spoken(best) + "\n")
             written.add(stem.name)
         else:
             yield f"{speaker} has no clip of 3 to 10 s to be the reference."
     for path in (folder / _REFERENCE).glob("*"):
         if path.stem not in written:
-            ledger.remove(path)
+            output.remove(path)
 
 
 def best_reference(rows: Sequence[files.JsonObject]) -> files.JsonObject | None:

@@ -9,7 +9,7 @@ from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
 from vcprep.errors import UsageError, VcprepError
 from vcprep.exports import corpora, speech_lists
-from vcprep.exports.handover import ExportResult
+from vcprep.exports.instructions import ExportResult
 from vcprep.pipeline.curation import review
 from vcprep.pipeline.session import begin, on_device, reading, require_audio, writing
 from vcprep.pipeline.transcribing import give_texts

@@ -89,12 +89,12 @@ def preview_cleaning(
     store.fetch(context, [store.EVENTS, store.EVENT_STATISTICS, store.DENOISER])
     rows = [row for row in MANIFEST.rows(opened) if row["kept"] and not {"no-voice", "unvoiced"} & set(row["flags"])]
     rows.sort(key=lambda row: (not _CLEANABLE & set(row["flags"]), row["duration"] < 3, row.get("snr_db", 99)))
-    pairs, rate, ledger = list[tuple[str, str]](), opened.settings.sample_rate, opened.ledger(context.warn)
+    pairs, rate, output = list[tuple[str, str]](), opened.settings.sample_rate, opened.output_folder(context.warn)
     for row in rows[:_TRIED]:
         context.check()
         sound = wav.read_clip(opened.root / row["path"], rate)
         if len(pairs) < _PREVIEWS and (cleaned := clean(sound, slice(0, len(sound)), rate)) is not None:
-            with ledger.writing(opened.root / (name := f"heard/preview-{len(pairs) + 1}.wav")) as file:
+            with output.writing(opened.root / (name := f"heard/preview-{len(pairs) + 1}.wav")) as file:
                 wav.pack_pcm16(file, wav.to_pcm16(cleaned), rate)
             pairs.append((row["path"], name))
     return Preview(pairs)

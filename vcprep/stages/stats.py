@@ -22,8 +22,8 @@ from vcprep.errors import UnusableAudioError, UsageError, VcprepError
 from vcprep.models import pitch
 from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context
-from vcprep.runtime.ledger import Ledger
 from vcprep.runtime.names import with_ending
+from vcprep.runtime.output_folder import OutputFolder
 from vcprep.runtime.parallel.executor import batches
 from vcprep.runtime.temporary import scratch_folder
 from vcprep.sources.opening import by_file, doubt_units, fitted, probe_source, stretches
@@ -91,7 +91,10 @@ def measure_corpus(context: Context, raw: Path, sources: Sequence[Source], table
             yield dict(zip(_COLUMNS, values, strict=True)) | carried
 
     _write_table(
-        Ledger(context.warn, table.parent), table, rows(), list(dict.fromkeys(name for row in rows() for name in row))
+        OutputFolder(table.parent, context.warn),
+        table,
+        rows(),
+        list(dict.fromkeys(name for row in rows() for name in row)),
     )
     journal.path.unlink(missing_ok=True)
     failed = sum(row["status"] == "failed" for row in rows())
@@ -157,8 +160,8 @@ def _measure(source: Source, info: AudioInfo, tracker: str) -> list[Any]:
     ]
 
 
-def _write_table(ledger: Ledger, table: Path, rows: Iterator[files.JsonObject], columns: list[str]) -> None:
-    with ledger.writing(table) as file:
+def _write_table(output: OutputFolder, table: Path, rows: Iterator[files.JsonObject], columns: list[str]) -> None:
+    with output.writing(table) as file:
         if table.suffix.lower() == ".jsonl":
             return file.writelines(map(files.json_line, rows))
         # The BOM is how Excel knows that it is UTF-8.

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from vcprep.errors import VcprepError
-from vcprep.exports.handover import Reader
+from vcprep.exports.instructions import Reader
 from vcprep.exports.rvc_folder import RvcLayout, write_shared
 from vcprep.exports.schedule import Schedule
 from vcprep.runtime import files
@@ -84,8 +84,8 @@ def _configure(job: Job, settings: Settings, schedule: Schedule) -> list[str]:
     seconds = sum(piece.seconds for piece in job.exported.pieces)
     clock = f"{seconds // 3600:02.0f}:{seconds // 60 % 60:02.0f}:{int(seconds % 60):02}"
     info = {"embedder_model": "contentvec", "speakers_id": len(job.exported.speakers)}
-    write_shared(job.ledger, "model_info.json", info | {"total_dataset_duration": clock, "total_seconds": seconds})
-    write_shared(job.ledger, _SETTINGS, {"precision": settings.precision})
+    write_shared(job.output, "model_info.json", info | {"total_dataset_duration": clock, "total_seconds": seconds})
+    write_shared(job.output, _SETTINGS, {"precision": settings.precision})
     taken = positional_arguments(job.work_folder / _ENTRY)  # an export for elsewhere has no script to read
     return _command(job, taken if taken in _VERSIONS else _NEWEST, settings, schedule)
 

@@ -15,7 +15,7 @@ from vcprep.errors import VcprepError
 from vcprep.models.hub import EncoderSource
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
-from vcprep.runtime.ledger import set_aside
+from vcprep.runtime.output_folder import set_aside
 from vcprep.runtime.shell import shown
 from vcprep.sizing.cost import Cost, Settings, Value
 from vcprep.stages.features.content import dataset_encoder, in_its_precision, remember_encoder
@@ -165,7 +165,7 @@ class Builtin:
             why = "" if self.options.from_scratch else "There is no checkpoint to go on from, so a new model is begun. "
             self.context.say(f"{why}The earlier run is now in {aside}.")
         elif model.exists() and (checkpoint := newest_sound_checkpoint(self.context, run)):
-            with suppress(VcprepError):  # one that cannot be read is not as it was written, and the ledger sees that
+            with suppress(VcprepError):  # one that cannot be read is not as it was written, and is set aside
                 if describe(model).step > describe(checkpoint).step:
                     self.context.warn(
                         f"{model} was further on than {checkpoint.name}, and is now {set_aside(model).name}."

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from vcprep.exports.ddsp_folder import CONFIG, LAYOUT, MODEL, write_config
-from vcprep.exports.handover import Reader
+from vcprep.exports.instructions import Reader
 from vcprep.exports.schedule import Schedule
 from vcprep.runtime.files import GB
 from vcprep.sizing.cost import Cost, Settings
@@ -56,7 +56,7 @@ def _cost(job: Job) -> Cost:
 
 
 def _configure(job: Job, settings: Settings, schedule: Schedule) -> list[str]:
-    write_config(job.ledger, job.model_name, job.exported, settings, schedule, caches=bool(_cache_bytes(job)))
+    write_config(job.output, job.model_name, job.exported, settings, schedule, caches=bool(_cache_bytes(job)))
     return _command(job)
 
 

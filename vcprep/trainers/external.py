@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from vcprep.errors import VcprepError
-from vcprep.exports.handover import HOW_TO, ExportResult, Reader, stand_in_warning
+from vcprep.exports.destination import CHECKSUMS, set_export_aside
+from vcprep.exports.instructions import HOW_TO, ExportResult, Reader, stand_in_warning
 from vcprep.exports.inventory import RECORD, Inventory
 from vcprep.exports.pieces import export_pieces
-from vcprep.exports.tenancy import LEDGER, move_out
 from vcprep.runtime import files
 from vcprep.runtime.shell import shown
 from vcprep.sizing.cost import Cost, Settings, Value
@@ -69,8 +69,14 @@ class External(Job):
                     "Choose another folder, or another --name."
                 )
         elif not inventory.is_of(self.dataset):
-            theirs = [*inventory.own_files(layout.folders), *self.program.project_paths(self), HOW_TO, LEDGER, RECORD]
-            move_out(self.context, folder, [folder / path for path in theirs], inventory.header.dataset_name)
+            theirs = [
+                *inventory.own_files(layout.folders),
+                *self.program.project_paths(self),
+                HOW_TO,
+                CHECKSUMS,
+                RECORD,
+            ]
+            set_export_aside(self.output, [folder / path for path in theirs], inventory.header.dataset_name)
 
     def prepare(self, settings: Settings) -> None:
         if not self.destination:
@@ -88,7 +94,7 @@ class External(Job):
         schedule, command = configure(self, settings)
         reader = Reader(self.planned_machine.os)
         how = reader.how_to(self.name, self.program.instructions(self, reader, settings, schedule), self.stand_in)
-        self.ledger.write_text(self.data_folder / HOW_TO, how + "\n")
+        self.output.write_text(self.data_folder / HOW_TO, how + "\n")
         return ExportResult(
             format=self.name,
             folder=str(self.work_folder),

@@ -15,16 +15,16 @@ from vcprep.dataset.folder import Dataset
 from vcprep.diagnosis.project import Project
 from vcprep.errors import UsageError
 from vcprep.exports.contentvec import find_contentvec, is_stand_in
-from vcprep.exports.handover import Reader
+from vcprep.exports.destination import export_folder
+from vcprep.exports.instructions import Reader
 from vcprep.exports.pieces import Exported, Layout
 from vcprep.exports.schedule import Schedule
-from vcprep.exports.tenancy import ledger_of
 from vcprep.models.hub import EncoderSource
 from vcprep.runtime.context import Context
-from vcprep.runtime.ledger import Ledger
 from vcprep.runtime.machine.cards import visible_name
 from vcprep.runtime.machine.record import Machine
 from vcprep.runtime.names import slug
+from vcprep.runtime.output_folder import OutputFolder
 from vcprep.runtime.validation import validated
 from vcprep.sizing.cost import Cost, Settings
 from vcprep.trainers.base import Checkpoint, TrainOptions
@@ -69,8 +69,8 @@ class Job:
         return self.work_folder / models / self.model_name if models else self.work_folder
 
     @cached_property
-    def ledger(self) -> Ledger:
-        return ledger_of(self.context, self.data_folder)
+    def output(self) -> OutputFolder:
+        return export_folder(self.context, self.data_folder)
 
     @cached_property
     def model_name(self) -> str:

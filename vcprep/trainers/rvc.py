@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vcprep.errors import VcprepError
-from vcprep.exports.handover import Reader
+from vcprep.exports.instructions import Reader
 from vcprep.exports.rvc_folder import RvcLayout
 from vcprep.exports.schedule import Schedule
 from vcprep.models.hub import EncoderSource, asks_for_normalizing

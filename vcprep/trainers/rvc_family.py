@@ -14,13 +14,13 @@ from vcprep.audio import wav
 from vcprep.diagnosis.project import Project
 from vcprep.errors import UsageError, VcprepError
 from vcprep.exports import vits
-from vcprep.exports.handover import Reader
+from vcprep.exports.instructions import Reader
 from vcprep.exports.inventory import Inventory
 from vcprep.exports.rvc_folder import MOST_SPEAKERS, RATES, RvcLayout, write_config, write_file_list
 from vcprep.exports.schedule import Schedule
 from vcprep.runtime import files, temporary, wording
 from vcprep.runtime.files import GB
-from vcprep.runtime.ledger import set_aside
+from vcprep.runtime.output_folder import set_aside
 from vcprep.sizing.cost import Cost, Settings
 from vcprep.trainers.base import Checkpoint
 from vcprep.trainers.launch import launch
@@ -132,7 +132,7 @@ class Variant:
         if not any(job.data_folder.glob("G_*.pth")) and (models := self.checkpoints_called(job, job.model_name)):
             aside = [set_aside(model.path) for model in sorted(models)]
             for index in job.data_folder.glob("*.index"):
-                set_aside(index, job.data_folder)
+                job.output.set_aside(index)
             job.context.warn(
                 f"There is no checkpoint to go on from, so a new model is begun. The earlier one is now {aside[0]}."
             )
@@ -153,8 +153,8 @@ class Variant:
         return [self.weights_pattern.format(net=net, rate=self.rate(job)) for net in "GD"]
 
     def write_config(self, job: Job, settings: Settings, mute_wav: str, more_model_keys: dict[str, int]) -> None:
-        write_file_list(job.ledger, layout := self.layout(job), job.exported, mute_wav)
-        write_config(job.ledger, layout.sample_rate, settings, self.rate_key, more_model_keys)
+        write_file_list(job.output, layout := self.layout(job), job.exported, mute_wav)
+        write_config(job.output, layout.sample_rate, settings, self.rate_key, more_model_keys)
 
     def training_steps(
         self, job: Job, reader: Reader, commands: dict[str, list[str]], python: str, schedule: Schedule

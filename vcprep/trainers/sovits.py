@@ -14,7 +14,7 @@ import numpy as np
 from vcprep.diagnosis.project import Project
 from vcprep.errors import VcprepError
 from vcprep.exports import vits
-from vcprep.exports.handover import Reader
+from vcprep.exports.instructions import Reader
 from vcprep.exports.inventory import Inventory
 from vcprep.exports.schedule import Schedule
 from vcprep.exports.sovits_folder import (
@@ -112,16 +112,16 @@ def _configure(job: Job, settings: Settings, schedule: Schedule) -> list[str]:
         job.context.warn(f"{job.name} crashes in {settings.precision} on Apple's GPU, and gets fp32.")
         settings = replace(settings, precision="fp32")
     downloads = bool(job.destination) and not (job.options.from_scratch or job.options.pretrained)
-    write_config(job.ledger, job.exported, settings, schedule, downloads=downloads)
+    write_config(job.output, job.exported, settings, schedule, downloads=downloads)
     if job.options.pretrained:
-        place_weights(job.context, job.ledger, job.options.weights)
+        place_weights(job.context, job.output, job.options.weights)
     return _command(job)
 
 
 @contextmanager
 def _launching(job: Job, settings: Settings) -> Iterator[None]:
     if not (job.options.from_scratch or any((job.data_folder / LOGS).glob("G_*.pth"))):
-        place_weights(job.context, job.ledger, _pretrained_weights(job))
+        place_weights(job.context, job.output, _pretrained_weights(job))
     yield
 
 

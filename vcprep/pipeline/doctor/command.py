@@ -18,10 +18,10 @@ from vcprep.pipeline.session import begin
 from vcprep.runtime import StrPath
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
-from vcprep.runtime.ledger import Ledger
 from vcprep.runtime.machine.devices import choose_device
 from vcprep.runtime.machine.probe import probe_machine, read_machine
 from vcprep.runtime.machine.record import Machine
+from vcprep.runtime.output_folder import OutputFolder
 from vcprep.trainers.base import TrainOptions
 
 
@@ -80,7 +80,7 @@ def doctor(
 def _save_machine(context: Context, path: Path, machine: Machine) -> None:
     if path.is_dir():
         raise UsageError(f"{path} is a folder. Give --save-machine the name of a file, such as machine.json.")
-    Ledger(context.warn, path.parent).write_json(path, machine.as_json())
+    OutputFolder(path.parent, context.warn).write_json(path, machine.as_json())
 
 
 def _examine(

@@ -12,8 +12,8 @@ from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import Clip
 from vcprep.runtime.context import Context
-from vcprep.runtime.ledger import Ledger
 from vcprep.runtime.names import fingerprint
+from vcprep.runtime.output_folder import OutputFolder
 from vcprep.runtime.shell import shown
 from vcprep.stages.report.contents import gather_contents
 from vcprep.stages.report.edition import note_edition
@@ -25,9 +25,9 @@ _REEL_PIECES, _REEL_PIECE_MS = 15, 3700
 
 
 def write_report(context: Context, dataset: Dataset) -> Verdict:
-    ledger, verdict = dataset.ledger(context.warn), judge_dataset(dataset)
+    output, verdict = dataset.output_folder(context.warn), judge_dataset(dataset)
     contents = gather_contents(dataset, verdict) | {
-        "reel": _REEL if _write_reel(ledger, dataset, kept_clips(dataset)) else None,
+        "reel": _REEL if _write_reel(output, dataset, kept_clips(dataset)) else None,
         "root": {"path": str(dataset.root), "quoted": shown([dataset.root])},
     }
     # With no "<" in it, no name can end the script element or open a comment.
@@ -39,12 +39,12 @@ def write_report(context: Context, dataset: Dataset) -> Verdict:
         scripts=module_tags("report.js", TEMPLATES),
         data=data,
     )
-    ledger.write_text(dataset.root / "report.html", page)
+    output.write_text(dataset.root / "report.html", page)
     note_edition(dataset, edition)
     return verdict
 
 
-def _write_reel(ledger: Ledger, dataset: Dataset, clips: Sequence[Clip]) -> bool:
+def _write_reel(output: OutputFolder, dataset: Dataset, clips: Sequence[Clip]) -> bool:
     """About a minute, drawn evenly from the kept clips."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # it looks for ffmpeg, which WAV files do not need
@@ -59,5 +59,5 @@ def _write_reel(ledger: Ledger, dataset: Dataset, clips: Sequence[Clip]) -> bool
         reel += piece.fade_out(80) + AudioSegment.silent(300, piece.frame_rate)
     if count:
         reel.export(written := io.BytesIO(), "wav")
-        ledger.write_bytes(dataset.root / _REEL, written.getvalue())
+        output.write_bytes(dataset.root / _REEL, written.getvalue())
     return count > 0

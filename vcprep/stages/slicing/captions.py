@@ -11,7 +11,6 @@ from vcprep.dataset.folder import Dataset
 from vcprep.errors import VcprepError
 from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context
-from vcprep.runtime.ledger import set_aside
 from vcprep.sources.captions import Beside, find_beside, read_captions
 from vcprep.sources.listing import Listing
 from vcprep.stages.slicing.origin import own_raw
@@ -27,7 +26,7 @@ def take_in_captions(context: Context, dataset: Dataset, listing: Listing) -> No
     if damaged:  # it may be the only copy
         context.warn(
             f"Line {damaged[0][0]} of {journal.path} is damaged, so a recording may lack its subtitles. "
-            f"The file is kept as {set_aside(journal.path, dataset.root)}."
+            f"The file is kept as {dataset.output_folder().set_aside(journal.path)}."
         )
     paths, away = {source.name: source.path for source in listing.sources if source.bytes}, _away(dataset, listing)
     if away and (raw := own_raw(dataset)):  # subtitles may outlast their recording

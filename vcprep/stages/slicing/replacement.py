@@ -16,8 +16,8 @@ from vcprep.dataset.originals import Original, originals
 from vcprep.dataset.records import Clip, SourceRecord, Uncut
 from vcprep.runtime import wording
 from vcprep.runtime.context import Context
-from vcprep.runtime.ledger import SET_ASIDE
 from vcprep.runtime.names import with_ending
+from vcprep.runtime.output_folder import SET_ASIDE
 from vcprep.sources.source import Source
 from vcprep.stages.scheduling import Unusable
 from vcprep.stages.slicing.audio_matching import Unchanged, unchanged_stretches

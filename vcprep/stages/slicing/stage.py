@@ -14,7 +14,7 @@ from vcprep.dataset.records import Origin, SliceSettings, SourceRecord, Turn
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
-from vcprep.runtime.ledger import SET_ASIDE, set_aside, vacant
+from vcprep.runtime.output_folder import SET_ASIDE, vacant
 from vcprep.sources.listing import Listing
 from vcprep.sources.source import Source
 from vcprep.stages.cut import pins
@@ -90,7 +90,7 @@ def slice_dataset(
     succession = Succession(dataset, found, listed, {*removed, *(key for key in known if known[key].gone)})
     succession.aside += [
         *aside,
-        *(set_aside(p, dataset.root) for p in clip_files.remove_leftovers(dataset, found.strays)),
+        *(dataset.output_folder().set_aside(p) for p in clip_files.remove_leftovers(dataset, found.strays)),
     ]
     is_due = bool(stale or is_behind or rebuilt or options.example or settings != dataset.settings)
     sliced, same = set[str](), dict[str, str]()

@@ -18,8 +18,8 @@ from vcprep.dataset.records import Clip
 from vcprep.errors import VcprepError
 from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context
-from vcprep.runtime.ledger import set_aside
 from vcprep.runtime.names import fingerprint
+from vcprep.runtime.output_folder import set_aside
 from vcprep.sources.columns import plain, roles_of
 from vcprep.sources.rows import rows_of
 from vcprep.stages.transcripts.corrections import Correction, add_corrections, correction

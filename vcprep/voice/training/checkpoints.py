@@ -9,7 +9,7 @@ import numpy as np
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
-from vcprep.runtime.ledger import vacant
+from vcprep.runtime.output_folder import vacant
 from vcprep.voice.model.archive import CHECKPOINT, DamagedArchiveError, pack_archive, read_archive
 from vcprep.voice.training.state import LearningSchedule, State
 

@@ -18,7 +18,7 @@ from vcprep.errors import VcprepError
 from vcprep.models import pitch
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
-from vcprep.runtime.ledger import Ledger
+from vcprep.runtime.output_folder import OutputFolder
 from vcprep.voice.model.archive import MODEL_FILE
 from vcprep.voice.model.network import Network
 from vcprep.voice.model.voice import Speaker, Voice
@@ -41,8 +41,8 @@ def publish(context: Context, plan: TrainingPlan, like: Network, weights: dict[s
     voice = Voice(
         network, _gather_banks(network, plan.training), plan.state.speakers, plan.encoder, plan.state.encoder_key, step
     )
-    ledger = Ledger(context.warn, plan.run, plan.run / "written.json")
-    ledger.write_bytes(plan.run / MODEL_FILE, voice.pack(), durable=True)
+    output = OutputFolder(plan.run, context.warn, plan.run / "written.json")
+    output.write_bytes(plan.run / MODEL_FILE, voice.pack(), durable=True)
 
     # The held-out clip in a stranger's voice, turned back into the target's: a conversion with no encoder to load.
     corpus, folder = plan.held_out, plan.run / "samples"
@@ -59,11 +59,11 @@ def publish(context: Context, plan: TrainingPlan, like: Network, weights: dict[s
     )
     sounds = ((heard, pitch.RATE_HZ), (network.vocoder.synthesise(spoken, RATE_HZ), RATE_HZ))
     for path, (sound, rate) in zip(paths, sounds, strict=True):
-        with ledger.writing(path) as file:
+        with output.writing(path) as file:
             wav.pack_pcm16(file, wav.to_pcm16(sound), rate)
     ours = [path for path in folder.glob("step-*.wav") if path.stem[5:].isdecimal()]
     for old in sorted(ours, key=lambda path: path.stat().st_mtime)[1:-_KEPT_SAMPLES]:
-        ledger.remove(old)
+        output.remove(old)
     return paths
 
 

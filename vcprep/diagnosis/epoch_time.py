@@ -1,4 +1,4 @@
-"""How long an epoch should take: a trainer's arithmetic over a device's speed. docs/doctor.md gives the sources."""
+"""How long an epoch should take: a trainer's arithmetic over a device's speed (docs/reference/tuning.md)."""
 
 import math
 import re

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from vcprep import trainers
+from vcprep import exports, trainers
 from vcprep.cli import shared
 
 _preset = click.option(
@@ -101,7 +101,7 @@ def convert(**options: Any) -> None:
 @click.option(
     "--to",
     required=True,
-    type=click.Choice([*trainers.PROGRAMS, "gpt-sovits", "ljspeech", "piper", "f5-tts", "audiofolder", "lhotse"]),
+    type=click.Choice([*trainers.PROGRAMS, *exports.FORMATS]),
 )
 @_preset
 @shared.machine

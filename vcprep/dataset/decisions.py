@@ -224,7 +224,7 @@ def decide(dataset: Dataset, clips: Iterable[Clip], *, kept: bool, why: str) -> 
     if wanted := {clip.id for clip in clips}:
         recordings = Recordings(dataset)
         new = [
-            recordings.decision(record, DecidedSpan(*_reach(record, index), kept, why), clip)
+            recordings.decision(record, DecidedSpan(*span_with_pauses(record, index), kept, why), clip)
             for record in dataset.sorted_sources()
             for index, clip in enumerate(record.clips)
             if clip.id in wanted
@@ -232,27 +232,9 @@ def decide(dataset: Dataset, clips: Iterable[Clip], *, kept: bool, why: str) -> 
         _add(dataset, new)
 
 
-def _reach(record: SourceRecord, index: int) -> tuple[float, float]:
+def span_with_pauses(record: SourceRecord, index: int) -> tuple[float, float]:
     """A clip with half of the pause on each side, so that other cuts find no gap between two excluded neighbours."""
     clips, clip = record.clips, record.clips[index]
     first, last = (clip.start, clip.end) if record.stretch else (0, math.inf)
     start = (clips[index - 1].end + clip.start) / 2 if index else first
     return start, (clip.end + clips[index + 1].start) / 2 if index + 1 < len(clips) else last
-
-
-def bind_to_content(dataset: Dataset) -> None:
-    """Format 1 knew recordings only by name. Once their records have a content, its decisions get that too."""
-    lines, recordings = decisions_book(dataset).lines(), Recordings(dataset)
-
-    def bound(line: str, old: Decision | ValueError | None) -> str | Decision:
-        if not isinstance(old, Decision) or old.content or not (records := recordings.named(old.source)):
-            return line
-        for record in records:
-            for index, clip in enumerate(record.clips):
-                if (clip.id, clip.end) == (old.id, old.end):
-                    return recordings.decision(record, DecidedSpan(*_reach(record, index), old.kept, old.why), clip)
-        return recordings.decision(records[0], DecidedSpan(old.start or 0, old.end or math.inf, old.kept, old.why))
-
-    if any(isinstance(old, Decision) and not old.content for _, old in lines):
-        decisions_book(dataset).rewrite([bound(*pair) for pair in lines])
-        dataset.changed = True

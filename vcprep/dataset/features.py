@@ -3,7 +3,6 @@
 import json
 import math
 import re
-import shutil
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,7 +19,7 @@ from vcprep.errors import DamagedFileError, VcprepError
 from vcprep.runtime import files, temporary
 from vcprep.runtime.output_folder import OutputFolder
 
-TRANSCRIPTS, _WORDS = "transcripts", "words"
+TRANSCRIPTS, WORDS = "transcripts", "words"
 _OWN_FILE = re.compile(r"[0-9a-f]{2}/([0-9a-f]{20})\.\w+")
 
 
@@ -74,13 +73,14 @@ class FeatureSet(Generic[S]):
     ) -> "FeatureSet[S]":
         """The name holds all that makes the arrays, the version of the algorithm included, so two methods never mix."""
         folder = root / "features" / "-".join([*recipe, str(version)])
-        if recipe[0] == _WORDS and ((moved := root / TRANSCRIPTS / folder.name).exists() or not folder.exists()):
+        # `status` and a read-only dataset are not migrated, and may still have their transcripts under features/.
+        if recipe[0] == WORDS and ((moved := root / TRANSCRIPTS / folder.name).exists() or not folder.exists()):
             folder = moved
         return FeatureSet(folder, kind, companions)
 
     @property
     def holds_words(self) -> bool:
-        return self.folder.name.startswith(f"{_WORDS}-")
+        return self.folder.name.startswith(f"{WORDS}-")
 
     @property
     def journal(self) -> Journal[S]:
@@ -187,15 +187,5 @@ class FeatureSet(Generic[S]):
 
 
 def all_feature_sets(root: Path) -> list[FeatureSet[Stored]]:
-    indexes = (*root.glob("features/*/index.jsonl"), *root.glob(f"{TRANSCRIPTS}/{_WORDS}-*/index.jsonl"))
+    indexes = (*root.glob("features/*/index.jsonl"), *root.glob(f"{TRANSCRIPTS}/{WORDS}-*/index.jsonl"))
     return [FeatureSet(index.parent, Stored) for index in sorted(indexes)]
-
-
-def move_words(root: Path) -> None:
-    """Format 2 kept transcripts among the features, which people delete. Behind a link they may be another's too."""
-    for old in sorted(root.glob(f"features/{_WORDS}-*")):
-        if old.is_dir() and not (new := root / TRANSCRIPTS / old.name).exists():
-            new.parent.mkdir(exist_ok=True)
-            if FeatureSet(old, Stored).is_linked:
-                old = Path(shutil.copytree(old, temporary.name_beside(root / "records" / old.name), symlinks=True))
-            files.replace(old, new)

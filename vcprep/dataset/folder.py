@@ -67,7 +67,7 @@ class Dataset:
             self.settings = parse(json.dumps(stored.settings), SliceSettings, strict=False)
         except (ValueError, UsageError) as error:
             raise VcprepError(f"{root / MARKER} was changed by hand ({error}). Undo that change.") from None
-        self._is_older = stored.vcprep_format != FORMAT
+        self.is_older = stored.vcprep_format != FORMAT
         self._sources: dict[str, SourceRecord] | None = None
         self._damaged: list[tuple[int, str]] = []
 
@@ -84,20 +84,14 @@ class Dataset:
                 f"{root} already holds files that are not a vcprep dataset, such as {min(foreign)}. "
                 "Nothing was touched. Choose a new or empty folder as OUT."
             )
-        _write_marker(root, SliceSettings())
-
-    def upgrade(self) -> None:
-        """Older formats are read as they stand. The new number keeps an older vcprep from misreading what comes."""
-        if self._is_older:
-            _write_marker(self.root, self.settings)
-            self._is_older = False
+        write_marker(root, SliceSettings())
 
     def output_folder(self, warn: Callable[[str], None] = warnings.warn) -> OutputFolder:
         return OutputFolder(self.root, warn, self.root / "records" / "written.json", trusting=True)
 
     def store_settings(self, settings: SliceSettings) -> None:
         if settings != self.settings:
-            _write_marker(self.root, settings)
+            write_marker(self.root, settings)
             self.settings = settings
 
     @property
@@ -146,6 +140,6 @@ class Dataset:
         return self.root / "runs" / trainer
 
 
-def _write_marker(root: Path, settings: SliceSettings) -> None:
+def write_marker(root: Path, settings: SliceSettings) -> None:
     stored = {name: value for name, value in asdict(settings).items() if value or name not in OPTIONAL_SETTINGS}
     files.write_json(root / MARKER, {"vcprep_format": FORMAT, "settings": stored})

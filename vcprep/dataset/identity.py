@@ -57,12 +57,16 @@ def identity(dataset: Dataset) -> str:
 
 
 def note_clips(dataset: Dataset) -> None:
-    """After a change. Away from its home that waits, or a copy would vouch for itself."""
+    """Record the clips that are kept now, but only where the dataset was last used: a copy must not pass for it."""
     with suppress(VcprepError):
-        if (stored := read_record(_file(dataset.root), _Identity)).id and not stored.home and dataset.clips():
-            identity(dataset)
-        elif stored.home and stored.home.path == str(dataset.audio_root) and stored.clips != (clips := _clips(dataset)):
+        home = (stored := read_record(_file(dataset.root), _Identity)).home
+        if home and home.path == str(dataset.audio_root) and stored.clips != (clips := _clips(dataset)):
             files.write_json(_file(dataset.root), replace(stored, clips=clips))
+
+
+def lacks_home(dataset: Dataset) -> bool:
+    stored = read_record(_file(dataset.root), _Identity)
+    return bool(stored.id and not stored.home)
 
 
 def _clips(dataset: Dataset) -> str:

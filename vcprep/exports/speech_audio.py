@@ -32,8 +32,8 @@ def _journal(folder: Path) -> Journal[_Written]:
     return Journal(folder / JOURNAL, _Written)
 
 
-def names_written(folder: Path) -> set[str]:
-    return {each.name for each in _journal(folder).read()}
+def has_audio(folder: Path) -> bool:
+    return any(_journal(folder).read())
 
 
 def write_audio(context: Context, dataset: Dataset, output: OutputFolder, clips: Sequence[Clip], rate_hz: int) -> None:

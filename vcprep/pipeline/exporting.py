@@ -8,7 +8,7 @@ from vcprep import trainers
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
 from vcprep.errors import UsageError, VcprepError
-from vcprep.exports import corpora, speech_lists
+from vcprep.exports import FORMATS, format_called
 from vcprep.exports.instructions import ExportResult
 from vcprep.pipeline.curation import review
 from vcprep.pipeline.session import begin, on_device, reading, require_audio, writing
@@ -52,7 +52,7 @@ def export(
     cancel: threading.Event | None = None,
 ) -> ExportResult:
     """Write the kept clips to `dest` as a folder that the trainer or library `to` can use as it is."""
-    if to not in (known := (*trainers.PROGRAMS, *corpora.FORMATS, *speech_lists.LAYOUTS)):
+    if to not in (known := (*trainers.PROGRAMS, *FORMATS)):
         raise UsageError(f"There is no export called {to!r}. Choose from {', '.join(known)}.")
     context = begin(on_event, cancel, device=device, jobs=jobs)
     options = TrainOptions(
@@ -86,12 +86,10 @@ def export(
                 ensure_pitch(context, opened, kept_clips(opened))
         if not kept_clips(opened):
             require_audio(opened)
-        if to in corpora.FORMATS:
-            give_texts(context, opened, needs_language=False, only_checks=True)
-            return corpora.export_corpus(context, opened, dest, to)
-        if to in speech_lists.LAYOUTS:
-            give_texts(context, opened, needs_language=bool(speech_lists.LAYOUTS[to].languages))
-            return speech_lists.export_list(context, opened, dest, to)
+        if to in FORMATS:
+            wanted = format_called(to)
+            give_texts(context, opened, needs_language=wanted.needs_language, only_checks=not wanted.needs_text)
+            return wanted.export(context, opened, dest)
         trainers.check_options(to, options)
         adapter = External(trainers.program_called(to), context, opened, options, dest)
         adapter.check()

@@ -10,10 +10,11 @@ from typing import Any
 
 from vcprep.dataset import decisions, locks
 from vcprep.dataset.decisions import kept_clips
-from vcprep.dataset.features import FeatureSet, all_feature_sets, move_words
+from vcprep.dataset.features import FeatureSet, all_feature_sets
 from vcprep.dataset.folder import Dataset, find_dataset
 from vcprep.dataset.housekeeping import remove_temporaries, working_copy
 from vcprep.dataset.identity import note_clips
+from vcprep.dataset.migration import migrate
 from vcprep.errors import VcprepError
 from vcprep.runtime import StrPath
 from vcprep.runtime.context import Context
@@ -73,8 +74,7 @@ def writing(context: Context, dataset: Dataset) -> Iterator[None]:
     """Hold the lock for changing records, and bring the views up to date before letting go."""
     with locks.writing(context, dataset.root):
         dataset.reread()
-        dataset.upgrade()
-        move_words(dataset.root)
+        migrate(dataset)
         try:
             yield
         except Exception:

@@ -10,6 +10,7 @@ import numpy as np
 from vcprep.audio.wav import read_clip
 from vcprep.dataset.features import FeatureSet, Stored
 from vcprep.dataset.folder import MARKER, Dataset
+from vcprep.dataset.migration import rename_encoder_features
 from vcprep.dataset.records import Clip
 from vcprep.models import pitch
 from vcprep.models.hub import DEFAULT_ENCODER, PRECISIONS, EncoderSource, filed_as, find_encoder
@@ -26,16 +27,9 @@ def dataset_encoder(context: Context, dataset: Dataset, name: str | None) -> Enc
 
 
 def remember_encoder(dataset: Dataset, source: EncoderSource) -> None:
-    before = dataset.choices
-    if (before.encoder, before.encoder_key) == (source.name, None):
-        for folder in (dataset.root / "features").glob(f"*-{source.coarse_key}-1"):  # this encoder made them
-            if (
-                not FeatureSet(folder, Stored).is_linked
-                and not (renamed := folder.with_name(folder.name.replace(source.coarse_key, source.key))).exists()
-            ):
-                files.replace(folder, renamed)
+    rename_encoder_features(dataset, source.name, source.coarse_key, source.key)
     dataset.store_choices(
-        replace(before, encoder=source.name, encoder_dimensions=source.dimensions, encoder_key=source.key)
+        replace(dataset.choices, encoder=source.name, encoder_dimensions=source.dimensions, encoder_key=source.key)
     )
 
 

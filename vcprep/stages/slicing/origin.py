@@ -1,7 +1,6 @@
 """Where a dataset's recordings came from, and whether that can be believed."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,9 +8,9 @@ from functools import cache
 from pathlib import Path
 
 from vcprep.audio.probe import probe
-from vcprep.dataset import decisions
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.identity import place_of
+from vcprep.dataset.migration import RawFile, identify_recordings
 from vcprep.dataset.records import Origin, SourceRecord
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
@@ -55,29 +54,8 @@ def own_raw(dataset: Dataset) -> Path | None:
 
 
 def identify_old_records(dataset: Dataset, listed: Mapping[str, Source]) -> None:
-    """Format 1 did not note a recording's content. Each is found by its size and its name or time, while it can be."""
-    if not (old := [record for record in dataset.sources.values() if record.clips and not record.content]):
-        return
-    by_size: dict[int, list[Source]] = defaultdict(list)
-    for source in listed.values():
-        by_size[source.bytes].append(source)
-    for record in old:
-        size, modified_ns = record.file_stamp
-        same = [source for source in by_size[size] if not source.problem]
-        found = (
-            [source for source in same if (source.name, source.modified_ns) == (record.source, modified_ns)]
-            or [source for source in same if source.modified_ns == modified_ns]
-            or [source for source in same if source.name == record.source]
-            or [source for source in same if source.key not in dataset.sources]
-        )
-        if len({source.path for source in found}) == 1:
-            with suppress(OSError):
-                record.content = content_of(found[0].path)
-        elif record.key in listed and not listed[record.key].problem and listed[record.key].bytes:
-            record.content = f"replaced-{size}"  # another recording has its name now, and must not get its decisions
-    if any(record.content for record in old):
-        decisions.bind_to_content(dataset)
-        dataset.rewrite_records()
+    readable = (RawFile(s.key, s.name, s.path, s.bytes, s.modified_ns) for s in listed.values() if not s.problem)
+    identify_recordings(dataset, readable, content_of)
 
 
 def review_old_versions(dataset: Dataset, unchanged: Iterable[Source]) -> tuple[int, set[str]]:

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from vcprep.dataset import clip_files, decisions, names, staging
+from vcprep.dataset import clip_files, migration, names, staging
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.inspection import Inspection
 from vcprep.dataset.originals import Original, originals
@@ -170,7 +170,7 @@ class Succession:
         moved.made = old.made and replace(old.made, clips=[refile(clip) for clip in old.made.clips])
         self.move_files(zip(old.clips, moved.clips, strict=True))
         if not self._are_bound:  # a decision that knows only the name must not pass to its new bearer
-            decisions.bind_to_content(self.dataset)
+            migration.bind_decisions_to_content(self.dataset)
             self._are_bound = True
         old.clips = []
         self._look_out_for(moved)

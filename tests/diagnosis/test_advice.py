@@ -137,7 +137,14 @@ def test_what_the_tuner_timed_on_this_machine_outranks_the_arithmetic(dataset, t
 )
 def test_the_range_holds_the_times_that_it_was_fitted_to(costs, trainer, record, clips, clip_s, batch, reported_s):
     cost = replace(costs[trainer], items=clips)
-    project = Project(trainer=trainer, clip_seconds=[clip_s] * clips, cost=cost, settings=None, where="")
+    project = Project(
+        trainer=trainer,
+        clip_seconds=[clip_s] * clips,
+        cost=cost,
+        workload=trainers.program_called(trainer).workload,
+        settings=None,
+        where="",
+    )
     best_s, worst_s = epoch_seconds(project, Settings(batch, 4, "fp32", "cuda" if record.gpus else "cpu"), record)
     assert best_s <= reported_s <= worst_s <= 5 * best_s
 

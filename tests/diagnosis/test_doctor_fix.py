@@ -19,7 +19,7 @@ from signals import cli, save
 import vcprep
 from vcprep.runtime import files
 from vcprep.runtime.machine import drivers, probe
-from vcprep.trainers.install import python_in
+from vcprep.trainers.locate import python_in
 
 TORCH = """
 from types import SimpleNamespace as Bag

@@ -20,8 +20,8 @@ from vcprep import VcprepError
 from vcprep.exports.pieces import cut_points
 from vcprep.exports.rvc_folder import coarse_pitch
 from vcprep.runtime import files
-from vcprep.trainers.faults import refuse_broken
-from vcprep.trainers.install import Install, find_checkout
+from vcprep.trainers.compatibility import check_dependencies
+from vcprep.trainers.locate import Install, find_checkout
 
 PITCHES_HZ = (220, 110)
 
@@ -203,5 +203,5 @@ def test_a_known_broken_install_is_named_with_its_fix(tmp_path):
     files.write_text(tmp_path / "torchaudio.py", "raise OSError")
     install = Install(tmp_path, sys.executable, "train.py")
     with pytest.raises(VcprepError, match=r"(?s)numpy<2\.3.*torchaudio<=2\.9\.1.*/cu126") as refusal:
-        refuse_broken("it", install, plots="plots.py", torchaudio=True)
+        check_dependencies("it", install, plots="plots.py", torchaudio=True)
     assert "matplotlib" not in str(refusal.value)

@@ -24,7 +24,7 @@ from vcprep.runtime.machine import cards
 from vcprep.runtime.machine.readings import Reading, Sampler
 from vcprep.runtime.machine.record import Gpu, Torch
 from vcprep.sizing.cost import Settings
-from vcprep.trainers import launch, monitor, saves
+from vcprep.trainers import checkpoints, launch, monitor
 from vcprep.trainers.base import TrainOptions
 from vcprep.trainers.rvc import _command
 
@@ -37,7 +37,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "my trainer"), prepend=os.pathsep)
     monkeypatch.setattr(launch, "kills_for_memory", lambda: 0)
     for module in ("applio", "ddsp"):  # the check imports torch
-        monkeypatch.setattr(f"vcprep.trainers.{module}.refuse_broken", lambda *given, **more: None)
+        monkeypatch.setattr(f"vcprep.trainers.{module}.check_dependencies", lambda *given, **more: None)
     return tmp_path / "my trainer"
 
 
@@ -244,11 +244,11 @@ def test_which_memory_ran_out(line, memory):
 
 def test_a_checkpoint_is_opened_only_when_it_has_changed(tmp_path, monkeypatch):
     opened = []
-    monkeypatch.setattr(saves, "open", lambda *given: opened.append(given) or open(*given), raising=False)  # noqa: SIM115
+    monkeypatch.setattr(checkpoints, "open", lambda *given: opened.append(given) or open(*given), raising=False)  # noqa: SIM115
     (path := tmp_path / "D_1.pth").write_bytes(b"PK\x03\x04 half written")
-    assert [saves.is_whole(path) for _ in range(3)] == [False] * 3
+    assert [checkpoints.is_complete(path) for _ in range(3)] == [False] * 3
     zipfile.ZipFile(path, "w").close()
-    assert ([saves.is_whole(path) for _ in range(3)], len(opened)) == ([True] * 3, 2)
+    assert ([checkpoints.is_complete(path) for _ in range(3)], len(opened)) == ([True] * 3, 2)
 
 
 def test_a_finished_model_whose_checkpoints_are_gone_is_not_written_over(train, home):

@@ -11,7 +11,7 @@ from signals import VCPREP, phrase, save
 
 import vcprep
 from vcprep.runtime import files
-from vcprep.trainers.install import python_in
+from vcprep.trainers.locate import python_in
 
 pytestmark = pytest.mark.heavy
 COMPARE = """

@@ -14,13 +14,13 @@ from vcprep.runtime.files import GB
 from vcprep.runtime.machine.devices import choose_device
 from vcprep.sizing.cost import Budget, Settings
 from vcprep.sizing.estimate import estimate
-from vcprep.sizing.presets import load_preset, preset_for, shipped_presets
+from vcprep.sizing.presets import load_preset, preset_for
 from vcprep.trainers import sovits
 from vcprep.trainers.base import TrainOptions
 from vcprep.trainers.builtin import Builtin
 from vcprep.tuning.search import Trial, measure
-from vcprep.tuning.stage import TuneOptions, with_flags
-from vcprep.tuning.trial_cache import remembering
+from vcprep.tuning.trial_cache import cached_trials
+from vcprep.tuning.tuner import TuneOptions, with_flags
 from vcprep.voice.model import sizes
 from vcprep.voice.training import trial
 from vcprep.voice.training.trial import trial_runner
@@ -78,7 +78,7 @@ def test_a_machine_that_is_too_small_is_refused_with_the_reason():
 
 def test_a_preset_is_chosen_from_the_hardware():
     records = [machine(GTX_1080, torch=CPU_BUILD), machine(T4, cpus=2), machine(RTX_4090), LAPTOP, machine(RTX_5090)]
-    assert [preset_for(record) for record in records] == shipped_presets()[1::-1] + shipped_presets()[2:]
+    assert [preset_for(record) for record in records] == ["cpu", "colab", "desktop", "laptop", "workstation"]
 
 
 def test_the_search_takes_the_smallest_setting_near_the_best():
@@ -91,7 +91,8 @@ def test_the_search_takes_the_smallest_setting_near_the_best():
         return Trial(settings, by_batch * by_threads * (1 + settings.num_workers), worker_bytes=4 * GB)
 
     chosen = plan(record, cost, "cpu")
-    measure(chosen, cost, 64, pretend)
+    chosen.cores = 64
+    measure(chosen, pretend)
     assert (chosen.settings.batch_size, chosen.settings.threads) == (16, 32)
     assert chosen.settings.num_workers == 4  # more would be faster, but were measured to need too much RAM
 
@@ -206,7 +207,7 @@ def test_several_cards_are_used_only_when_asked_and_alike(dataset, tune, gpus, s
 
 def gpu_plan():
     cost = sizes.cost(sizes.SIZES["large"], 1024, 600)
-    return plan(machine(RTX_4090), cost, "desktop"), cost
+    return plan(machine(RTX_4090), cost, "desktop")
 
 
 def test_a_slow_start_of_the_card_costs_no_trials(monkeypatch):
@@ -217,23 +218,23 @@ def test_a_slow_start_of_the_card_costs_no_trials(monkeypatch):
         now[0] += 2 if now[0] else 41
         return Trial(settings, settings.batch_size)
 
-    chosen, cost = gpu_plan()
-    measure(chosen, cost, 8, remembering(pretend, "a cold laptop"))
+    chosen = gpu_plan()
+    measure(chosen, cached_trials(pretend, "a cold laptop"))
     assert (chosen.settings.batch_size, chosen.measured) == (64, {"batch_size"})
 
 
 def test_a_sweep_cut_short_keeps_the_estimate_and_does_not_call_it_measured():
-    chosen, cost = gpu_plan()
-    measure(chosen, cost, 8, lambda settings, budget: Trial(settings, 99) if settings.batch_size == 4 else None)
+    chosen = gpu_plan()
+    measure(chosen, lambda settings, budget: Trial(settings, 99) if settings.batch_size == 4 else None)
     assert (chosen.settings.batch_size, chosen.measured) == (64, set())
 
 
 @pytest.mark.parametrize("memory", ["RAM", "VRAM"])
 def test_a_failed_trial_names_the_memory_that_ran_out(memory):
-    chosen, cost = gpu_plan()
+    chosen = gpu_plan()
     allowed = chosen.budget.vram_bytes if memory == "VRAM" else chosen.budget.ram_bytes
     with pytest.raises(VcprepError, match=f"{allowed / GB:.1f} GB of {memory}"):
-        measure(chosen, cost, 8, lambda settings, budget: Trial(settings, 0, short_of=memory))
+        measure(chosen, lambda settings, budget: Trial(settings, 0, short_of=memory))
 
 
 @pytest.mark.parametrize(("device", "free_gb", "over"), [("cuda", 1, False), ("cuda", 0.1, True), ("cpu", 1, True)])

@@ -236,7 +236,9 @@ def test_train_stops_at_a_gpu_that_another_torch_would_use(ready, monkeypatch):
     monkeypatch.setattr(
         "vcprep.pipeline.training.probe_machine", lambda *arguments: machine(GTX_1080, torch=CPU_BUILD, cpus=1)
     )
-    monkeypatch.setattr("vcprep.tuning.stage.remembering", lambda *arguments, **options: lambda settings, budget: None)
+    monkeypatch.setattr(
+        "vcprep.tuning.tuner.cached_trials", lambda *arguments, **options: lambda settings, budget: None
+    )
     with pytest.raises(VcprepError, match=r"(?s)cu126.*--device cpu"):
         vcprep.train(ready, max_steps=1)
     assert vcprep.train(ready, max_steps=1, device="cpu").steps == 1

@@ -3,39 +3,18 @@
 import math
 import re
 import statistics
-from dataclasses import dataclass
 
-from vcprep.diagnosis.project import Project
+from vcprep.diagnosis.project import Project, Range, Workload
 from vcprep.runtime.machine.record import Gpu, Machine
 from vcprep.sizing.cost import Settings, device_of
 
-Range = tuple[float, float]  # at best, at worst
-
-
-@dataclass(frozen=True)
-class _Work:
-    item_gflop: float  # forward and backward, however long the clip is
-    gflop_per_audio_s: float = 0
-    longest_s: float = math.inf
-    pads_to_longest: bool = False
-    shortest_step_s: Range = (0.1, 0.3)  # launching a step's kernels takes this long, however fast the card
-    between_epochs_s: Range = (0.5, 3)
-
-
-_RVC = _Work(250, 22, longest_s=6.75)
-_WORK = {
-    "so-vits-svc-fork": _Work(141, 19, longest_s=9.2, pads_to_longest=True),
-    "rvc": _RVC,
-    "applio": _RVC,
-    "ddsp-svc": _Work(8, shortest_step_s=(0.03, 0.2), between_epochs_s=(0, 1)),
-}
 _CORE_GFLOPS = (60, 13)
 
 
-def _work(project: Project) -> _Work:
-    # The built-in model: 32 bytes a parameter, and 6 operations a parameter for each of about 100 frames.
+def _builtin_workload(project: Project) -> Workload:
+    # 32 bytes a parameter, and 6 operations a parameter for each of about 100 frames.
     item_gflop = project.cost.model_bytes / 32 * 6 * 100 / 1e9
-    return _WORK.get(project.trainer) or _Work(item_gflop, shortest_step_s=(0.002, 0.03), between_epochs_s=(0, 0))
+    return Workload(item_gflop, shortest_step_s=(0.002, 0.03), between_epochs_s=(0, 0))
 
 
 def _card_gflops(gpu: Gpu) -> Range:
@@ -56,7 +35,7 @@ def steps_per_epoch(project: Project, settings: Settings) -> int:
 
 
 def epoch_seconds(project: Project, settings: Settings, machine: Machine) -> Range:
-    work, batch = _work(project), settings.batch_size
+    work, batch = project.workload or _builtin_workload(project), settings.batch_size
     used = [s for s in project.clip_seconds if project.used_s[0] <= s <= project.used_s[1]]
     lengths = sorted(min(s, work.longest_s) for s in used) or [0.0]
     # The longest of n clips drawn at random lies about n/(n+1) of the way up the sorted list.

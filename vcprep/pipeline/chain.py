@@ -14,7 +14,7 @@ from vcprep.runtime import StrPath, files
 from vcprep.runtime.events import Listener
 from vcprep.trainers.base import TrainOptions, TrainResult
 from vcprep.trainers.builtin import torchrun_place
-from vcprep.tuning.stage import TuneOptions
+from vcprep.tuning.tuner import TuneOptions
 
 
 def run(

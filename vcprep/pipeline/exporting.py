@@ -22,9 +22,9 @@ from vcprep.stages.features.pitch import ensure_pitch
 from vcprep.stages.features.precision import measuring_meanwhile
 from vcprep.trainers.base import TrainOptions
 from vcprep.trainers.external import External
-from vcprep.tuning import stage
+from vcprep.tuning import tuner
 from vcprep.tuning.config import read_config
-from vcprep.tuning.stage import TuneOptions
+from vcprep.tuning.tuner import TuneOptions
 
 
 def export(
@@ -98,13 +98,13 @@ def export(
             record = planned or probe_machine(opened.root)
         adapter.context = on_device(context, "cpu" if device == "cpu" else None, None if planned else record)
         try:
-            config = stage.tune(context, opened.root, adapter, record, tuning, is_this_machine=False)
+            config = tuner.tune(context, opened.root, adapter, record, tuning, is_this_machine=False)
         except VcprepError as error:
             raise type(error)(
                 f"{error} If it will train on another computer, add --machine FILE, from `vcprep "
                 "doctor --save-machine` there."
             ) from None
-        settings = stage.with_flags(context, config.settings, adapter, record, tuning)
+        settings = tuner.with_flags(context, config.settings, adapter, record, tuning)
         adapter.prepare(settings)
         return adapter.export(settings)
 

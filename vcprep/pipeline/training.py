@@ -1,4 +1,4 @@
-"""`tune` and `train`."""
+"""The `tune` and `train` commands."""
 
 import sys
 import threading
@@ -25,9 +25,9 @@ from vcprep.stages.features.precision import measuring_meanwhile
 from vcprep.stages.report.page import write_report
 from vcprep.trainers.base import Trainer, TrainOptions, TrainResult
 from vcprep.trainers.builtin import torchrun_place
-from vcprep.tuning import stage
+from vcprep.tuning import tuner
 from vcprep.tuning.config import Config, read_config
-from vcprep.tuning.stage import TuneOptions
+from vcprep.tuning.tuner import TuneOptions
 
 _ENOUGH_S = 300
 
@@ -57,7 +57,7 @@ def tune(
         for finding in worst_first(examine_machine(record)):
             context.say(str(finding))
         here = not machine and record.torch is not None
-        return stage.tune(context, opened.root, adapter, record, tuning, is_this_machine=here)
+        return tuner.tune(context, opened.root, adapter, record, tuning, is_this_machine=here)
 
 
 def train(
@@ -146,7 +146,7 @@ def _get_ready(context: Context, adapter: Trainer, tuning: TuneOptions, machine:
             f"Only {wording.span(seconds)} of audio: enough to try, but expect a rough voice. "
             "Ten minutes or more is good."
         )
-    earlier = None if tuning.preset else stage.asked_before(config, machine).get("device")
+    earlier = None if tuning.preset else tuner.asked_before(config, machine).get("device")
     wanted = tuning.device or config.edits.get(adapter.name, {}).get("device") or earlier
     by_preset = bool(tuning.preset) and load_preset(str(tuning.preset)).device == "cpu"
     _stop_if_unfit(context, machine, wants_cpu=wanted == "cpu" or by_preset)
@@ -155,8 +155,8 @@ def _get_ready(context: Context, adapter: Trainer, tuning: TuneOptions, machine:
         context.say(str(review(context, dataset, exclude_flagged=adapter.options.exclude_flagged)))
         require_audio(dataset)
         adapter.clips = kept_clips(dataset)
-    config = stage.tune(context, dataset.root, adapter, machine, tuning, only_if_stale=True)
-    settings = stage.with_flags(context, config.settings, adapter, machine, tuning)
+    config = tuner.tune(context, dataset.root, adapter, machine, tuning, only_if_stale=True)
+    settings = tuner.with_flags(context, config.settings, adapter, machine, tuning)
     as_tuned = settings.device == config.tuned["device"]
     context.say(config.reasons["device"] if as_tuned else f"Training on {settings.device}, as asked.")
     return settings

@@ -1,4 +1,4 @@
-"""What a trainer needs and what a machine can spare: the two sides of every tuning decision."""
+"""Training settings, the memory that they need (`Cost`), and the memory that is available (`Budget`)."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -36,7 +36,7 @@ class Settings:
 
 
 def device_of(machine: Machine, settings: Settings) -> Device:
-    """`device` names only the first card of several processes."""
+    """Return the device of these settings. With several processes it covers all cards, not just the one named."""
     return choose_device(machine, settings.device.partition(":")[0] if settings.processes > 1 else settings.device)
 
 
@@ -107,7 +107,7 @@ class Budget:
         return Budget(ram, vram, self.shm_bytes / 2)
 
     def exceeded_by(self, cost: Cost, settings: Settings) -> str | None:
-        """What would run out, in words that follow "needs", or None if the settings fit."""
+        """Describe the memory that would run out, in words that follow "needs", or return None if the settings fit."""
         for what, needed, allowed in (
             ("VRAM", cost.vram_bytes(settings), self.vram_bytes),
             ("RAM", cost.ram_bytes(settings), self.ram_bytes),

@@ -1,7 +1,7 @@
-"""Settings from arithmetic alone: a pure function of machine, preset and cost."""
+"""Estimate training settings from a machine record, a preset and a trainer's cost, without running anything."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,6 +22,9 @@ _STEPS = (1000, 300_000)
 class Plan:
     settings: Settings
     budget: Budget
+    cost: Cost
+    preset: Preset
+    cores: int  # for each process
     reasons: dict[str, str] = field(default_factory=dict)
     measured: set[str] = field(default_factory=set)
 
@@ -31,9 +34,13 @@ class Plan:
         if measured:
             self.measured.add(key)
 
+    def shortfall(self, **changes: Any) -> str | None:
+        """Describe the memory that would run out with these settings changed, or return None if they fit."""
+        return self.budget.exceeded_by(self.cost, replace(self.settings, **changes))
+
 
 def estimate(machine: Machine, preset: Preset, cost: Cost, fixed: Mapping[str, Any]) -> Plan:
-    """`fixed` holds the device, precision, processes or model size where settled: the rest depend on those."""
+    """Choose every setting. `fixed` holds any device, precision, processes or model size that is already decided."""
     device = choose_device(machine, fixed.get("device") or preset.device)
     if device.gpu and device.kind not in cost.gpu_kinds:
         device = Device("cpu", (), f"This trainer has no code for the {device.gpu.name}, so it runs on the CPU.")
@@ -43,7 +50,10 @@ def estimate(machine: Machine, preset: Preset, cost: Cost, fixed: Mapping[str, A
         raise VcprepError(f'"processes" is {processes}, but there are only {len(device.gpus)} usable GPUs. Lower it.')
     free = Budget.everything_free(machine, device, processes)
     workers = cost.fixed_workers or cost.fewest_workers
-    plan = Plan(Settings(1, workers, "fp32", device.name, prefetch=cost.prefetch), free.under(preset))
+    cores = max(1, math.ceil(machine.cpus * preset.core_share) // processes)
+    plan = Plan(
+        Settings(1, workers, "fp32", device.name, prefetch=cost.prefetch), free.under(preset), cost, preset, cores
+    )
     by_preset = preset.device == "cpu" and "device" not in fixed
     if by_preset and not (unasked := choose_device(machine, None)).gpu:  # then the want of a GPU is the real reason
         device, by_preset = unasked, False
@@ -58,7 +68,7 @@ def estimate(machine: Machine, preset: Preset, cost: Cost, fixed: Mapping[str, A
         why = f"It is the fastest that this trainer offers on the {device.gpu and device.gpu.name}."
     plan.choose("precision", fixed.get("precision", precision), why)
 
-    if plan.budget.exceeded_by(cost, plan.settings):
+    if plan.shortfall():
         plan.budget = free  # the preset's share is a courtesy, and gives way before a refusal
     if short := free.exceeded_by(cost, plan.settings):
         remedy = "Start the container with --shm-size=2g" if "/dev/shm" in short else "Close other programs"
@@ -66,12 +76,11 @@ def estimate(machine: Machine, preset: Preset, cost: Cost, fixed: Mapping[str, A
             f"Even at a batch size of 1, training needs {short}. {remedy}, or use a larger machine. "
             "The built-in trainer with --preset cpu needs the least."
         )
-    _place_data(plan, cost)
-    _size_batch(plan, cost)
-    cores = max(1, math.ceil(machine.cpus * preset.core_share) // processes)
-    _share_cores(plan, cost, cores)
+    _place_data(plan)
+    _choose_largest(plan, "batch_size", 1, *_useful_batch(plan))
+    _share_cores(plan)
     plan.choose("prefetch", cost.prefetch, "Enough batches in hand to ride out a slow read.")
-    plan_length(plan, preset, cost)
+    plan_length(plan)
     return plan
 
 
@@ -87,15 +96,14 @@ def _count_cards(machine: Machine, preset: Preset, device: Device) -> tuple[int,
     return device.alike, "One for each idle card of the same kind."
 
 
-def fits(plan: Plan, cost: Cost, **changes: Any) -> bool:
-    return plan.budget.exceeded_by(cost, replace(plan.settings, **changes)) is None
+def _choose_largest(plan: Plan, key: str, least: int, wanted: int, why: str) -> None:
+    """Set `key` to the largest value up to `wanted` that fits the budget."""
+    value = max((each for each in range(least, wanted + 1) if not plan.shortfall(**{key: each})), default=least)
+    plan.choose(key, value, why if value == wanted else f"One more would need {plan.shortfall(**{key: value + 1})}.")
 
 
-def _largest(values: Iterable[int], acceptable: Callable[[int], bool]) -> int:
-    return max(filter(acceptable, values := list(values)), default=values[0])
-
-
-def _useful_batch(plan: Plan, cost: Cost) -> tuple[int, str]:
+def _useful_batch(plan: Plan) -> tuple[int, str]:
+    cost = plan.cost
     by_model = cost.largest_cpu_batch if plan.settings.device == "cpu" else cost.largest_batch
     by_data = max(1, cost.items // (cost.batches_per_epoch * plan.settings.processes))
     if by_data < by_model:
@@ -103,49 +111,37 @@ def _useful_batch(plan: Plan, cost: Cost) -> tuple[int, str]:
     return by_model, "More would fit, but here a larger batch teaches this model no more in the same time."
 
 
-def _place_data(plan: Plan, cost: Cost) -> None:
-    if cost.data_bytes is None:
+def _place_data(plan: Plan) -> None:
+    if plan.cost.data_bytes is None:
         return
-    size = wording.size(cost.data_bytes)
-    if fits(plan, cost, data_on_device=True, batch_size=min(16, _useful_batch(plan, cost)[0])):
-        plan.choose(
-            "data_on_device", True, f"All {size} of features fit beside the model, so no step waits for a disk."
-        )
-    else:
+    size = wording.size(plan.cost.data_bytes)
+    if plan.shortfall(data_on_device=True, batch_size=min(16, _useful_batch(plan)[0])):
         plan.choose("data_on_device", False, f"The {size} of features do not fit, so they are read as they are needed.")
+    else:
+        why = f"All {size} of features fit beside the model, so no step waits for a disk."
+        plan.choose("data_on_device", True, why)
 
 
-def _size_batch(plan: Plan, cost: Cost) -> None:
-    useful, why = _useful_batch(plan, cost)
-    batch = _largest(range(1, useful + 1), lambda size: fits(plan, cost, batch_size=size))
-    if batch < useful:
-        why = f"One more would need {plan.budget.exceeded_by(cost, replace(plan.settings, batch_size=batch + 1))}."
-    plan.choose("batch_size", batch, why)
-
-
-def _share_cores(plan: Plan, cost: Cost, cores: int) -> None:
-    on_cpu = plan.settings.device == "cpu"
+def _share_cores(plan: Plan) -> None:
+    """Divide the cores between loader workers and torch's threads."""
+    cost, cores, on_cpu = plan.cost, plan.cores, plan.settings.device == "cpu"
     if cost.fixed_workers:
-        workers, why = cost.fixed_workers, "This trainer fixes the number in its code."
+        plan.choose("num_workers", cost.fixed_workers, "This trainer fixes the number in its code.")
     elif plan.settings.data_on_device:
-        workers, why = 0, "The data is already on the device, so workers would only cost RAM."
+        plan.choose("num_workers", 0, "The data is already on the device, so workers would only cost RAM.")
     else:
         wanted = max(cost.fewest_workers, min(_ESTIMATED_WORKERS, cores // 8 if on_cpu else cores - 1))
-        workers = _largest(range(cost.fewest_workers, wanted + 1), lambda count: fits(plan, cost, num_workers=count))
         why = f"Enough to feed the device from {cores} cores."
-        if workers < wanted:
-            why = (
-                f"One more would need {plan.budget.exceeded_by(cost, replace(plan.settings, num_workers=workers + 1))}."
-            )
-    plan.choose("num_workers", workers, why)
+        _choose_largest(plan, "num_workers", cost.fewest_workers, wanted, why)
     if on_cpu:
-        threads = max(1, min(cores - workers, _ESTIMATED_THREADS))
+        threads = max(1, min(cores - plan.settings.num_workers, _ESTIMATED_THREADS))
         plan.choose("threads", threads, f"The preset's share of the cores, up to the {_ESTIMATED_THREADS} that pay.")
     else:
         plan.choose("threads", min(2, cores), "The GPU does the arithmetic.")
 
 
-def plan_length(plan: Plan, preset: Preset, cost: Cost, steps_per_second: float | None = None) -> None:
+def plan_length(plan: Plan, steps_per_second: float | None = None) -> None:
+    preset, cost = plan.preset, plan.cost
     per_step = plan.settings.batch_size * plan.settings.processes
     steps = min(max(_STEPS[0], preset.epochs * cost.items // per_step), _STEPS[1])
     why = f"About the preset's {preset.epochs} passes over the data"

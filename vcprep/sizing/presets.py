@@ -35,25 +35,20 @@ class Preset:
     minutes: Annotated[float, Field(gt=0)] = 30
 
 
-def shipped_presets() -> list[str]:
-    entries = resources.files("vcprep.presets").iterdir()
-    return sorted(entry.name.removesuffix(".json") for entry in entries if entry.name.endswith(".json"))
+def shipped_presets() -> dict[str, Path]:
+    """Return the file of each preset that comes with vcprep, in order of name."""
+    paths = sorted(Path(str(entry)) for entry in resources.files("vcprep.presets").iterdir())
+    return {path.stem: path for path in paths if path.suffix == ".json"}
 
 
 def load_preset(name: str) -> Preset:
-    """A shipped preset by name, or the user's own by path."""
-    if name.lower() in shipped_presets():
-        with resources.as_file(resources.files("vcprep.presets") / f"{name.lower()}.json") as path:
-            return _read(path)
-    if Path(name).is_file():
-        return _read(Path(name))
-    raise UsageError(
-        f"There is no preset called {name!r}. Choose from {', '.join(shipped_presets())}, "
-        "or give the path of your own .json file."
-    )
-
-
-def _read(path: Path) -> Preset:
+    """Load a shipped preset by name, or the user's own by path."""
+    shipped = shipped_presets()
+    if not (path := shipped.get(name.lower(), Path(name))).is_file():
+        raise UsageError(
+            f"There is no preset called {name!r}. Choose from {', '.join(shipped)}, "
+            "or give the path of your own .json file."
+        )
     stored = files.read_json(path)
     files.check_format(path, stored.get("format", FORMAT), FORMAT)
     return validated(Preset, stored, path)

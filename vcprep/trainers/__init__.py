@@ -1,4 +1,4 @@
-"""The trainers: the built-in one, and a module for each other program. Each is imported only when it is used."""
+"""The built-in trainer, and a module for each external one. Each is imported only when it is used."""
 
 from importlib import import_module
 from pathlib import Path
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 BUILTIN = "builtin"
 PROGRAMS = {"so-vits-svc-fork": "sovits", "rvc": "rvc", "applio": "applio", "ddsp-svc": "ddsp"}  # and their modules
 NAMES = (BUILTIN, *PROGRAMS)
-_ONLY_FOR_PROGRAMS = ("trainer_path", "trainer_python", "name", "model_rate", "pretrained", "epochs", "save_every")
+_EXTERNAL_ONLY = ("trainer_path", "trainer_python", "name", "model_rate", "pretrained", "epochs", "save_every")
 
 
 def program_called(name: str) -> "Program":
@@ -27,7 +27,7 @@ def program_called(name: str) -> "Program":
 
 
 def check_options(name: str, options: "TrainOptions") -> None:
-    for option in _ONLY_FOR_PROGRAMS if name == BUILTIN else program_called(name).unused_options:
+    for option in _EXTERNAL_ONLY if name == BUILTIN else program_called(name).unused_options:
         if getattr(options, option):
             raise UsageError(
                 f"--{option.replace('_', '-')} does not apply to the {name} trainer. "
@@ -47,7 +47,7 @@ def for_dataset(name: str, context: "Context", dataset: "Dataset", options: "Tra
 
 
 def open_model(given: Path, device: str | None) -> "Model":
-    """The model in a dataset or a file. The built-in trainer's is the only kind that can be converted with."""
+    """Open the model in a dataset or a file for converting. Only the built-in trainer's models are supported."""
     from vcprep.trainers.builtin_model import BuiltinModel
 
     return BuiltinModel(given, device)

@@ -1,4 +1,4 @@
-"""Applio."""
+"""Finding and starting Applio."""
 
 import re
 from collections.abc import Iterator
@@ -12,10 +12,9 @@ from vcprep.exports.schedule import Schedule
 from vcprep.runtime import files
 from vcprep.sizing.cost import Cost, Settings
 from vcprep.trainers.base import Checkpoint
-from vcprep.trainers.faults import refuse_broken
-from vcprep.trainers.install import find_checkout
-from vcprep.trainers.interfaces import positional_arguments, source_of, unknown_version
-from vcprep.trainers.program import Job, card_variables
+from vcprep.trainers.compatibility import check_dependencies, positional_arguments, source_of, unknown_version
+from vcprep.trainers.locate import find_checkout
+from vcprep.trainers.program import Job, gpu_environment
 from vcprep.trainers.rvc_family import Variant, interpreter, run_index_script
 
 _ENTRY = "rvc/train/train.py"
@@ -33,7 +32,7 @@ _VERSIONS = {
     _NEWEST: "Applio 3.6.4 to 3.7.0",
     (*_FIRST, "overtraining_detector", "overtraining_threshold", *_LAST): "Applio 3.2.9 to 3.6.3",
 }
-_KNOWN = "Applio 3.2.9 to 3.7.0"
+_SUPPORTED = "Applio 3.2.9 to 3.7.0"
 
 
 class _Layout(RvcLayout):
@@ -44,8 +43,8 @@ def _check_install(job: Job) -> None:
     if (taken := positional_arguments(job.work_folder / _ENTRY)) not in _VERSIONS:
         unknown = [name for name in taken if name and not any(name in names for names in _VERSIONS)]
         difference = f"also takes {', '.join(unknown)}" if unknown else "takes its arguments in another way"
-        raise unknown_version("Applio", job.work_folder, f"its {_ENTRY} {difference}", _KNOWN)
-    refuse_broken(job.name, job.install, torchaudio=True)
+        raise unknown_version("Applio", job.work_folder, f"its {_ENTRY} {difference}", _SUPPORTED)
+    check_dependencies(job.name, job.install, torchaudio=True)
     _VARIANT.check_weights(job)
 
 
@@ -65,7 +64,7 @@ def _cost(job: Job) -> Cost:
     return cost
 
 
-def _obeyed(job: Job, settings: Settings) -> Settings:
+def _effective_settings(job: Job, settings: Settings) -> Settings:
     is_mac = (torch := job.planned_machine.torch) and torch.backend == "mps"
     if settings.device == "cpu" and is_mac and not _can_be_kept_on_the_cpu(job):
         job.context.warn("This Applio cannot be kept off Apple's GPU, so it trains there.")
@@ -91,18 +90,18 @@ def _configure(job: Job, settings: Settings, schedule: Schedule) -> list[str]:
 
 
 def _variables(job: Job) -> dict[str, str]:
-    """Without these, 3.7 takes its precision and its folder of models from the user's own settings."""
+    """Return the variables that keep Applio 3.7 from using the user's own precision and models folder."""
     return {"APPLIO_LOGS_DIR": "logs", "APPLIO_CONFIG_FILE": f"logs/{job.model_name}/{_SETTINGS}"}
 
 
 def _environment(job: Job, settings: Settings) -> dict[str, str]:
     paths = {name: str(job.work_folder / path) for name, path in _variables(job).items()}
-    return card_variables(job, settings) | paths
+    return gpu_environment(job, settings) | paths
 
 
 @contextmanager
 def _launching(job: Job, settings: Settings) -> Iterator[None]:
-    """Before 3.7, precision is a setting of the whole installation, whose file must exist for the last save too."""
+    """Set the precision in the installation's config during the run. Before 3.7, the last save also needs that file."""
     if _script_has(job, "user_config"):
         yield
         return
@@ -145,7 +144,7 @@ def _instructions(job: Job, reader: Reader, settings: Settings, schedule: Schedu
     python, folder = reader.python("env"), f"logs/{job.model_name}"
     setting = "set" if reader.os == "windows" else "export"
     return [
-        f"Install {_KNOWN} on the computer that will train. Start it once and close it again:\n"
+        f"Install {_SUPPORTED} on the computer that will train. Start it once and close it again:\n"
         "that fetches its pretrained models, and makes a file without which its last save fails.",
         reader.copy_into("Applio", "logs", "core.py"),
         reader.open_terminal("Applio's folder")
@@ -159,19 +158,17 @@ def _instructions(job: Job, reader: Reader, settings: Settings, schedule: Schedu
 
 
 def _parse_step(line: str, schedule: Schedule) -> int | None:
-    """A line with a batch comes in the course of its epoch, and one without at its end."""
+    """Read the step from a log line. One with no batch number marks the end of its epoch."""
     if not (found := re.search(r"\| epoch=(\d+) \|(?:.* batch=(\d+)/([1-9]\d*))?", line)):
         return None
     epoch, batch, batches = map(int, found.groups("1"))
     return (epoch - 1) * schedule.steps_per_epoch + batch * schedule.steps_per_epoch // batches
 
 
-def _checkpoints_called(job: Job, name: str) -> list[Checkpoint]:
+def _checkpoints_of(job: Job, name: str) -> list[Checkpoint]:
     paths = (job.work_folder / "logs" / name).glob(f"{name}_*e_*s.pth")
-    told = {path: re.search(r"_(\d+)e_(\d+)s$", path.stem) for path in paths}
-    return [
-        Checkpoint(path, int(each[2]), int(each[1])) if each else Checkpoint(path, 0) for path, each in told.items()
-    ]
+    matches = [(path, re.search(r"_(\d+)e_(\d+)s$", path.stem)) for path in paths]
+    return [Checkpoint(path, int(each[2]), int(each[1])) if each else Checkpoint(path, 0) for path, each in matches]
 
 
 _VARIANT = Variant(
@@ -179,17 +176,17 @@ _VARIANT = Variant(
     layout_class=_Layout,
     precisions=("fp32", "fp16", "bf16"),
     gpu_kinds=("cuda", "mps"),
-    used_from_s=0.39,
+    shortest_used_s=0.39,
     rate_key="sample_rate",
     weights_pattern="rvc/models/pretraineds/hifi-gan/f0{net}{rate}.pth",
-    checkpoints_called=_checkpoints_called,
+    checkpoints_of=_checkpoints_of,
 )
 PROGRAM = _VARIANT.program()(
-    own_encoder="rvc/models/embedders/contentvec",
+    bundled_encoder="rvc/models/embedders/contentvec",
     locate=lambda path, python: find_checkout("Applio", path, python, (_ENTRY,), ("applio",)),
     check_install=_check_install,
     cost=_cost,
-    obeyed=_obeyed,
+    effective_settings=_effective_settings,
     configure=_configure,
     instructions=_instructions,
     environment=_environment,

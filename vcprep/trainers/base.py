@@ -1,4 +1,4 @@
-"""The interface that every trainer stands behind."""
+"""The `Trainer` protocol, with its options and results."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from vcprep.runtime import StrPath, wording
 from vcprep.runtime.context import Context
 from vcprep.sizing.cost import Settings
 from vcprep.stages.features.precision import checked_precision
-from vcprep.tuning.stage import Tunable
+from vcprep.tuning.tuner import Tunable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,10 +82,11 @@ class Checkpoint(NamedTuple):
     path: Path
     step: int
     epoch: int | None = None  # where the trainer saves by epochs
+    saved_at: float = 0  # the file's modification time; set only for an external trainer
 
 
 class Trainer(Tunable, Protocol):
-    """A trainer at work on one dataset."""
+    """A trainer bound to one dataset."""
 
     context: Context
     dataset: Dataset
@@ -93,15 +94,16 @@ class Trainer(Tunable, Protocol):
     clips: list[Clip]
 
     def python(self, *, required: bool) -> str:
-        """The interpreter whose torch will train."""
+        """Return the interpreter that will train. Unless `required`, vcprep's own stands in for a missing one."""
 
     def check(self) -> None:
-        """Refuse, before any long work, what is known to fail."""
+        """Raise, before any long work, if training is known to fail."""
 
     def prepare(self, settings: Settings) -> None:
         """Make everything that training reads."""
 
-    def train(self, settings: Settings) -> TrainResult: ...
+    def train(self, settings: Settings) -> TrainResult:
+        """Train, resuming from the last checkpoint if there is one."""
 
     def checkpoints(self) -> list[Checkpoint]:
-        """Oldest first."""
+        """List the complete checkpoints, oldest first."""

@@ -35,7 +35,7 @@ _DEFAULT_DIMENSIONS = 1024  # the default encoder's, for tuning before it has be
 
 
 def torchrun_place() -> tuple[int, int]:
-    """(this process's rank, the number of processes)."""
+    """Return this process's rank and the number of processes: (0, 1) outside torchrun."""
     if "TORCHELASTIC_RUN_ID" not in os.environ:
         return 0, 1
     return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
@@ -60,7 +60,7 @@ class Builtin:
         return dataset_encoder(self.context, self.dataset, self.options.encoder_name)
 
     @cached_property
-    def _under_way(self) -> State | None:
+    def _resumed(self) -> State | None:
         for checkpoint in [] if self.options.from_scratch else reversed(self.checkpoints()):
             with suppress(VcprepError):
                 return load_checkpoint(checkpoint.path, header_only=True)[0]
@@ -76,12 +76,12 @@ class Builtin:
 
     def cost(self, model_size: str) -> Cost:
         cost = sizes.cost(sizes.SIZES[model_size], self._dimensions, self._seconds)
-        if self._under_way and self._under_way.began_in_format_1:
+        if self._resumed and self._resumed.began_in_format_1:
             return cost
         return replace(cost, half_precision_on=(*cost.half_precision_on, "cpu"))
 
-    def settled(self) -> dict[str, Value]:
-        return {"model_size": self._under_way.model_size} if self._under_way else {}
+    def resumed_settings(self) -> dict[str, Value]:
+        return {"model_size": self._resumed.model_size} if self._resumed else {}
 
     @contextmanager
     def trials(self, model_size: str) -> Iterator[tuple[RunTrial, str]]:
@@ -94,25 +94,25 @@ class Builtin:
             "Voice changers do not load it: "
             "for those, add --trainer rvc, applio, so-vits-svc-fork or ddsp-svc."
         )
-        if self._under_way:
-            check_resumable(self._under_way, self.clips, self._encoder)
+        if self._resumed:
+            check_resumable(self._resumed, self.clips, self._encoder)
         remember_encoder(self.dataset, self._encoder)
         self._trains_next = not self.options.dry_run
 
     def prepare(self, settings: Settings) -> None:
         self._perturbations = sizes.SIZES[
-            self._under_way.model_size if self._under_way else settings.model_size
+            self._resumed.model_size if self._resumed else settings.model_size
         ].perturbations(self._seconds)
         encoder = in_its_precision(self.context, self.dataset, self._encoder, self.options.precision)
-        vocoder = VOCODERS[self._under_way.vocoder] if self._under_way else NEWEST
+        vocoder = VOCODERS[self._resumed.vocoder] if self._resumed else NEWEST
         self._stores = prepare(self.context, self.dataset, self.clips, encoder, self._perturbations, vocoder)
 
     def train(self, settings: Settings) -> TrainResult:
         run = self.dataset.run_folder(self.name)
         processes = torchrun_place()[1]
         settings = replace(settings, max_steps=self.options.max_steps or settings.max_steps)
-        if self._under_way:
-            settings = replace(settings, model_size=self._under_way.model_size)  # type: ignore[arg-type]
+        if self._resumed:
+            settings = replace(settings, model_size=self._resumed.model_size)  # type: ignore[arg-type]
         settings = replace(settings, processes=processes) if processes > 1 else settings
         result = TrainResult(trainer=self.name, device=settings.device, folder=str(run))
         plan = (
@@ -157,7 +157,7 @@ class Builtin:
         )
 
     def _protect_model(self, run: Path) -> None:
-        """A model is replaced only by one that has gone on from it."""
+        """Move the existing model aside, unless this run continues from it."""
         model, has_checkpoints = run / MODEL_FILE, bool(checkpoint_paths(run))
         if (self.options.from_scratch and has_checkpoints) or (model.exists() and not has_checkpoints):
             aside = next(path for n in itertools.count(1) if not (path := run.with_name(f"builtin-old-{n}")).exists())

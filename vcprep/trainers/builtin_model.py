@@ -42,14 +42,14 @@ class BuiltinModel:
             from vcprep.voice.inference import VoiceConverter
             from vcprep.voice.model.voice import Voice
         # With no card known to any driver or to torch, there is nothing for a probe to find.
-        chosen = choosing.result() if choosing else context.device() if _sees_a_card(torch) else CPU
+        chosen = choosing.result() if choosing else context.device() if _sees_gpu(torch) else CPU
         assert chosen
         torch.set_num_threads(conversion_threads())
         voice = Voice.load(self._path, torch.device(chosen.name))
         return VoiceConverter(voice, self.speakers.index(speaker), load_encoder(found, chosen.name))
 
 
-def _sees_a_card(torch: ModuleType) -> bool:
+def _sees_gpu(torch: ModuleType) -> bool:
     return bool(torch.cuda.is_available() or torch.xpu.is_available() or torch.backends.mps.is_available())
 
 
@@ -65,7 +65,7 @@ def _model_file(given: Path) -> Path:
 
 
 def _encoder_beside(checkpoint: Path) -> str:
-    """An older checkpoint does not name its encoder, but its run's model and its dataset do."""
+    """Find the encoder of an older checkpoint, which does not name it, from its run's model or its dataset."""
     with suppress(VcprepError, OSError):
         return str(describe(checkpoint.resolve().parent.parent / MODEL_FILE).encoder)
     root = next(filter(is_dataset, checkpoint.resolve().parents), None)

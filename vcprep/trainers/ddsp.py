@@ -3,38 +3,38 @@
 import re
 from pathlib import Path
 
+from vcprep.diagnosis.project import Workload
 from vcprep.exports.ddsp_folder import CONFIG, LAYOUT, MODEL, write_config
 from vcprep.exports.instructions import Reader
 from vcprep.exports.schedule import Schedule
 from vcprep.runtime.files import GB
 from vcprep.sizing.cost import Cost, Settings
 from vcprep.trainers.base import Checkpoint
-from vcprep.trainers.faults import refuse_broken
-from vcprep.trainers.install import Install, find_checkout
-from vcprep.trainers.interfaces import source_of, unknown_version
+from vcprep.trainers.compatibility import check_dependencies, source_of, unknown_version
+from vcprep.trainers.locate import Install, find_checkout
 from vcprep.trainers.program import Job, Program
 
-_KNOWN = "DDSP-SVC 5.0 (git checkout 5.0)"
+_SUPPORTED = "DDSP-SVC 5.0 (git checkout 5.0)"
 _CACHED_BYTES_PER_SECOND = 220_000
 _LARGEST_CACHE_BYTES = 0.5 * GB
 
 
 def _locate(path: Path | None, python: str | None) -> Install:
     # Version 6 has only the second script. It is found so that it can be refused by name.
-    return find_checkout("DDSP-SVC", path, python, ("train.py", "train_reflow.py"), ("ddsp",), sign="ddsp")
+    return find_checkout("DDSP-SVC", path, python, ("train.py", "train_reflow.py"), ("ddsp",), marker="ddsp")
 
 
 def _check_install(job: Job) -> None:
     folder = job.install.folder
     if job.install.entry != "train.py":
-        raise unknown_version("DDSP-SVC", folder, "it has no train.py, which version 6 dropped", _KNOWN)
+        raise unknown_version("DDSP-SVC", folder, "it has no train.py, which version 6 dropped", _SUPPORTED)
     if MODEL not in source_of(folder / "train.py"):
-        raise unknown_version("DDSP-SVC", folder, f"its train.py has no {MODEL} model", _KNOWN)
-    refuse_broken(job.name, job.install, torchaudio=True)
+        raise unknown_version("DDSP-SVC", folder, f"its train.py has no {MODEL} model", _SUPPORTED)
+    check_dependencies(job.name, job.install, torchaudio=True)
 
 
 def _cache_bytes(job: Job) -> float:
-    """What it takes to hold all the data in RAM, or 0 if that is too much."""
+    """Return the RAM needed to cache all the data, or 0 if that is too much."""
     needed = _CACHED_BYTES_PER_SECOND * sum(clip.duration for clip in job.clips)
     return needed if needed < _LARGEST_CACHE_BYTES else 0
 
@@ -67,7 +67,7 @@ def _command(job: Job) -> list[str]:
 
 def _instructions(job: Job, reader: Reader, settings: Settings, schedule: Schedule) -> list[str]:
     return [
-        f"Install {_KNOWN} on the computer that will train. Version 6 has no train.py, and will not do.",
+        f"Install {_SUPPORTED} on the computer that will train. Version 6 has no train.py, and will not do.",
         reader.copy_into("DDSP-SVC", "configs and data", "train.py")
         + "\nIt trains on all that is in data, so first move any other voice's files out of there.",
         reader.open_terminal("DDSP-SVC's folder")
@@ -92,9 +92,10 @@ def _checkpoints(job: Job) -> list[Checkpoint]:
 
 PROGRAM = Program(
     name="ddsp-svc",
-    usual_steps=60_000,
-    most_epochs=100_000,
-    most_speakers=10_000,
+    default_steps=60_000,
+    max_epochs=100_000,
+    max_speakers=10_000,
+    workload=Workload(8, shortest_step_s=(0.03, 0.2), between_epochs_s=(0, 1)),
     unused_options=("model_rate", "pretrained"),  # this model is small, and always trained from nothing
     locate=_locate,
     check_install=_check_install,

@@ -1,4 +1,4 @@
-"""Another trainer behind vcprep's commands: its folder is written, then handed over or trained from."""
+"""The `Trainer` for any external `Program`: export the dataset, then write instructions or train."""
 
 import sys
 from contextlib import AbstractContextManager, nullcontext
@@ -13,10 +13,9 @@ from vcprep.runtime import files
 from vcprep.runtime.shell import shown
 from vcprep.sizing.cost import Cost, Settings, Value
 from vcprep.stages.features.precision import with_precision
-from vcprep.trainers.base import Checkpoint, TrainResult
+from vcprep.trainers.base import TrainResult
 from vcprep.trainers.program import Job
-from vcprep.trainers.saves import last_save, whole_saves
-from vcprep.trainers.supervision import Supervision, configure
+from vcprep.trainers.supervisor import Supervisor, configure
 
 
 class External(Job):
@@ -31,26 +30,23 @@ class External(Job):
     def cost(self, model_size: str) -> Cost:
         return self.program.cost(self)
 
-    def settled(self) -> dict[str, Value]:
+    def resumed_settings(self) -> dict[str, Value]:
         return {}
 
     def trials(self, model_size: str) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def checkpoints(self) -> list[Checkpoint]:
-        return [save.checkpoint for save in whole_saves(self)]
-
     def check(self) -> None:
-        if self.stand_in and not self.options.allow_encoder_mismatch:
+        if self.substitute_encoder and not self.options.allow_encoder_mismatch:
             raise VcprepError(
-                f"{self.name} converts with ContentVec, so features from {self.stand_in} would train without "
+                f"{self.name} converts with ContentVec, so features from {self.substitute_encoder} would train without "
                 "complaint into a model that cannot be used. Leave --encoder out; or, for a test, add "
                 "--allow-encoder-mismatch."
             )
         for path in self.options.weights:
             if not path.is_file():
                 raise VcprepError(f"The pretrained weights {path} do not exist. Check the path.")
-        if len({clip.speaker for clip in self.clips}) > (most := self.program.most_speakers):
+        if len({clip.speaker for clip in self.clips}) > (most := self.program.max_speakers):
             raise VcprepError(f"{self.name} takes at most {most} speakers. Exclude some, or join them with --speaker.")
         self.program.layout(self)  # which refuses options that do not fit its folder
         if not self.destination:
@@ -58,7 +54,7 @@ class External(Job):
 
     def _make_room(self) -> None:
         """Another dataset's export is moved out of the way whole, so that its model is not trained further."""
-        self.program.make_room(self)
+        self.program.before_export(self)
         folder, layout = self.data_folder, self.program.layout(self)
         inventory = Inventory(folder)
         if not inventory.rows:
@@ -93,7 +89,8 @@ class External(Job):
     def export(self, settings: Settings) -> ExportResult:
         schedule, command = configure(self, settings)
         reader = Reader(self.planned_machine.os)
-        how = reader.how_to(self.name, self.program.instructions(self, reader, settings, schedule), self.stand_in)
+        steps = self.program.instructions(self, reader, settings, schedule)
+        how = reader.how_to(self.name, steps, self.substitute_encoder)
         self.output.write_text(self.data_folder / HOW_TO, how + "\n")
         return ExportResult(
             format=self.name,
@@ -110,20 +107,20 @@ class External(Job):
         )
 
     def train(self, settings: Settings) -> TrainResult:
-        settings = self.program.obeyed(self, settings)
+        settings = self.program.effective_settings(self, settings)
         for note in self.exported.notes:
             self.context.say(f"{note}.")
         schedule, command = configure(self, settings)
         result = TrainResult(trainer=self.name, device=settings.device, folder=str(self.work_folder), command=command)
         if self.options.dry_run:
             return replace(result, dry_run=True, next_step=f"In {self.work_folder} it would run:\n  {shown(command)}")
-        if self.stand_in:
-            result = replace(result, next_step=stand_in_warning(self.stand_in))
-        if save := last_save(self, schedule):
-            result = replace(result, resumed_from=save.step or None, steps=save.step, model=str(save.path))
-            if save.step >= schedule.steps:
-                return replace(result, stopped="it was there already; raise --max-steps or --epochs to go on")
-        self.program.protect_models(self)
-        if not last_save(self, schedule):
-            result = replace(result, resumed_from=None, steps=0, model=None)
-        return Supervision(self, settings, result).run(schedule)
+        if self.substitute_encoder:
+            result = replace(result, next_step=stand_in_warning(self.substitute_encoder))
+        if not (is_done := (last := self.last_checkpoint(schedule)) and last.step >= schedule.steps):
+            self.program.protect_models(self)
+            last = self.last_checkpoint(schedule)
+        if last:
+            result = replace(result, resumed_from=last.step or None, steps=last.step, model=str(last.path))
+        if is_done:
+            return replace(result, stopped="it was there already; raise --max-steps or --epochs to go on")
+        return Supervisor(self, settings, result).run(schedule)

@@ -1,4 +1,4 @@
-"""Run another trainer as a child process: no shell, a full log, a progress bar, and a clean stop."""
+"""Run an external trainer as a child process, with a log, a progress bar and a clean stop."""
 
 import io
 import os
@@ -31,8 +31,8 @@ Memory = Literal["RAM", "VRAM"]
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x1b\]8;.*?\x1b\\")  # colours and moves; links
 _ON_THE_CARD = re.compile(r"\b(CUDA|HIP|XPU|MPS)\b|OutOfMemoryError|ALLOC_FAILED|Invalid buffer size")
 _WORKER_STARVED = re.compile(r"killed by signal: (Killed|Bus error)|out of shared memory|Cannot allocate memory")
-# Rich's bar is known by its count and its clock. Into a Windows pipe it is drawn with "-", and at 0% with nothing.
 _LOSS = re.compile(r"\bloss(?:_mel|/g/mel)?(?:=|: )(\d+(?:\.\d+)?)")  # of a GAN's, only the mel loss falls
+# Rich's bar is known by its count and its clock. Into a Windows pipe it is drawn with "-", and at 0% with nothing.
 _BAR = re.compile(r"(.*?)[\s━╸╺-]+(\d+/\S+) +[\d-]+:[\d-]{2}:[\d-]{2}")
 _GRACE_S = 15
 
@@ -58,7 +58,10 @@ def launch(
     parse_step: Callable[[str], int | None] = lambda line: None,
     should_stop: Callable[[int], bool] = lambda step: False,
 ) -> Outcome:
-    """`steps` is (done before, in all). `should_stop` is given the step a few times a second."""
+    """Run `command` until it ends, is interrupted, or `should_stop` returns true for the current step.
+
+    `steps` is (already done, total).
+    """
     log.parent.mkdir(parents=True, exist_ok=True)
     outcome, kills_before = Outcome(step=steps[0]), kills_for_memory()
     bars: deque[tuple[str, ...]] = deque(maxlen=4)
@@ -70,7 +73,7 @@ def launch(
         file.write(f"\n$ {shown(command)}\n")
         process = _start(command, folder, environment or {})
         threading.Thread(target=_read_lines, args=(process, lines), daemon=True).start()
-        family: set[psutil.Process] = set()
+        descendants: set[psutil.Process] = set()
         checked_at, kill_at = 0.0, float("inf")
         try:
             with context.progress("Training", steps[1], steps[0]) as meter:
@@ -78,7 +81,7 @@ def launch(
                     if (now := time.monotonic()) > checked_at + 0.25:
                         checked_at = now
                         with suppress(psutil.Error):  # noted while they can be found: orphans have no parent to ask
-                            family.update(psutil.Process(process.pid).children(recursive=True))
+                            descendants.update(psutil.Process(process.pid).children(recursive=True))
                         if (stop.is_set() or context.cancel.is_set()) and not outcome.interrupted:
                             outcome.interrupted, kill_at = True, now + _GRACE_S
                             _interrupt(process)
@@ -104,20 +107,20 @@ def launch(
                     file.write(line + "\n")
                     outcome.last_lines.append(line)
                     outcome.short_of = outcome.short_of or shortage_in(line)
-                    if told := _LOSS.search(line):
-                        meter.loss = float(told[1])
+                    if match := _LOSS.search(line):
+                        meter.loss = float(match[1])
                     if (step := parse_step(line)) is not None and step > outcome.step:
                         meter.advance(min(step, steps[1]) - meter.done)
                         outcome.step = step
         finally:
             process.kill()
-            for member in family:
+            for descendant in descendants:
                 with suppress(psutil.Error):
-                    member.kill()
+                    descendant.kill()
             outcome.status = process.wait()
     # A process that is killed says nothing, and RVC and Applio do not pass on their child's status.
-    said_why = any("Error" in line for line in outcome.last_lines)
-    if not outcome.stopped_by_us and (outcome.status == -9 or (kills_for_memory() > kills_before and not said_why)):
+    logged_error = any("Error" in line for line in outcome.last_lines)
+    if not outcome.stopped_by_us and (outcome.status == -9 or (kills_for_memory() > kills_before and not logged_error)):
         outcome.short_of = outcome.short_of or "RAM"
     return outcome
 

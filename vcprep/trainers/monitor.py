@@ -1,4 +1,4 @@
-"""Watch another trainer through all its starts: take readings, and say once what is wrong and what to change."""
+"""Sample the machine while an external trainer runs, and warn once of each bottleneck."""
 
 import math
 import time
@@ -8,7 +8,7 @@ from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.runtime.machine.readings import Sampler, vram_can_spill
 from vcprep.sizing.cost import Settings
-from vcprep.trainers.symptoms import Sample, Symptom, seconds_per_step, symptoms
+from vcprep.trainers.bottlenecks import Bottleneck, Sample, find_bottleneck, seconds_per_step
 
 READ_EVERY_S = 5.0
 _READINGS_KEPT = 200
@@ -17,7 +17,7 @@ _READINGS_KEPT = 200
 class Monitor:
     def __init__(self, context: Context, settings: Settings, *, sets_workers: bool) -> None:
         self._context, self._first_workers = context, settings.num_workers
-        self.said: dict[str, str] = {}
+        self.warnings: dict[str, str] = {}
         self._sets_workers = sets_workers
         self._starts: list[list[Sample]] = []
 
@@ -26,38 +26,39 @@ class Monitor:
         self._starts.append([])
         self.wants_fewer_workers = False
 
-    def look(self, step: int) -> None:
+    def poll(self, step: int) -> None:
         if time.monotonic() - self._read_at < READ_EVERY_S:
             return
         self._starts[-1].append(Sample(step, self._sampler.read()))
         self._read_at = time.monotonic()
-        for symptom, what in symptoms(self._starts[-1], can_spill=vram_can_spill()):
-            self.wants_fewer_workers |= symptom == "swapping" and self.has_workers_to_spare
-            # Swapping that outlasts the cure has another remedy, and so is news.
-            name = "still-swapping" if symptom == "swapping" and self._was_treated else symptom
-            if name not in self.said:
-                self.said[name] = f"{what} {self._remedy(symptom)}"
-                self._context.warn(self.said[name])
+        if found := find_bottleneck(self._starts[-1], can_spill=vram_can_spill()):
+            bottleneck, what = found
+            self.wants_fewer_workers |= bottleneck == "swapping" and self.has_workers_to_spare
+            # Swapping that goes on with fewer workers has another remedy, so it is reported again.
+            name = "still-swapping" if bottleneck == "swapping" and self._workers_were_reduced else bottleneck
+            if name not in self.warnings:
+                self.warnings[name] = f"{what} {self._remedy(bottleneck)}"
+                self._context.warn(self.warnings[name])
 
     @property
     def has_workers_to_spare(self) -> bool:
         return self._sets_workers and self._settings.num_workers > 1
 
     @property
-    def _was_treated(self) -> bool:
+    def _workers_were_reduced(self) -> bool:
         return self._settings.num_workers < self._first_workers
 
-    def _remedy(self, symptom: Symptom) -> str:
+    def _remedy(self, bottleneck: Bottleneck) -> str:
         workers, batch = self._settings.num_workers, self._settings.batch_size
         smaller = f"stop it and start again with --batch-size {batch // 2}" if batch > 1 else "use a larger machine"
-        if symptom == "swapping" and self.has_workers_to_spare:
+        if bottleneck == "swapping" and self.has_workers_to_spare:
             return f"Each of the {workers} loader workers takes RAM: use --num-workers 1, and close other programs."
-        if symptom == "swapping":
+        if bottleneck == "swapping":
             return f"Close other programs (in a job or a container, ask for more memory), or {smaller}."
-        if symptom == "vram-spill":
+        if bottleneck == "vram-spill":
             return f"Close other programs that use the GPU, or {smaller}."
-        if symptom == "card-waiting":
-            more = self._sets_workers and not self._was_treated
+        if bottleneck == "card-waiting":
+            more = self._sets_workers and not self._workers_were_reduced
             raised = (
                 f"--num-workers {max(2, 2 * workers)} or a larger --batch-size" if more else "a larger --batch-size"
             )
@@ -65,11 +66,11 @@ class Monitor:
         return "Plug a laptop in, check that it is not overheating, and close other programs."
 
     def summary(self) -> files.JsonObject:
-        """For summary.json. The readings are thinned out evenly."""
+        """Return the monitor's part of summary.json, with the readings thinned out evenly."""
         rows = [(number, sample) for number, samples in enumerate(self._starts, 1) for sample in samples]
         kept = rows[:: max(1, math.ceil(len(rows) / _READINGS_KEPT))]
         return {
-            "bottlenecks": self.said,
+            "bottlenecks": self.warnings,
             "seconds_per_step": [(pace := seconds_per_step(samples)) and round(pace, 3) for samples in self._starts],
             "readings": [
                 {"start": number, "step": step} | asdict(reading) | {"seconds": round(reading.seconds, 2)}

@@ -1,4 +1,4 @@
-"""What vcprep must be told of another trainer: where it is, what it reads, how it is started and what it saves."""
+"""`Program`, the description of an external trainer, and `Job`, the state that its functions are given."""
 
 import math
 import re
@@ -12,7 +12,7 @@ import soundfile
 
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
-from vcprep.diagnosis.project import Project
+from vcprep.diagnosis.project import Project, Workload
 from vcprep.errors import UsageError
 from vcprep.exports.contentvec import find_contentvec, is_stand_in
 from vcprep.exports.destination import export_folder
@@ -28,13 +28,14 @@ from vcprep.runtime.output_folder import OutputFolder
 from vcprep.runtime.validation import validated
 from vcprep.sizing.cost import Cost, Settings
 from vcprep.trainers.base import Checkpoint, TrainOptions
-from vcprep.trainers.install import Install
+from vcprep.trainers.checkpoints import complete_checkpoints
+from vcprep.trainers.locate import Install
 from vcprep.trainers.monitor import card_index
 from vcprep.tuning.config import read_config
 
 
 class Job:
-    """One dataset on its way to one program. The functions of a `Program` take it."""
+    """One dataset being exported for, or trained by, one external trainer."""
 
     exported: Exported
 
@@ -46,7 +47,7 @@ class Job:
         options: TrainOptions,
         destination: Path | None = None,
     ) -> None:
-        """`destination` is for an export alone; a launch decides for itself."""
+        """`destination` is the folder of an export that vcprep will not train from."""
         self.program, self.name, self.destination = program, program.name, destination
         self.context, self.dataset, self.options, self.clips = context, dataset, options, kept_clips(dataset)
 
@@ -57,15 +58,15 @@ class Job:
 
     @property
     def work_folder(self) -> Path:
-        """Where the program is started."""
+        """The working directory of the trainer's process."""
         if self.destination:
             return self.destination
-        return self.install.folder if self.program.keeps_models_in else self.dataset.run_folder(self.name)
+        return self.install.folder if self.program.models_folder else self.dataset.run_folder(self.name)
 
     @property
     def data_folder(self) -> Path:
-        """Where the export lies."""
-        models = self.program.keeps_models_in
+        """The folder that holds the export."""
+        models = self.program.models_folder
         return self.work_folder / models / self.model_name if models else self.work_folder
 
     @cached_property
@@ -87,72 +88,84 @@ class Job:
         return validated(Machine, read_config(self.dataset.root).machine, self.dataset.root / "config.json", "machine.")
 
     @property
-    def own_encoder(self) -> Path | None:
-        return self.work_folder / self.program.own_encoder if self.program.own_encoder else None
+    def bundled_encoder(self) -> Path | None:
+        return self.work_folder / self.program.bundled_encoder if self.program.bundled_encoder else None
 
     @property
-    def stand_in(self) -> str | None:
+    def substitute_encoder(self) -> str | None:
         """The encoder that was given in place of ContentVec, if one was."""
-        return self.options.encoder_name if is_stand_in(self.options.encoder_name, self.own_encoder) else None
+        return self.options.encoder_name if is_stand_in(self.options.encoder_name, self.bundled_encoder) else None
+
+    def checkpoints(self) -> list[Checkpoint]:
+        return complete_checkpoints(self.program.checkpoints(self))
+
+    def last_checkpoint(self, schedule: Schedule) -> Checkpoint | None:
+        """Return the newest checkpoint. Its step is recounted from its epoch, since the batch size may have changed."""
+        if not (found := self.checkpoints()):
+            return None
+        last = found[-1]
+        return last if last.epoch is None else last._replace(step=last.epoch * schedule.steps_per_epoch)
 
     def pieces(self, longest_s: float) -> tuple[float, int]:
-        """(the longest, how many) of the pieces that the clips will be cut into."""
+        """Return the longest length in seconds and the number of the pieces that the clips will be cut into."""
         seconds = [clip.duration for clip in self.clips]
         return min(longest_s, max(seconds)), sum(math.ceil(each / longest_s) for each in seconds)
 
 
 def contentvec(job: Job) -> EncoderSource:
-    return find_contentvec(job.context, job.name, job.options.encoder_name, job.own_encoder)
+    return find_contentvec(job.context, job.name, job.options.encoder_name, job.bundled_encoder)
 
 
-def card_variables(job: Job, settings: Settings) -> dict[str, str]:
+def gpu_environment(job: Job, settings: Settings) -> dict[str, str]:
     # For the CPU, a card that does not exist: Windows drops a variable that is empty.
     return {"CUDA_VISIBLE_DEVICES": "99" if (index := card_index(settings)) is None else visible_name(index)}
 
 
-def _plain_batches(job: Job, batch_size: int) -> int:
+def _batches_per_epoch(job: Job, batch_size: int) -> int:
     return math.ceil(sum(not piece.validation for piece in job.exported.pieces) / batch_size)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Program:
     name: str
-    usual_steps: int
-    most_speakers: int
-    locate: Callable[
-        [Path | None, str | None], Install
-    ]  # from --trainer-path and --trainer-python, or the usual places
+    default_steps: int
+    max_speakers: int
+    workload: Workload  # for the doctor's estimate of an epoch's time
+    locate: Callable[[Path | None, str | None], Install]  # from --trainer-path and --trainer-python, if given
     check_install: Callable[[Job], None]  # refuses one that would not train on what vcprep gives it
     layout: Callable[[Job], Layout]
     cost: Callable[[Job], Cost]
-    configure: Callable[[Job, Settings, Schedule], list[str]]  # writes its lists and config, and gives the command
+    configure: Callable[[Job, Settings, Schedule], list[str]]  # writes its lists and config, and returns the command
     instructions: Callable[[Job, Reader, Settings, Schedule], list[str]]  # from an export to a model
     parse_step: Callable[[str, Schedule], int | None]  # from a line of its output
-    checkpoints: Callable[[Job], list[Checkpoint]]  # whole or not, in any order
+    checkpoints: Callable[[Job], list[Checkpoint]]  # complete or not, in any order
 
-    # Only for a program that differs from the usual:
+    # Optional:
     unused_options: tuple[str, ...] = ()
-    most_epochs: int = 10_000
-    stops_itself: bool = False  # exactly at the last step, with its model written
-    own_encoder: str | None = None  # relative to its folder
-    keeps_models_in: str | None = None  # a folder of its own, which all datasets share
+    max_epochs: int = 10_000
+    bundled_encoder: str | None = None  # relative to its folder
+    models_folder: str | None = None  # a folder of its own, which all datasets share
     free_name: Callable[[Job, str], str] = lambda job, wanted: wanted
     encoder: Callable[[Job], EncoderSource] = contentvec
     project_paths: Callable[[Job], list[str]] = lambda job: []  # what belongs with an export: configs, lists, models
-    make_room: Callable[[Job], None] = lambda job: None  # before an export
+    before_export: Callable[[Job], None] = lambda job: None
     protect_models: Callable[[Job], None] = lambda job: None  # from being written over by a launch
-    steps_per_epoch: Callable[[Job, int], int] = _plain_batches
-    obeyed: Callable[[Job, Settings], Settings] = lambda job, settings: settings  # what it will really train with
-    environment: Callable[[Job, Settings], dict[str, str]] = card_variables
+    steps_per_epoch: Callable[[Job, int], int] = _batches_per_epoch
+    effective_settings: Callable[[Job, Settings], Settings] = lambda job, settings: (
+        settings
+    )  # what it will really train with
+    environment: Callable[[Job, Settings], dict[str, str]] = gpu_environment
     launching: Callable[[Job, Settings], AbstractContextManager[object]] = lambda job, settings: nullcontext()
-    # Where an exit status of 0 does not show that it got to the end.
+    # Set for a program that must be left to end by itself, and whose exit status does not show that it finished.
     is_finished: Callable[[Job, Checkpoint, Schedule], bool] | None = None
     build_index: Callable[[Job], Path | None] = lambda job: None
-    read_projects: Callable[[Path], list[Project]] = lambda folder: []  # of its own making, for the doctor
+    read_projects: Callable[[Path], list[Project]] = (
+        lambda folder: []
+    )  # those that vcprep did not export, for the doctor
 
 
 def durations(paths: Sequence[Path]) -> list[float]:
-    """The length of each readable audio file in someone's project."""
+    """Return the length in seconds of each readable audio file."""
     found = []
     for path in paths:
         with suppress(OSError, soundfile.SoundFileError), open(path, "rb") as file:

@@ -13,17 +13,16 @@ from vcprep.runtime.machine.cards import number_of
 from vcprep.runtime.machine.limits import usable_cores
 from vcprep.sizing.cost import Settings
 from vcprep.trainers.base import Checkpoint
-from vcprep.trainers.faults import refuse_broken
-from vcprep.trainers.install import Install, find_checkout
-from vcprep.trainers.interfaces import flags, unknown_version
-from vcprep.trainers.program import Job, card_variables, contentvec
+from vcprep.trainers.compatibility import check_dependencies, flags, unknown_version
+from vcprep.trainers.locate import Install, find_checkout
+from vcprep.trainers.program import Job, contentvec, gpu_environment
 from vcprep.trainers.rvc_family import Variant, interpreter, run_index_script
 
 _CURRENT, _OLDER = "train/train.py", "infer/modules/train/train.py"
 _OLDEST = "train_nsf_sim_cache_sid_load_pretrain.py"  # found only so that it can be refused by name
 _PARSERS = {_CURRENT: "train/utils.py", _OLDER: "infer/lib/train/utils.py"}
 _FLAGS = {"-e", "-sr", "-f0", "-v", "-bs", "-te", "-se", "-l", "-c", "-sw", "-g", "-pg", "-pd"}
-_KNOWN = "RVC 2.2.231006 (RVC1006) or 2.3.260718"
+_SUPPORTED = "RVC 2.2.231006 (RVC1006) or 2.3.260718"
 
 
 class _Layout(RvcLayout):
@@ -53,20 +52,20 @@ def _layout(job: Job) -> RvcLayout:
 def _check_install(job: Job) -> None:
     folder, entry = job.install.folder, job.install.entry
     if entry == _OLDEST:
-        raise unknown_version("RVC", folder, "it is from before October 2023", _KNOWN)
+        raise unknown_version("RVC", folder, "it is from before October 2023", _SUPPORTED)
     taken = flags(folder / _PARSERS[entry])
     if missing := _FLAGS - taken.keys():
-        raise unknown_version("RVC", folder, f"its {entry} does not take {' '.join(sorted(missing))}", _KNOWN)
+        raise unknown_version("RVC", folder, f"its {entry} does not take {' '.join(sorted(missing))}", _SUPPORTED)
     if unknown := [flag for flag, required in taken.items() if required and flag not in _FLAGS]:
-        raise unknown_version("RVC", folder, f"its {entry} also needs {' '.join(unknown)}", _KNOWN)
+        raise unknown_version("RVC", folder, f"its {entry} also needs {' '.join(unknown)}", _SUPPORTED)
     if _is_older(job):
-        refuse_broken(job.name, job.install, plots="infer/lib/train/utils.py", torchaudio=False)
+        check_dependencies(job.name, job.install, plots="infer/lib/train/utils.py", torchaudio=False)
     _VARIANT.check_weights(job)
 
 
 def _environment(job: Job, settings: Settings) -> dict[str, str]:
-    """RVC makes its own CUDA_VISIBLE_DEVICES from -g, with "," for every "-", which would ruin a UUID."""
-    card = card_variables(job, settings)["CUDA_VISIBLE_DEVICES"]
+    """Select the GPU by number: RVC turns every "-" in -g into ",", which would ruin a UUID."""
+    card = gpu_environment(job, settings)["CUDA_VISIBLE_DEVICES"]
     if "-" not in card:
         return {"CUDA_VISIBLE_DEVICES": card}
     if (number := number_of(card)) is None:
@@ -79,7 +78,7 @@ def _environment(job: Job, settings: Settings) -> dict[str, str]:
 
 def _encoder(job: Job) -> EncoderSource:
     source = contentvec(job)
-    is_own = source.folder == job.own_encoder
+    is_own = source.folder == job.bundled_encoder
     return replace(source, normalize=is_own and asks_for_normalizing(source.folder))
 
 
@@ -108,7 +107,7 @@ def _instructions(job: Job, reader: Reader, settings: Settings, schedule: Schedu
         "RVC 2.2 (RVC1006), which has not": _command(job, settings, schedule, older=True),
     }
     return [
-        f"Install {_KNOWN} on the computer that will train, with its pretrained models.",
+        f"Install {_SUPPORTED} on the computer that will train, with its pretrained models.",
         reader.copy_into("RVC", "logs and assets", "its own assets"),
         reader.open_terminal("RVC's folder"),
         *_VARIANT.training_steps(job, reader, commands, reader.python("runtime"), schedule),
@@ -122,11 +121,11 @@ def _parse_step(line: str, schedule: Schedule) -> int | None:
     return int(found[1]) * schedule.steps_per_epoch if found else None
 
 
-def _checkpoints_called(job: Job, name: str) -> list[Checkpoint]:
-    """The finished model's name has no epoch; the one saved just before it does. Without a G, all count as step 0."""
+def _checkpoints_of(job: Job, name: str) -> list[Checkpoint]:
+    """List the saved models. The final one has no epoch in its name. With no G to resume from, all are step 0."""
     paths, pattern = list((job.work_folder / "assets/weights").glob("*.pth")), rf"{re.escape(name)}_e(\d+)_s(\d+)"
     found = [
-        Checkpoint(path, int(told[2]), int(told[1])) for path in paths if (told := re.fullmatch(pattern, path.stem))
+        Checkpoint(path, int(match[2]), int(match[1])) for path in paths if (match := re.fullmatch(pattern, path.stem))
     ]
     last = max(found, key=lambda each: each.epoch or 0, default=Checkpoint(Path(), 0))
     found += [last._replace(path=path) for path in paths if path.stem == name]
@@ -149,13 +148,13 @@ _VARIANT = Variant(
     layout_class=_Layout,
     precisions=("fp32", "fp16"),
     gpu_kinds=("cuda",),  # the older one asks whether MPS is there, and then leaves its model on the CPU
-    used_from_s=0.76,
+    shortest_used_s=0.76,
     rate_key="sampling_rate",
     weights_pattern="assets/pretrained_v2/f0{net}{rate}.pth",
-    checkpoints_called=_checkpoints_called,
+    checkpoints_of=_checkpoints_of,
 )
 PROGRAM = _VARIANT.program()(
-    own_encoder="assets/hubert_base",
+    bundled_encoder="assets/hubert_base",
     locate=_locate,
     check_install=_check_install,
     layout=_layout,

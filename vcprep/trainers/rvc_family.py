@@ -1,4 +1,4 @@
-"""What RVC and Applio share: their rates, pretrained weights, index and appetite."""
+"""What RVC and Applio share: sample rates, pretrained weights, the retrieval index and memory costs."""
 
 import math
 import re
@@ -11,7 +11,7 @@ from itertools import chain, count
 from pathlib import Path
 
 from vcprep.audio import wav
-from vcprep.diagnosis.project import Project
+from vcprep.diagnosis.project import Project, Workload
 from vcprep.errors import UsageError, VcprepError
 from vcprep.exports import vits
 from vcprep.exports.instructions import Reader
@@ -29,35 +29,37 @@ from vcprep.trainers.program import Job, Program, durations
 # Both guess a clip's length from its size in bytes. For float32, anything over this is dropped without a word.
 _DROPPED_OVER_S = 6.75
 _BUCKET_S = 0.75
+_WORKLOAD = Workload(250, 22, longest_s=_DROPPED_OVER_S)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Variant:
-    """What RVC and Applio do alike, and the facts in which they differ."""
+    """The facts in which RVC and Applio differ, with the shared functions that depend on them."""
 
     name: str
     layout_class: type[RvcLayout]
     precisions: tuple[str, ...]
     gpu_kinds: tuple[str, ...]
-    used_from_s: float
+    shortest_used_s: float
     rate_key: str
     weights_pattern: str  # relative to the trainer's folder, with {net} and {rate}
-    checkpoints_called: Callable[[Job, str], list[Checkpoint]]
+    checkpoints_of: Callable[[Job, str], list[Checkpoint]]
 
     def program(self) -> "partial[Program]":
+        """Return `Program` with the shared fields filled in."""
         return partial(
             Program,
             name=self.name,
-            usual_steps=20_000,
-            most_epochs=300,
-            most_speakers=MOST_SPEAKERS,
-            stops_itself=True,
-            keeps_models_in="logs",
+            default_steps=20_000,
+            max_epochs=300,
+            max_speakers=MOST_SPEAKERS,
+            workload=_WORKLOAD,
+            models_folder="logs",
             layout=self.layout,
             cost=self.cost,
-            checkpoints=lambda job: self.checkpoints_called(job, job.model_name),
+            checkpoints=lambda job: self.checkpoints_of(job, job.model_name),
             free_name=self._free_name,
-            make_room=self._make_room,
+            before_export=self._make_room,
             protect_models=self._protect_models,
             steps_per_epoch=_steps_per_epoch,
             read_projects=self._read_projects,
@@ -72,9 +74,9 @@ class Variant:
         return rate
 
     def _rate_in_use(self, job: Job) -> str | None:
-        """The rate that this experiment's checkpoints were trained at."""
+        """Return the sample rate of this experiment's checkpoints, if it has any."""
         with suppress(VcprepError, KeyError):
-            if any(job.data_folder.glob("G_*.pth")) and not _is_anothers(job):
+            if any(job.data_folder.glob("G_*.pth")) and not _holds_another_dataset(job):
                 return f"{files.read_json(job.data_folder / 'config.json')['data'][self.rate_key] // 1000}k"
         return None
 
@@ -102,34 +104,29 @@ class Variant:
         )
 
     def _free_name(self, job: Job, stem: str) -> str:
-        """All datasets share the trainer's folder. This one keeps the name that it has there, or takes a free one."""
+        """Return the name that this dataset already has in the trainer's shared folder, or else an unused one."""
         logs = job.work_folder / "logs"
         for folder in sorted(logs.glob(f"{stem}*")):
-            if (
-                re.fullmatch(r"(-\d+)?", folder.name[len(stem) :])
-                and (own := Inventory(folder)).rows
-                and own.is_of(job.dataset)
-            ):
+            is_numbered = re.fullmatch(r"(-\d+)?", folder.name[len(stem) :])
+            if is_numbered and (own := Inventory(folder)).rows and own.is_of(job.dataset):
                 return folder.name
 
         def is_free(name: str) -> bool:
             held = [path for path in (logs / name).glob("*") if not path.name.endswith(temporary.SUFFIX)]
-            return not any(path.is_dir() or path.stat().st_size for path in held) and not self.checkpoints_called(
-                job, name
-            )
+            return not (any(path.is_dir() or path.stat().st_size for path in held) or self.checkpoints_of(job, name))
 
         if (name := next(filter(is_free, chain([stem], (f"{stem}-{n}" for n in count(2)))))) != stem:
             job.context.say(f'{job.name} already has another model called "{stem}", so this one is "{name}".')
         return name
 
     def _make_room(self, job: Job) -> None:
-        if _is_anothers(job):
+        if _holds_another_dataset(job):
             aside = set_aside(job.data_folder)
             job.context.warn(f"{job.data_folder} held the export of another dataset, and is now {aside.name}.")
             self._protect_models(job)
 
     def _protect_models(self, job: Job) -> None:
-        if not any(job.data_folder.glob("G_*.pth")) and (models := self.checkpoints_called(job, job.model_name)):
+        if not any(job.data_folder.glob("G_*.pth")) and (models := self.checkpoints_of(job, job.model_name)):
             aside = [set_aside(model.path) for model in sorted(models)]
             for index in job.data_folder.glob("*.index"):
                 job.output.set_aside(index)
@@ -145,7 +142,7 @@ class Variant:
             )
 
     def weights(self, job: Job) -> list[str]:
-        """G and D, or two empty strings for none. A run that has checkpoints goes on from those."""
+        """Return the paths of the pretrained G and D, or two empty strings when resuming or training from scratch."""
         if job.options.pretrained:
             return [str(path.resolve()) for path in job.options.weights]
         if job.options.from_scratch or self._rate_in_use(job):
@@ -159,7 +156,7 @@ class Variant:
     def training_steps(
         self, job: Job, reader: Reader, commands: dict[str, list[str]], python: str, schedule: Schedule
     ) -> list[str]:
-        """The part of the instructions that both share. `commands` has one for each kind of install."""
+        """Return the instructions that both share. `commands` has one command for each supported version."""
         lines = [f"\n{versions}:{reader.command([python, *words[1:]])}" for versions, words in commands.items()]
         own_weights = "\nThe two weight files that it names must be on that computer." if job.options.pretrained else ""
         return [
@@ -179,7 +176,7 @@ class Variant:
             seconds = durations(audio)
             # Sixteen-bit files are half the size, so the same limit in bytes admits twice the length.
             scale = 2 if wav.is_pcm16(audio[0]) else 1
-            used_s = (scale * self.used_from_s, scale * _DROPPED_OVER_S)
+            used_s = (scale * self.shortest_used_s, scale * _DROPPED_OVER_S)
             used = [length for length in seconds if used_s[0] <= length <= used_s[1]]
             batch = _batch_size_in_use(experiment)
             projects.append(
@@ -187,6 +184,7 @@ class Variant:
                     trainer=self.name,
                     clip_seconds=seconds,
                     cost=self._cost(max(used, default=1), max(1, len(used))),
+                    workload=_WORKLOAD,
                     settings=Settings(batch, 4, "fp16", "cuda", prefetch=8) if batch else None,
                     where=f"the training tab, for {experiment.name}",
                     used_s=used_s,
@@ -195,7 +193,7 @@ class Variant:
         return projects
 
 
-def _is_anothers(job: Job) -> bool:
+def _holds_another_dataset(job: Job) -> bool:
     inventory = Inventory(job.data_folder)
     return bool(inventory.rows) and not inventory.is_of(job.dataset)
 
@@ -211,12 +209,10 @@ def _steps_per_epoch(job: Job, batch_size: int) -> int:
 
 
 def run_index_script(job: Job, arguments: Sequence[str], pattern: str) -> Path | None:
-    """Their scripts keep any index that they find, so one older than the export is set aside first."""
+    """Build the retrieval index. The trainers' scripts keep any index they find, so a stale one is renamed first."""
     newest_data = max(path.stat().st_mtime for path in (job.data_folder / job.program.layout(job).folders[1]).iterdir())
-    for old in [
-        *job.data_folder.glob("*.index"),
-        *job.work_folder.glob(f"assets/indices/{job.model_name}_added_*.index"),
-    ]:
+    linked = job.work_folder.glob(f"assets/indices/{job.model_name}_added_*.index")
+    for old in [*job.data_folder.glob("*.index"), *linked]:
         if not old.exists() or old.stat().st_mtime < newest_data:
             files.replace(old, old.with_suffix(".index.old"))
     log = job.dataset.run_folder(job.name) / "index.log"
@@ -229,7 +225,7 @@ def run_index_script(job: Job, arguments: Sequence[str], pattern: str) -> Path |
 
 
 def _batch_size_in_use(experiment: Path) -> int | None:
-    """The command line overrides the config, and only the log remembers it."""
+    """Read an experiment's batch size. The log comes first, since the command line overrides the config."""
     for name in ("train.log", "config.json"):
         with suppress(VcprepError):
             if found := re.findall(r"batch_size['\"]: ?(\d+)", files.read_text(experiment / name)):

@@ -1,5 +1,6 @@
 """Finding and starting so-vits-svc-fork."""
 
+import math
 import os
 import re
 import shutil
@@ -9,9 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from vcprep.diagnosis.project import Project
+from vcprep.diagnosis.project import Project, Workload
 from vcprep.errors import VcprepError
 from vcprep.exports import vits
 from vcprep.exports.instructions import Reader
@@ -35,14 +34,13 @@ from vcprep.runtime import files, wording
 from vcprep.runtime.files import GB
 from vcprep.sizing.cost import Cost, Settings
 from vcprep.trainers.base import Checkpoint
-from vcprep.trainers.faults import refuse_broken
-from vcprep.trainers.install import Install, checked_python, python_in, usual_places
-from vcprep.trainers.interfaces import package_folder, source_of, unknown_version
-from vcprep.trainers.program import Job, Program, card_variables, durations
-from vcprep.trainers.saves import is_whole
+from vcprep.trainers.checkpoints import is_complete
+from vcprep.trainers.compatibility import check_dependencies, package_folder, source_of, unknown_version
+from vcprep.trainers.locate import Install, checked_python, python_in, usual_places
+from vcprep.trainers.program import Job, Program, durations, gpu_environment
 
 _PACKAGE = "so_vits_svc_fork"
-_KNOWN = "so-vits-svc-fork 4.0 to 4.2.30"
+_SUPPORTED = "so-vits-svc-fork 4.0 to 4.2.30"
 # What vcprep relies on, and the file that shows it to be there.
 _NEEDS = {"dataset.py": (".data.pt",), "train.py": ('"pretrained"', '"num_workers"', "ckpt_name_by_step")}
 
@@ -64,7 +62,7 @@ def _cost(longest_s: float, items: int) -> Cost:
     )
 
 
-def _make_room(job: Job) -> None:
+def _warn_of_other_model(job: Job) -> None:
     if not Inventory(job.data_folder).rows and _checkpoints(job):
         job.context.warn(
             f"{job.data_folder / LOGS} holds a model that was trained on other clips, and training would go on "
@@ -78,9 +76,8 @@ def _locate(path: Path | None, python: str | None) -> Install:
     for place in (*on_path, *places):
         is_program = place.is_file() and not place.name.lower().startswith("python")
         own = python_in(place) if place.is_dir() else None if is_program else str(place)
-        beside = own and shutil.which(
-            "svc", path=os.pathsep.join([os.path.dirname(own), os.path.join(os.path.dirname(own), "Scripts")])
-        )
+        home = own and os.path.dirname(own)
+        beside = home is not None and shutil.which("svc", path=os.pathsep.join([home, os.path.join(home, "Scripts")]))
         if program := str(place) if is_program else beside or shutil.which("svc", path=str(place)):
             python = python or own or _python_of(Path(program))
             return Install(Path(os.path.abspath(program)).parent, checked_python(python), os.path.abspath(program))
@@ -99,12 +96,12 @@ def _check_version(job: Job) -> None:
         )
     for name, words in _NEEDS.items():
         if missing := [word for word in words if word not in source_of(home / name)]:
-            raise unknown_version(job.name, home, f"its {name} knows nothing of {missing[0]}", _KNOWN)
+            raise unknown_version(job.name, home, f"its {name} knows nothing of {missing[0]}", _SUPPORTED)
 
 
 def _check_install(job: Job) -> None:
     _check_version(job)
-    refuse_broken(job.name, job.install, package=_PACKAGE, plots="utils.py", torchaudio=True)
+    check_dependencies(job.name, job.install, package=_PACKAGE, plots="utils.py", torchaudio=True)
 
 
 def _configure(job: Job, settings: Settings, schedule: Schedule) -> list[str]:
@@ -126,7 +123,7 @@ def _launching(job: Job, settings: Settings) -> Iterator[None]:
 
 
 def _pretrained_weights(job: Job) -> list[Path]:
-    """Not left to the trainer, which would store an error page as the weights."""
+    """Download G and D here, since the trainer would store an error page as the weights."""
     cached = [found for path in WEIGHTS.values() if (found := in_hub_cache(WEIGHTS_DATASET, path, "dataset"))]
     if len(cached) == len(WEIGHTS):
         return cached
@@ -152,12 +149,12 @@ def _environment(job: Job, settings: Settings) -> dict[str, str]:
     bar = {"TTY_COMPATIBLE": "1", "COLUMNS": "200"}
     # Lightning would take Apple's GPU, which CUDA_VISIBLE_DEVICES does not hide.
     device = {"PL_TRAINER_ACCELERATOR": "cpu"} if settings.device == "cpu" else {}
-    return card_variables(job, settings) | bar | device
+    return gpu_environment(job, settings) | bar | device
 
 
 def _instructions(job: Job, reader: Reader, settings: Settings, schedule: Schedule) -> list[str]:
     return [
-        f"Install {_KNOWN} on the computer that will train, as its own page says, and copy the whole export there.",
+        f"Install {_SUPPORTED} on the computer that will train, as its own page says, and copy the whole export there.",
         reader.open_terminal("the export's folder")
         + "\nIf you installed the trainer in an environment of its own, activate that now.",
         "Paste this line and press Enter. If it fails in numpy.fromstring, run the second line and try again."
@@ -176,9 +173,9 @@ def _parse_step(line: str, schedule: Schedule) -> int | None:
 
 
 def _checkpoints(job: Job) -> list[Checkpoint]:
-    """D is written after G, so a G counts once its D is whole."""
+    """List each G whose D is complete, since D is written second."""
     pairs = [(g, g.with_name("D" + g.name[1:])) for g in (job.data_folder / LOGS).glob("G_*.pth")]
-    paths = [g for g, d in pairs if g.stem != "G_0" and is_whole(d)]
+    paths = [g for g, d in pairs if g.stem != "G_0" and is_complete(d)]
     return [Checkpoint(path, int(path.stem[2:]) if path.stem[2:].isdecimal() else 0) for path in paths]
 
 
@@ -197,22 +194,23 @@ def _read_projects(folder: Path) -> list[Project]:
     listed = folder / "filelists/44k/train.txt"
     items = len(files.read_text(listed).strip().splitlines()) if listed.is_file() else len(seconds)
     cost = _cost(max(seconds, default=CROPPED_S), max(1, items))
-    return [
-        Project(
-            trainer=PROGRAM.name,
-            clip_seconds=seconds,
-            cost=cost,
-            settings=settings,
-            where=str(path),
-            config_file=path if settings else None,
-            used_s=(0.3, np.inf),
-            cropped_over_s=10.5,
-        )
-    ]
+    project = Project(
+        trainer=PROGRAM.name,
+        clip_seconds=seconds,
+        cost=cost,
+        workload=PROGRAM.workload,
+        settings=settings,
+        where=str(path),
+        config_file=path if settings else None,
+        has_switches=bool(settings),
+        used_s=(0.3, math.inf),
+        cropped_over_s=10.5,
+    )
+    return [project]
 
 
 def _python_of(program: Path) -> str:
-    """The interpreter of a console script: beside it, one folder up (conda on Windows), or in its first line."""
+    """Find a console script's interpreter: in its first line, beside it, or one folder up (conda on Windows)."""
     with suppress(OSError), open(program, "rb") as file:
         if (line := file.readline(500)).startswith(b"#!") and b"python" in line:
             named = os.fsdecode(line[2:].strip())
@@ -222,8 +220,9 @@ def _python_of(program: Path) -> str:
 
 PROGRAM = Program(
     name="so-vits-svc-fork",
-    usual_steps=30_000,
-    most_speakers=MOST_SPEAKERS,
+    default_steps=30_000,
+    max_speakers=MOST_SPEAKERS,
+    workload=Workload(141, 19, longest_s=9.2, pads_to_longest=True),
     unused_options=("model_rate",),
     locate=_locate,
     check_install=_check_install,
@@ -234,7 +233,7 @@ PROGRAM = Program(
     parse_step=_parse_step,
     checkpoints=_checkpoints,
     project_paths=lambda job: [CONFIG, "filelists/44k/train.txt", "filelists/44k/val.txt", LOGS],
-    make_room=_make_room,
+    before_export=_warn_of_other_model,
     environment=_environment,
     launching=_launching,
     read_projects=_read_projects,

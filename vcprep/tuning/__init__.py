@@ -1,1 +1,1 @@
-"""Machine + preset + dataset + the trainer's cost -> config.json."""
+"""Choose training settings for a machine, preset, dataset and trainer, and keep them in config.json."""

@@ -11,7 +11,7 @@ from vcprep.sizing.cost import Settings
 
 FORMAT = 1
 _NAME = "config.json"
-_NEUTRAL = {"batch_size": 1, "num_workers": 0, "precision": "fp32", "device": "cpu"}
+_PLACEHOLDERS = {"batch_size": 1, "num_workers": 0, "precision": "fp32", "device": "cpu"}
 
 
 @dataclass
@@ -40,14 +40,10 @@ class Config:
         if self.sweep:
             lines.append("  batch  threads  workers  prefetch   items/s   peak GB")
             for row in self.sweep:
-                result = (
-                    f"{row['items_per_second']:10.1f}{row['peak_gb']:10.2f}"
-                    if row["items_per_second"]
-                    else "   over the memory budget"
-                )
-                lines.append(
-                    f"{row['batch_size']:7}{row['threads']:9}{row['num_workers']:9}{row['prefetch']:10}{result}"
-                )
+                speed = row["items_per_second"]
+                result = f"{speed:10.1f}{row['peak_gb']:10.2f}" if speed else "   over the memory budget"
+                tried = f"{row['batch_size']:7}{row['threads']:9}{row['num_workers']:9}{row['prefetch']:10}"
+                lines.append(tried + result)
         lines.append(f"Settings for {self.trainer}, with the {self.preset} preset:")
         lines += [
             f"  {key:15}{value!s:7} {self.basis[key]:10} {self.reasons[key]}" for key, value in self.train.items()
@@ -60,24 +56,24 @@ class Config:
 
 
 def read_config(root: Path) -> Config:
-    """The stored config, with any new edits noted; or an empty one."""
+    """Read config.json and record any new edits in the result. Return an empty config if there is no file."""
     path = root / _NAME
     if not path.exists():
         return Config()
     stored = files.read_json(path)
     files.check_format(path, stored.get("format", FORMAT), FORMAT)
-    if misplaced := stored.keys() & _NEUTRAL.keys():
+    if misplaced := stored.keys() & _PLACEHOLDERS.keys():
         raise VcprepError(f'In {path}, "{min(misplaced)}" belongs inside "train". Move it there.')
     config = validated(Config, stored, path)
     config.trainer = config.trainer.strip().lower()
     if (written := config.tuned_for.get("trainer", config.trainer)) != config.trainer:
         raise VcprepError(f'In {path}, put "trainer" back to "{written}". Choose another trainer with --trainer.')
     for trainer, edits in config.edits.items():
-        validated(Settings, _NEUTRAL | edits, path, f"edits.{trainer}.")
+        validated(Settings, _PLACEHOLDERS | edits, path, f"edits.{trainer}.")
     given = {
         k: v.strip().lower() if isinstance(v, str) else v for k, v in config.train.items() if v not in (None, "auto")
     }
-    checked = asdict(validated(Settings, _NEUTRAL | given, path, "train."))
+    checked = asdict(validated(Settings, _PLACEHOLDERS | given, path, "train."))
     # Deleting a value, or putting the tuned one back, ends an edit.
     before = config.edits.get(config.trainer, {})
     config.edits[config.trainer] = {

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from vcprep.errors import VcprepError
 from vcprep.runtime import wording
-from vcprep.sizing.cost import Budget, Cost, Settings
-from vcprep.sizing.estimate import MOST_WORKERS, Plan, fits
+from vcprep.sizing.cost import Budget, Settings
+from vcprep.sizing.estimate import MOST_WORKERS, Plan
 
 NEAR_BEST = 0.97
 
@@ -21,12 +21,15 @@ class Trial:
     short_of: Literal["RAM", "VRAM"] = "RAM"  # if it broke the budget
 
 
-# Gives None when the time for trials is up.
+# Returns None when the time for trials is up.
 RunTrial = Callable[[Settings, Budget], Trial | None]
 
 
 def smallest_near_best(trials: Sequence[Trial]) -> Trial:
-    """`trials` run from the smallest setting up. A small one leaves room for other programs, and takes more steps."""
+    """Return the first of `trials`, which go from small to large, that is nearly as fast as the best.
+
+    A small setting leaves room for other programs, and takes more steps.
+    """
     best = max(trial.items_per_second for trial in trials)
     return next(trial for trial in trials if trial.items_per_second >= NEAR_BEST * best)
 
@@ -37,15 +40,15 @@ def doublings(low: int, high: int) -> list[int]:
 
 
 def confirm(plan: Plan, run_trial: RunTrial) -> tuple[list[Trial], Trial] | None:
-    """One trial of the estimate as it stands, for its speed and its memory. None if a sweep must find another."""
+    """Time the estimated settings once. Return None if a full sweep is needed instead."""
     if plan.settings.device != "cpu" or not plan.settings.data_on_device:  # there, a sweep has more to gain
         return None
     trial = run_trial(plan.settings, plan.budget)
     return ([trial], trial) if trial and trial.items_per_second else None
 
 
-def measure(plan: Plan, cost: Cost, cores: int, run_trial: RunTrial) -> tuple[list[Trial], Trial | None]:
-    """Sweeps one setting at a time, changing `plan`. Returns every trial, and the one of the settings chosen."""
+def measure(plan: Plan, run_trial: RunTrial) -> tuple[list[Trial], Trial | None]:
+    """Sweep one setting at a time, changing `plan`. Return every trial, and the one that was chosen."""
     sweep: list[Trial] = []
     chosen: Trial | None = None
 
@@ -81,19 +84,19 @@ def measure(plan: Plan, cost: Cost, cores: int, run_trial: RunTrial) -> tuple[li
 
     def affordable_workers() -> Iterable[int]:
         yield 0
-        for count in doublings(1, min(MOST_WORKERS, max(1, cores - 1))):
-            seen = max(trial.worker_bytes for trial in sweep) if sweep else 0
-            if fits(plan, replace(cost, worker_bytes=seen or cost.worker_bytes), num_workers=count):
+        for count in doublings(1, min(MOST_WORKERS, max(1, plan.cores - 1))):
+            worker_bytes = max((trial.worker_bytes for trial in sweep), default=0) or plan.cost.worker_bytes
+            if not replace(plan, cost=replace(plan.cost, worker_bytes=worker_bytes)).shortfall(num_workers=count):
                 yield count
 
     largest = plan.settings.batch_size
     vary("batch_size", doublings(max(1, min(4, largest // 4)), largest))
-    if plan.settings.device == "cpu" and cores > 1:
-        vary("threads", doublings(max(1, min(4, cores // 4)), cores))
+    if plan.settings.device == "cpu" and plan.cores > 1:
+        vary("threads", doublings(max(1, min(4, plan.cores // 4)), plan.cores))
     if not plan.settings.data_on_device:
         vary("num_workers", affordable_workers())
         if plan.settings.num_workers:
-            vary("prefetch", [depth for depth in (2, 4) if fits(plan, cost, prefetch=depth)])
+            vary("prefetch", [depth for depth in (2, 4) if not plan.shortfall(prefetch=depth)])
     if chosen:  # a process never gives memory back, so only the rising sweep of batch sizes shows true peaks
         first = next(trial for trial in sweep if trial.settings.batch_size == plan.settings.batch_size)
         chosen = replace(chosen, peak_bytes=first.peak_bytes)

@@ -1,4 +1,4 @@
-"""Remember trials for each machine and model, so that only the first tuning takes time."""
+"""Cache trials for each machine and model, so that only the first tuning takes time."""
 
 import math
 import time
@@ -15,19 +15,19 @@ _FORMAT = 2  # of the file, and of the step that was timed
 _TRIALS_S = 40
 
 
-def _known(identity: str) -> files.JsonObject:
+def _read_cache(identity: str) -> files.JsonObject:
     with suppress(VcprepError):
         return files.read_json(cache_file(f"trials-{_FORMAT}", identity))
     return {}
 
 
 def was_swept(identity: str) -> bool:
-    return len(_known(identity)) > 2
+    return len(_read_cache(identity)) > 2
 
 
-def remembering(run_trial: RunTrial, identity: str, *, forget: bool = False) -> RunTrial:
-    """Wrap a trial function with a store on disk, and with the time limit for new trials."""
-    path, known = cache_file(f"trials-{_FORMAT}", identity), {} if forget else _known(identity)
+def cached_trials(run_trial: RunTrial, identity: str, *, remeasure: bool = False) -> RunTrial:
+    """Wrap a trial function with a cache on disk, and with the time limit for new trials."""
+    path, known = cache_file(f"trials-{_FORMAT}", identity), {} if remeasure else _read_cache(identity)
     deadline = math.inf
 
     def run(settings: Settings, budget: Budget) -> Trial | None:

@@ -4,7 +4,6 @@ import sys
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from vcprep import trainers
 from vcprep.dataset.folder import Dataset, is_dataset
@@ -18,9 +17,9 @@ from vcprep.runtime.names import fingerprint
 from vcprep.sizing.cost import Settings
 from vcprep.sizing.presets import Preset, load_preset, preset_for
 from vcprep.trainers.base import TrainOptions
-from vcprep.trainers.install import checked_python, python_in
+from vcprep.trainers.locate import checked_python, python_in
 from vcprep.tuning.config import read_config
-from vcprep.tuning.stage import asked_before
+from vcprep.tuning.tuner import asked_before, fixed_settings
 
 
 @dataclass(frozen=True)
@@ -72,16 +71,13 @@ def dataset_projects(
     context: Context, folder: Path, trainer: str, options: TrainOptions, machine: Machine
 ) -> list[tuple[Project, Wishes]]:
     """One, or none if no clip is kept."""
-    config = read_config(folder)
-    adapter = trainers.for_dataset(
-        trainer, context, Dataset(folder), TrainOptions() if trainer == "builtin" else options
-    )
+    config, is_builtin = read_config(folder), trainer == trainers.BUILTIN
+    adapter = trainers.for_dataset(trainer, context, Dataset(folder), TrainOptions() if is_builtin else options)
     if not adapter.clips:
         return []
-    # As `tune` has it, except that an edited precision is something to judge.
-    asked, edits = asked_before(config, machine), config.edits.get(trainer, {})
-    fixed: dict[str, Any] = {"device": asked["device"]} if "device" in asked else {}
-    fixed |= {key: edits[key] for key in ("device", "processes", "model_size") if key in edits} | adapter.settled()
+    asked = asked_before(config, machine)
+    fixed = fixed_settings(config, adapter, asked)
+    fixed.pop("precision", None)  # an edited precision is one of the things to judge
     preset = load_preset(asked["preset"]) if "preset" in asked else usual_preset(machine, fixed.get("device"))
     is_tuned = bool(config.tuned) and config.trainer == trainer
     is_measured = is_tuned and config.sweep and config.tuned_for.get("machine") == fingerprint(machine.identity)
@@ -89,6 +85,7 @@ def dataset_projects(
         trainer=trainer,
         clip_seconds=[clip.duration for clip in adapter.clips],
         cost=adapter.cost(fixed.get("model_size", preset.model_size)),
+        workload=None if is_builtin else trainers.program_called(trainer).workload,
         settings=config.settings if is_tuned else None,
         where=str(adapter.dataset.root / "config.json"),
         config_file=adapter.dataset.root / "config.json" if is_tuned else None,
@@ -110,10 +107,9 @@ def foreign_projects(folder: Path) -> list[Project]:
         raise VcprepError(
             f"{folder} is not a folder. Give a dataset or a trainer's project, or nothing to check the machine alone."
         )
-    if projects := [
-        project for name in trainers.PROGRAMS for project in trainers.program_called(name).read_projects(folder)
-    ]:
-        return [replace(project, has_switches=bool(project.config_file)) for project in projects]
+    programs = map(trainers.program_called, trainers.PROGRAMS)
+    if projects := [project for program in programs for project in program.read_projects(folder)]:
+        return projects
     raise VcprepError(
         f"{folder} is not a vcprep dataset, nor a so-vits-svc-fork, RVC or Applio project with clips in it. "
         "Give the folder that holds `configs` and `dataset`, or `logs`."

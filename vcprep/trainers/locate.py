@@ -1,4 +1,4 @@
-"""Find another trainer's folder and the Python that it runs in."""
+"""Find an external trainer's folder and the Python that it runs in."""
 
 import os
 import shutil
@@ -28,7 +28,7 @@ def python_in(folder: Path) -> str | None:
 
 
 def usual_places(names: Sequence[str]) -> Iterator[Path]:
-    """Folders whose name begins like one of these, where people unpack things."""
+    """Yield the working directory, then folders that begin with one of `names` where people unpack downloads."""
     home = Path.home()
     yield Path.cwd()
     roots = [Path.cwd(), Path.cwd().parent, home, *(home / name for name in ("Desktop", "Downloads", "Documents"))]
@@ -38,14 +38,20 @@ def usual_places(names: Sequence[str]) -> Iterator[Path]:
 
 
 def find_checkout(
-    trainer: str, given: Path | None, python: str | None, entries: Sequence[str], names: Sequence[str], sign: str = "."
+    trainer: str,
+    given: Path | None,
+    python: str | None,
+    entries: Sequence[str],
+    names: Sequence[str],
+    marker: str = ".",
 ) -> Install:
-    """`given` may be the trainer's folder, the folder that it was unpacked into, or a script or Python inside it.
+    """Find the folder that holds one of the scripts in `entries`.
 
-    A folder that was only guessed must also hold `sign`: many projects have a train.py.
+    `given` may be the trainer's folder, its parent, or a script or Python inside it. Without it, the usual places are
+    searched, and the folder must also hold `marker`, since many projects have a train.py.
     """
     if given is None:
-        places = [place for place in usual_places(names) if os.path.exists(place / sign)]
+        places = [place for place in usual_places(names) if os.path.exists(place / marker)]
     elif given.is_file():
         python = python or (os.path.abspath(given) if given.name.lower().startswith("python") else None)
         places = [*Path(os.path.abspath(given)).parents, *(usual_places(names) if python else [])]

@@ -1,8 +1,7 @@
-"""`tune`: estimate, measure where the trainer allows it, lay the user's edits on top, and write config.json."""
+"""The tuner: estimate, measure where the trainer allows it, apply the user's edits, and write config.json."""
 
-import math
 import os
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,12 +12,12 @@ from vcprep.runtime.files import GB
 from vcprep.runtime.machine.record import Machine
 from vcprep.runtime.names import fingerprint
 from vcprep.sizing.cost import Budget, Cost, Settings, Value, device_of
-from vcprep.sizing.estimate import estimate, plan_length
+from vcprep.sizing.estimate import Plan, estimate, plan_length
 from vcprep.sizing.presets import load_preset, preset_for, shipped_presets
 from vcprep.stages.features.precision import fastest_precision
 from vcprep.tuning.config import Config, read_config, write_config
-from vcprep.tuning.search import RunTrial, confirm, measure
-from vcprep.tuning.trial_cache import remembering, was_swept
+from vcprep.tuning.search import RunTrial, Trial, confirm, measure
+from vcprep.tuning.trial_cache import cached_trials, was_swept
 
 _VERSION = 2  # of the tuner: a config from another is tuned again, with its edits kept
 _PEAK_MARGIN = 1.08  # a long run holds a little more than a trial: validation, samples, checkpoints
@@ -26,17 +25,17 @@ _SHAPING = ("device", "precision", "processes", "model_size")
 
 
 class Tunable(Protocol):
-    """What the tuner needs from a trainer's adapter."""
+    """What the tuner needs from a trainer."""
 
     name: str
 
     def cost(self, model_size: str) -> Cost: ...
 
-    def settled(self) -> dict[str, Value]:
-        """Settings that a run under way has fixed."""
+    def resumed_settings(self) -> dict[str, Value]:
+        """Return the settings that are fixed by the checkpoint that training will resume from."""
 
     def trials(self, model_size: str) -> AbstractContextManager[tuple[RunTrial, str] | None]:
-        """A function that runs trials and a name for the model that it tries, where trials are possible."""
+        """Provide a function that runs trials and a cache key for the model, or None if there are no trials."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,13 +73,11 @@ def tune(
         shipped = str(preset_name).lower() in shipped_presets()
         asked = {"preset": str(preset_name if shipped else Path(preset_name).resolve())}
     asked |= {"device": device} if device else {}
-    fixed: dict[str, Any] = {key: edits[key] for key in _SHAPING if key in edits} | trainer.settled()
-    if "device" in asked and (device or "device" not in edits):
-        fixed["device"] = asked["device"]
+    fixed = fixed_settings(old, trainer, asked) | ({"device": device} if device else {})
     preset_name = asked.get("preset") or preset_for(machine, fixed.get("device"))
     preset = load_preset(preset_name)
     preset = replace(preset, all_gpus=preset.all_gpus and "preset" in asked)  # taking every card has to be asked for
-    cost = trainer.cost(size := fixed.get("model_size", preset.model_size))
+    cost = trainer.cost(fixed.get("model_size", preset.model_size))
     plan = estimate(machine, preset, cost, fixed)
     may_be_half = is_this_machine and "precision" not in fixed and "cpu" in cost.half_precision_on
     if may_be_half and plan.settings.device == "cpu" and fastest_precision(Context(cancel=context.cancel)) == "bf16":
@@ -97,31 +94,8 @@ def tune(
             context.say("config.json was made for another machine, so it is tuned again.")
         config = Config(trainer=trainer.name, preset=preset_name, edits=old.edits, asked=asked, tuned_for=tuned_for)
         config.machine = machine.as_json()
-        chosen = None
-        with trainer.trials(size) if is_this_machine else nullcontext() as offered:
-            if offered:
-                identity = machine.identity + offered[1]
-                is_hurried = only_if_stale and not was_swept(identity)  # a first run does not wait for a sweep
-                run_trial = remembering(offered[0], identity, forget=options.remeasure)
-                cores = max(1, math.ceil(machine.cpus * preset.core_share) // plan.settings.processes)
-                confirmed = confirm(plan, run_trial) if is_hurried else None
-                sweep, chosen = confirmed or measure(plan, cost, cores, run_trial)
-                config.sweep = [
-                    {key: getattr(trial.settings, key) for key in ("batch_size", "threads", "num_workers", "prefetch")}
-                    | {"items_per_second": round(trial.items_per_second, 1), "peak_gb": round(trial.peak_bytes / GB, 2)}
-                    for trial in sweep
-                ]
-        peak_bytes = cost.vram_bytes(plan.settings) or cost.ram_bytes(plan.settings)
-        if chosen:
-            speed = chosen.items_per_second / plan.settings.batch_size
-            plan_length(plan, preset, cost, speed)
-            minutes = edits.get("max_steps", plan.settings.max_steps) / speed / 60
-            config.prediction = {"steps_per_second": round(speed, 2), "minutes": round(minutes, 1)}
-            peak_bytes = _PEAK_MARGIN * (chosen.peak_bytes + (cost.data_bytes or 0) * plan.settings.data_on_device)
-        config.prediction["peak_gb"] = round(peak_bytes / GB, 3)
-        config.tuned = {key: value for key, value in asdict(plan.settings).items() if key in cost.keys}
-        config.reasons = {key: plan.reasons[key] for key in config.tuned}
-        config.basis = {key: "measured" if key in plan.measured else "estimated" for key in config.tuned}
+        sweep, chosen = _run_trials(plan, trainer, machine, options, only_if_stale) if is_this_machine else ([], None)
+        _store_plan(config, plan, sweep, chosen)
     _apply_edits(config, edits, cost, root)
     write_config(root, config)
     if edits:
@@ -130,17 +104,56 @@ def tune(
     return replace(config, train=config.train | {"device": plan.settings.device})
 
 
+def fixed_settings(config: Config, trainer: Tunable, asked: dict[str, str]) -> dict[str, Any]:
+    """Return the settings that the tuner may not choose: a resumed run's, edited ones, and a device asked for."""
+    edits = config.edits.get(trainer.name, {})
+    return {key: value for key, value in (asked | edits).items() if key in _SHAPING} | trainer.resumed_settings()
+
+
+def _run_trials(
+    plan: Plan, trainer: Tunable, machine: Machine, options: TuneOptions, trains_next: bool
+) -> tuple[list[Trial], Trial | None]:
+    """Improve `plan` by timed trials, if the trainer has any. Return them all, and the one that was chosen."""
+    with trainer.trials(plan.settings.model_size) as offered:
+        if not offered:
+            return [], None
+        run_trial, identity = offered[0], machine.identity + offered[1]
+        is_hurried = trains_next and not was_swept(identity)  # a first run does not wait for a sweep
+        run_trial = cached_trials(run_trial, identity, remeasure=options.remeasure)
+        return (confirm(plan, run_trial) if is_hurried else None) or measure(plan, run_trial)
+
+
+def _store_plan(config: Config, plan: Plan, sweep: list[Trial], chosen: Trial | None) -> None:
+    """Fill `config` with the plan's settings and reasons, the trials, and the speed and memory to expect."""
+    config.sweep = [
+        {key: getattr(trial.settings, key) for key in ("batch_size", "threads", "num_workers", "prefetch")}
+        | {"items_per_second": round(trial.items_per_second, 1), "peak_gb": round(trial.peak_bytes / GB, 2)}
+        for trial in sweep
+    ]
+    cost = plan.cost
+    peak_bytes = cost.vram_bytes(plan.settings) or cost.ram_bytes(plan.settings)
+    if chosen:
+        speed = chosen.items_per_second / plan.settings.batch_size
+        plan_length(plan, speed)
+        minutes = config.edits.get(config.trainer, {}).get("max_steps", plan.settings.max_steps) / speed / 60
+        config.prediction = {"steps_per_second": round(speed, 2), "minutes": round(minutes, 1)}
+        peak_bytes = _PEAK_MARGIN * (chosen.peak_bytes + (cost.data_bytes or 0) * plan.settings.data_on_device)
+    config.prediction["peak_gb"] = round(peak_bytes / GB, 3)
+    config.tuned = {key: value for key, value in asdict(plan.settings).items() if key in cost.keys}
+    config.reasons = {key: plan.reasons[key] for key in config.tuned}
+    config.basis = {key: "measured" if key in plan.measured else "estimated" for key in config.tuned}
+
+
 def with_flags(
     context: Context, settings: Settings, trainer: Tunable, machine: Machine, options: TuneOptions
 ) -> Settings:
-    """The settings of one call: the config's, with the flags on top."""
+    """Apply --batch-size and --num-workers to the config's settings, and choose the GPUs."""
     batch_size, num_workers = options.batch_size, options.num_workers
     cost = trainer.cost(settings.model_size)
     settings = replace(settings, batch_size=batch_size or settings.batch_size)
     if num_workers is not None:
-        settings = replace(
-            settings, num_workers=num_workers, data_on_device=settings.data_on_device and not num_workers
-        )
+        on_device = settings.data_on_device and not num_workers
+        settings = replace(settings, num_workers=num_workers, data_on_device=on_device)
     if settings.num_workers != (allowed := cost.fixed_workers or max(cost.fewest_workers, settings.num_workers)):
         context.warn(f"{trainer.name} cannot run with {settings.num_workers} workers, and gets {allowed}.")
         settings = replace(settings, num_workers=allowed)
@@ -150,7 +163,7 @@ def with_flags(
 
 
 def asked_before(config: Config, machine: Machine) -> dict[str, str]:
-    """The preset and device of earlier commands. They do not follow a dataset to another machine."""
+    """Return the --preset and --device of earlier commands, if those ran on this machine."""
     return dict(config.asked) if config.tuned_for.get("machine") == fingerprint(machine.identity) else {}
 
 

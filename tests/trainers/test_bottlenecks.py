@@ -1,13 +1,13 @@
-"""Judging another trainer's run from its readings."""
+"""Finding an external trainer's bottleneck from its readings."""
 
 import pytest
 
 from vcprep.exports.schedule import Schedule
 from vcprep.runtime.machine.readings import Reading
-from vcprep.trainers.symptoms import Sample, seconds_per_step, symptoms
+from vcprep.trainers.bottlenecks import Sample, find_bottleneck, seconds_per_step
 
 GB = 2**30
-WELL = {"swapped_bytes": 0, "ram_free_bytes": 8 * GB, "card_load": 0.9, "vram_free_bytes": GB}
+HEALTHY = {"swapped_bytes": 0, "ram_free_bytes": 8 * GB, "card_load": 0.9, "vram_free_bytes": GB}
 SWAPPING = {"swapped_bytes": GB // 4, "ram_free_bytes": GB // 4, "card_load": 0.05}
 PAUSED = SWAPPING | {"vram_free_bytes": 0}  # as bad as a start, a validation or a save can look
 
@@ -18,12 +18,13 @@ def run(*phases):
     for seconds, steps, changes in phases:
         for _ in range(seconds // 5):
             step += steps
-            samples.append(Sample(int(step), Reading(5, **WELL | changes)))
+            samples.append(Sample(int(step), Reading(5, **HEALTHY | changes)))
     return samples
 
 
 def ever_found(samples, can_spill=True):
-    return {name for end in range(len(samples) + 1) for name, _ in symptoms(samples[:end], can_spill=can_spill)}
+    found = (find_bottleneck(samples[:end], can_spill=can_spill) for end in range(len(samples) + 1))
+    return {name for name, _ in filter(None, found)}
 
 
 @pytest.mark.parametrize(
@@ -54,9 +55,10 @@ def test_a_full_card_is_no_trouble_where_it_cannot_spill():
 def test_the_figures_leave_out_the_start():
     samples = run((100, 0, {}), (200, 0.25, SWAPPING))
     assert seconds_per_step(samples) == 20
-    assert list(symptoms(samples, can_spill=False)) == [
-        ("swapping", "RAM is full (0.2 GB free), and 51 MB a second go through swap, at 20 s a step.")
-    ]
+    assert find_bottleneck(samples, can_spill=False) == (
+        "swapping",
+        "RAM is full (0.2 GB free), and 51 MB a second go through swap, at 20 s a step.",
+    )
 
 
 @pytest.mark.parametrize(

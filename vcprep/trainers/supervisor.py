@@ -1,58 +1,52 @@
-"""One run of another trainer: start it, start it again where that cures something, and judge it by its files."""
+"""Supervise an external trainer: start it, restart it when memory runs short, and tell when it has finished."""
 
 import math
 import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import NoReturn
 
 from vcprep.errors import Cancelled, VcprepError
 from vcprep.exports.schedule import Schedule, dividing
 from vcprep.runtime import files, wording
 from vcprep.sizing.cost import Settings
-from vcprep.trainers.base import TrainResult
+from vcprep.trainers.base import Checkpoint, TrainResult
 from vcprep.trainers.launch import Outcome, launch
 from vcprep.trainers.monitor import Monitor
 from vcprep.trainers.program import Job
-from vcprep.trainers.saves import Save, last_save
 
 _SUMMARY_FORMAT = 1
 _SETTLE_S = 1.5  # after a save, for the trainer to prune older ones or to write its finished model
 
 
-@dataclass(frozen=True)
-class Restart:
-    because: str
-    at_step: int
-    from_step: int
-    batch_size: int
-    num_workers: int
-
-
 def configure(job: Job, settings: Settings) -> tuple[Schedule, list[str]]:
-    """Plan the run's length and its saves, and write its config. Also gives its command."""
+    """Plan the run's length and saves, write its config, and return the schedule and the command."""
     program, options = job.program, job.options
     per_epoch = program.steps_per_epoch(job, settings.batch_size)
-    usual_epochs = min(program.most_epochs, program.usual_steps / per_epoch)
+    default_epochs = min(program.max_epochs, program.default_steps / per_epoch)
     limits = [limit for limit in (options.max_steps, options.epochs and options.epochs * per_epoch) if limit]
-    steps = min(limits, default=10 * math.ceil(usual_epochs / 10) * per_epoch)
+    steps = min(limits, default=10 * math.ceil(default_epochs / 10) * per_epoch)
     # A time limit can be met only at a save, so then they come often.
-    usual_gap = (10 if settings.device == "cpu" else 200) * (1 if options.max_minutes else 5)
-    gap = options.save_every * per_epoch if options.save_every else dividing(steps, usual_gap)
+    default_gap = (10 if settings.device == "cpu" else 200) * (1 if options.max_minutes else 5)
+    gap = options.save_every * per_epoch if options.save_every else dividing(steps, default_gap)
     schedule = Schedule(per_epoch, steps, min(gap, steps))
     return schedule, program.configure(job, settings, schedule)
 
 
-class Supervision:
+class Supervisor:
     def __init__(self, job: Job, settings: Settings, result: TrainResult) -> None:
         self.job, self.program, self.settings, self.result = job, job.program, settings, result
         self.folder = job.dataset.run_folder(job.name)
         self.deadline = time.time() + 60 * (job.options.max_minutes or math.inf)
         self.monitor = Monitor(job.context, settings, sets_workers=not job.program.cost(job).fixed_workers)
-        self.restarts: list[Restart] = []
+        self.restarts: list[files.JsonObject] = []
         self.out_of_memory_at: list[int] = []
 
+    @property
+    def _adjustable(self) -> dict[str, int]:
+        return {"batch_size": self.settings.batch_size, "num_workers": self.settings.num_workers}
+
     def run(self, schedule: Schedule) -> TrainResult:
-        """However it ends, summary.json says how."""
+        """Train to the end, and write summary.json however the run ends."""
         try:
             while not self._attempt(schedule):
                 schedule, command = configure(self.job, self.settings)
@@ -64,39 +58,42 @@ class Supervision:
             self.result = replace(self.result, stopped=why)
             raise
         finally:
-            self._write_summary()
+            restarts = {"out_of_memory_at": self.out_of_memory_at, "restarts": self.restarts}
+            summary = asdict(self.result) | {"format": _SUMMARY_FORMAT} | self._adjustable | restarts
+            files.write_json(self.folder / "summary.json", summary | self.monitor.summary())
         return self.result
 
     def _attempt(self, schedule: Schedule) -> bool:
-        """True when training is over; False when the settings have been changed for another start."""
+        """Start the trainer once. Return True if training is over, or False if the settings were changed to retry."""
         self.job.context.say(
             f"Training {self.job.name} for {wording.count(schedule.epochs, 'epoch')} of "
             f"{wording.count(schedule.steps_per_epoch, 'step')}. Log: {self.folder / 'train.log'}"
         )
-        before = last_save(self.job, schedule)
+        before = self.job.last_checkpoint(schedule)
         outcome = self._launch(schedule, before)
-        if save := last_save(self.job, schedule):
+        if save := self.job.last_checkpoint(schedule):
             self.result = replace(self.result, steps=save.step, model=str(save.path))
         if outcome.interrupted:
             self.job.context.check()
             raise KeyboardInterrupt
         if save and save != before:
             ended = not outcome.stopped_by_us and self._has_finished(save, outcome.status, schedule)
-            if ended and self.program.stops_itself:  # the name of RVC's finished model does not tell
+            if ended and self.program.is_finished:  # the name of RVC's finished model does not tell
                 self.result = replace(self.result, steps=schedule.epochs * schedule.steps_per_epoch)
             if ended or (outcome.stopped_by_us and self._is_due(save, schedule)):
                 on_time = not ended and save.step < schedule.steps
                 self.result = replace(self.result, stopped="the time was up" if on_time else "it reached its last step")
                 return True
         because = self._change_settings(outcome) or self._fail(outcome, save, schedule)
-        restart = Restart(because, outcome.step, self.result.steps, self.settings.batch_size, self.settings.num_workers)
-        self.restarts.append(restart)
+        self.restarts.append(
+            {"because": because, "at_step": outcome.step, "from_step": self.result.steps} | self._adjustable
+        )
         return False
 
-    def _launch(self, schedule: Schedule, before: Save | None) -> Outcome:
+    def _launch(self, schedule: Schedule, before: Checkpoint | None) -> Outcome:
         def should_stop(step: int) -> bool:
-            self.monitor.look(step)
-            save = last_save(self.job, schedule)
+            self.monitor.poll(step)
+            save = self.job.last_checkpoint(schedule)
             if save and abs(time.time() - save.saved_at) < _SETTLE_S:
                 return False
             if save and save != before and self._is_due(save, schedule):
@@ -116,17 +113,17 @@ class Supervision:
                 should_stop=should_stop,
             )
 
-    def _has_finished(self, save: Save, status: int, schedule: Schedule) -> bool:
-        """Of a trainer that ended by itself. A model saved before a crash does not show that it got to the end."""
+    def _has_finished(self, save: Checkpoint, status: int, schedule: Schedule) -> bool:
+        """Tell whether a trainer that exited had reached its end, since it may have crashed after a save."""
         if self.program.is_finished:
-            return self.program.is_finished(self.job, save.checkpoint, schedule)
+            return self.program.is_finished(self.job, save, schedule)
         return status == 0 or save.step >= schedule.steps
 
-    def _is_due(self, save: Save, schedule: Schedule) -> bool:
-        return save.saved_at > self.deadline or (save.step >= schedule.steps and not self.program.stops_itself)
+    def _is_due(self, save: Checkpoint, schedule: Schedule) -> bool:
+        return save.saved_at > self.deadline or (save.step >= schedule.steps and not self.program.is_finished)
 
     def _change_settings(self, outcome: Outcome) -> str | None:
-        """Try the cure for what ended this start, and name that. Workers go first: learning stays the same."""
+        """Lower the workers (first, as that changes no result) or the batch size, and return why; or return None."""
         if outcome.stopped_by_us or (outcome.short_of == "RAM" and self.monitor.has_workers_to_spare):
             self.settings, change = replace(self.settings, num_workers=1), "1 loader worker"
         elif outcome.short_of and self.settings.batch_size > 1:
@@ -142,7 +139,7 @@ class Supervision:
         )
         return because
 
-    def _fail(self, outcome: Outcome, save: Save | None, schedule: Schedule) -> NoReturn:
+    def _fail(self, outcome: Outcome, save: Checkpoint | None, schedule: Schedule) -> NoReturn:
         if outcome.short_of:
             cause = f"ran out of memory ({outcome.short_of}) even at a batch size of 1. Close other programs"
             cause += ", and on Windows let the system manage the paging file" if outcome.short_of == "RAM" else ""
@@ -155,13 +152,3 @@ class Supervision:
             f"{self.job.name} {cause}.{kept} Its last words, from {self.folder / 'train.log'}:\n  "
             + "\n  ".join(outcome.last_lines)
         )
-
-    def _write_summary(self) -> None:
-        course = {
-            "format": _SUMMARY_FORMAT,
-            "batch_size": self.settings.batch_size,
-            "num_workers": self.settings.num_workers,
-            "out_of_memory_at": self.out_of_memory_at,
-            "restarts": [asdict(restart) for restart in self.restarts],
-        }
-        files.write_json(self.folder / "summary.json", asdict(self.result) | course | self.monitor.summary())

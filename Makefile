@@ -91,6 +91,7 @@ benchmarks: $(VENV)/.dev
 	$(BIN)/python benchmarks/words.py $(AUDIO)/long $(SCRATCH)
 	$(BIN)/python benchmarks/sentences.py $(AUDIO) $(SCRATCH)
 	$(BIN)/python benchmarks/transcripts.py $(AUDIO)/speech $(SCRATCH)
+	$(BIN)/python benchmarks/checking.py $(AUDIO)/speech $(SCRATCH)
 	$(BIN)/python benchmarks/slicing.py $(AUDIO)/speech/lj $(SCRATCH)
 	$(BIN)/python benchmarks/rows.py $(AUDIO)/speech/lj $(SCRATCH)
 	$(BIN)/python benchmarks/ready.py $(AUDIO)/speech/lj $(SCRATCH) $(addprefix --fork ,$(wildcard .venv-sovits))

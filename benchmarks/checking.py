@@ -9,6 +9,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import librosa
 import numpy as np
 import soundfile
 from common import manifest
@@ -44,7 +45,8 @@ def tally(name, out, is_right, model):
 
 def subtitles(files, texts, scratch, model):
     sounds, rates = zip(*(soundfile.read(path, dtype="float32") for path in files), strict=True)
-    padded = [np.pad(sound, (0, round(PAUSE_S * rates[0]))) for sound in sounds]
+    # A cue is timed by its speech, and some corpora leave over a second of silence before that.
+    padded = [np.pad(librosa.effects.trim(sound, top_db=25)[0], (0, round(PAUSE_S * rates[0]))) for sound in sounds]
     (raw := scratch / "raw").mkdir(parents=True)
     soundfile.write(raw / "talk.flac", np.concatenate(padded), rates[0])
     edges = np.cumsum([0, *map(len, padded)]) / rates[0]

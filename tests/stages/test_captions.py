@@ -39,6 +39,16 @@ def spoken(cues):
         ("0:00:01.000,0:00:02.500\nYes,[br]sir\n", [Cue(1, 2.5, "Yes, sir")]),
         ("[ar:Ann]\n[00:01.00]<00:01.00>Yes, <00:02.00>sir\n[00:02.50]\n", [Cue(1, 2.5, "Yes, sir")]),
         ("[00:01.000 --> 00:02.500]  Yes, sir\n", [Cue(1, 2.5, "Yes, sir")]),
+        (
+            "1\n\n0:0:1,0 --> 0:0:2,0\n\nYes,\n\nsir\n\n\n\n2\n\n0:0:3,0 --> 0:0:4,0\n\nb",
+            [(1, 2, "Yes, sir"), (3, 4, "b")],
+        ),
+        ("WEBVTT\n\n00:01.000 --> 00:02.000\n\nname-2\n00:03.000 --> 00:04.000\nb", [Cue(3, 4, "b")]),
+        ("1\n-00:00:01,000 --> 00:00:02,500\nYes,|sir\n", [Cue(0, 2.5, "Yes, sir")]),
+        ("00:00:01:00 - 00:00:02:15\nYes, sir\n", [Cue(1, 2.5, "Yes, sir")]),
+        ("[1.00s -> 2.50s] Yes, sir\n", [Cue(1, 2.5, "Yes, sir")]),
+        ("00:00:01 Two\n00:00:05 lines.", "Two lines."),
+        ("9:00 - 10:00 is when we meet.", "9:00 - 10:00 is when we meet."),
         ("1.500000\t2.000000\tlabel\n", [Cue(1.5, 2, "label")]),
         ("0 1200000 sil\n1200000 1900000 a\n", ""),
         ("Two\n\nlines. ", "Two lines."),
@@ -56,6 +66,12 @@ def test_captions_as_tools_write_them(text, read):
         *(f"{label} {LINE}" for label in ("[SPEAKER_00]:", ":", "Speaker 1:", "Ann Lee:", "spk_0:", "Dr. Lee:")),
         *(f"{label} {LINE}" for label in ("- MAN #2:", "ANN (V.O.):", "McCOY:", "&gt;&gt;", "\u2014", "(Ann):")),
         *(f"{sound}{LINE}" for sound in ("(sighs) ", "*laughs* ", "\uff08笑\uff09", "【旁白】", "[door slams] - ")),
+        *(
+            f"{label}{LINE}"
+            for label in ("SPEAKER_00 ", "Lee, Ann (Guest): ", "Al Lee Jr.: ", "<笑>", "\u3014笑\u3015")
+        ),
+        *(f"{mark}{LINE}{mark}" for mark in ("_", "~", "<|0.00|>", "</ i>", "\u266a".encode().decode("cp1252"))),
+        f"{LINE} (laughs).",
         "For\\Nthe\\hlast time, go home.",
         "For the last time (sighs), go home. [Music]",
         f"\u266a {LINE} \u266a",
@@ -88,6 +104,14 @@ def test_a_name_in_any_script_is_known_by_coming_again():
     [
         ("Remember: go home (now).", "remember go home now", "Remember: go home (now)."),
         ("Remember: go home (now).", "go home", "go home."),
+        ("Ann - Go home.", "go home", "Go home."),
+        ("Ann - Go home.", "Anne, go home", "Ann - Go home."),
+        ("Speaker 1 Go home. DOOR SLAMS", "go home", "Go home."),
+        ("BBC News is on.", "BBC news is on", "BBC News is on."),
+        ("ann@example.org: Go home.", "go home", "Go home."),
+        ("Go home. 回家吧。", "go home", "Go home."),
+        ("回家吧。 Go home.", "回家吧", "回家吧。"),
+        ("我喜欢 Python", "我喜欢派森", "我喜欢 Python"),
         ("the old man: go home", "go home", "go home"),
     ],
 )
@@ -108,8 +132,18 @@ def test_a_line_that_is_sung_twice_stays_twice():
 
 def test_subtitles_are_found_however_they_are_named(tmp_path):
     tags = {"Talk.SRT": None, "talk.mp3.vtt": None, "talk.sdh.srt": None, "talk.en-US.forced.ass": "en"}
-    tags |= {"talk (German).srt": "german", "talk_fr.sbv": "fr"}
+    tags |= {
+        "talk (German).srt": "german",
+        "talk_fr.sbv": "fr",
+        "talk.srt.txt": None,
+        "[Dutch] talk [a.com].srt": "dutch",
+    }
     for name in (*tags, "talk_2.srt", "talk_two.srt", "talk notes.txt", "talking.srt"):
         (tmp_path / name).touch()
     found = find_beside([talk := str(tmp_path / "talk.mp3"), str(tmp_path / "talk_two.mp3")])
     assert {os.path.basename(each.path): each.tag for each in found[talk]} == tags
+
+
+def test_a_name_with_decomposed_accents_is_the_same_name(tmp_path):
+    (tmp_path / "caf\u00e9.srt").touch()
+    assert list(find_beside([cafe := str(tmp_path / "cafe\u0301.mp3")])) == [cafe]

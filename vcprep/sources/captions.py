@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -12,7 +13,13 @@ from vcprep.sources.markup import without_markup
 
 SUFFIXES = (".srt", ".vtt", ".ass", ".ssa", ".sbv", ".lrc", ".lab", ".txt")  # best first
 _TIME = r"(?:\d+:){1,2}\d+(?:[.,]\d+)?"
-_CUE = re.compile(rf"(?m)^(?:\d+ *\n+)? *\[?({_TIME}) *(?:-+ ?>|\u2192|,(?=\d+:)) *({_TIME})(?:\]|.*\n?)")
+_CUE_TIME = rf"-?(?:(?:\d+:){{3}}\d+|{_TIME}|\d+\.\d+s)"  # an editor's timecode ends in frames
+_CUE = re.compile(
+    rf"(?m)^(?:\d+ *\n+)? *\[?({_CUE_TIME}) *(?:-+ ?>|\u2192|,(?=\d+:)|-(?= {_CUE_TIME}$)) *({_CUE_TIME})(?:\]|.*\n?)"
+)
+_FRAMES_PER_S = 30  # the file does not say, and a guess is out by 0.2 s at most
+_CUE_NAME = re.compile(r"(?:^|\n)\n.+\n\Z")  # WebVTT's, on the line above the next cue's times
+_LEADING_TIME = re.compile(rf"^\(?{_TIME}\)? +(?:- )?")
 _DIALOGUE = re.compile(rf"(?m)^Dialogue: *[^,]*, *({_TIME}), *({_TIME}),(?:[^,\n]*,){{6}}(.*)")  # SubStation Alpha's
 _LYRIC = re.compile(rf"(?m)^((?:\[{_TIME}\])+)(.*)")  # LRC's, with a time for each place where the line is sung
 _LAST_LYRIC_S = 10
@@ -22,7 +29,7 @@ _TIME_LINE = re.compile(rf"(?:(?:[A-Z]\w*|\d+) +){{0,3}}\(?{_TIME}\)?")  # heads
 _MOST_TAGS = 4
 _KINDS = re.compile(  # tags that name no language
     r"sdh|cc|forced|default|full|auto|generated|orig(inal)?|normalized|sub(title)?s?|captions?|transcript|lyrics"
-    r"|wav|ogg|flac|opus|aac|mkv|mov|webm|avi|.*\d.*"
+    r"|srt|vtt|wav|ogg|flac|opus|aac|mkv|mov|webm|avi|.*\d.*"
 )
 
 
@@ -48,13 +55,18 @@ def find_beside(recordings: Iterable[str]) -> dict[str, list[Beside]]:
         texts = sorted((SUFFIXES.index(name[-4:].lower()), name) for name in names if name.lower().endswith(SUFFIXES))
         owners: dict[str, list[str]] = defaultdict(list)
         for path in paths if texts else ():
-            for stem in {(name := os.path.basename(path).casefold()), os.path.splitext(name)[0]}:
+            for stem in {(name := _folded(os.path.basename(path))), os.path.splitext(name)[0]}:
                 owners[stem].append(path)
         for _, name in texts:
-            stem, tag = next((each for each in _readings(name.casefold()) if each[0] in owners), ("", None))
+            stem, tag = next((each for each in _readings(_folded(name)) if each[0] in owners), ("", None))
             for path in owners.get(stem, ()):
                 found[path].append(Beside(os.path.join(folder, name), tag))
     return dict(found)
+
+
+def _folded(name: str) -> str:
+    """Ignore case, and the decomposed accents that macOS writes in file names."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _readings(name: str) -> Iterator[tuple[str, str | None]]:
@@ -67,6 +79,8 @@ def _readings(name: str) -> Iterator[tuple[str, str | None]]:
         is_notes = name.endswith((".txt", ".lab")) and languages and (gap[0] != "." or len(languages[0]) > 3)
         if tags and gap.start() and not (is_numbered or is_notes):
             yield stem[: gap.start()], next(iter(languages), None)
+    if leading := re.fullmatch(r"\[([^\W\d_]+)[^\]]*\] *(.+)", name):  # as download sites write "[English] talk.srt"
+        yield from ((rest, leading[1]) for rest, _ in _readings(leading[2]))
 
 
 def read_captions(text: str) -> list[Cue] | str:
@@ -80,18 +94,26 @@ def read_captions(text: str) -> list[Cue] | str:
         return [Cue(_seconds(label[1]), _seconds(label[2]), label[3]) for label in labels if label]
     if all(map(_PHONEME_LABEL.fullmatch, lines)) or lines[0].startswith(("WEBVTT", "[Script")) or _CUE.search(text):
         return ""
-    return without_markup("\n".join(line for line in lines if not (lines[1:] and _TIME_LINE.fullmatch(line))))
+    lines = [line for line in lines if not (lines[1:] and _TIME_LINE.fullmatch(line))]
+    if sum(bool(_LEADING_TIME.match(line)) for line in lines) > max(1, len(lines) / 2):
+        lines = [_LEADING_TIME.sub("", line) for line in lines]
+    return without_markup("\n".join(lines))
 
 
 def _seconds(time: str) -> float:
-    return wording.parse_time(time) or 0.0
+    if time.startswith("-"):  # subtitles that were shifted to before the start
+        return 0.0
+    if time.count(":") == 3:
+        clock, _, frames = time.rpartition(":")
+        return _seconds(clock) + float(frames) / _FRAMES_PER_S
+    return wording.parse_time(time.removesuffix("s")) or 0.0
 
 
 def _cues(text: str) -> Iterator[Cue]:
     parts, shown, shown_until = _CUE.split(text)[1:], "", -1.0
+    is_vtt = text.lstrip().startswith("WEBVTT")
     for start, end, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
-        # After a blank line come only notes, and the next cue's name.
-        own = re.split(r"\n\n|^\nNOTE\b", body.lstrip(" ") if body.startswith("\nNOTE") else body.strip())[0]
+        own = re.split(r"(?:^|\n)\n(?:NOTE|STYLE|REGION)\b", _CUE_NAME.sub("", body) if is_vtt else body)[0]
         lines = list(filter(None, map(without_markup, own.split("\n"))))
         # Automatic captions roll: each shows the last one's line again, above its own.
         is_rolling = abs(_seconds(start) - shown_until) < 0.02 and (

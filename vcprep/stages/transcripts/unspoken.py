@@ -14,20 +14,37 @@ from vcprep.sources.markup import without_markup
 from vcprep.stages.transcripts.alignment import errors_between, joined, letters_of, words_of
 
 _SENTENCE_START = r"(?:^|(?<=[.!?\u2026\])] )|(?<=[\u3002\uff01\uff1f]))"
-_NAME = r"(?:(?:[DM][RSrs]{1,2}|Prof|[A-Z])\.|[^\s:\uff1a()\[\].,!?\u3002\u3001\uff0c]{1,20})"
+_NAME = r"(?:(?:[DM][RSrs]{1,2}|Prof|[JS]r|[A-Z])\.|[^\s:\uff1a()\[\].,!?\u3002\u3001\uff0c]{1,20})"
 _ASIDE = re.compile(
     rf"(?P<credit>{_SENTENCE_START}(?:[A-Z]\w+ )?"
     r"(?i:(?:(?:sub(?:title)?s|subtitled|caption(?:s|ed|ing)|(?:re)?sync(?:ed|hronized)?|ripped"
     r"|transcri(?:bed|pt|ption)|translat(?:ed|ion))(?: \w+| &){0,2} by|untertitel(?:ung)? (?:von|der|im)"
     r"|sous-titr\w+ (?:par|r\u00e9alis)|subt\u00edtulos (?:por|realiz)|downloaded from|www\.|https?://"
     r"|(?:transcriber|translator|reviewer):)).{0,100}?(?:[.!?](?= )|$))"
-    r"|(?P<sound>(?:\[[^\[\]]*\]|\u3010[^\u3011]*\u3011|\uff3b[^\uff3d]*\uff3d)(?: ?[:\uff1a])?|^[:\uff1a])"
-    r"|(?P<remark>(?:[(\uff08][^()\uff08\uff09]*[)\uff09]|(?<![\w*])\*+[^*]{1,60}\*+(?!\w))(?: ?[:\uff1a])?)"
-    rf"|(?P<label>(?:{_SENTENCE_START}(?P<name>{_NAME}(?: {_NAME}){{0,3}})|\b(?P<later>[A-Z]\w*(?: [A-Z\d]\w*)?))"
-    r"(?: ?[(\[][^()\[\]]*[)\]])? ?(?:\uff1a|(?<!\d):(?!//)|:(?![\d/])))"
+    r"|(?P<sound>(?:\[[^\[\]]*\]|\u3010[^\u3011]*\u3011|\uff3b[^\uff3d]*\uff3d)(?: ?[:\uff1a])?|^[:\uff1a]"
+    r"|\b(?:SPEAKER|[Ss]peaker|spk)_\d+\b(?: ?:)?)"
+    r"|(?P<remark>(?:[(\uff08][^()\uff08\uff09]*[)\uff09]|[<\u3008\u3014\uff1c][^\s\d<]{1,12}[>\u3009\u3015\uff1e]"
+    r"|(?<![\w*])\*+[^*]{1,60}\*+(?!\w))(?: ?[:\uff1a])?)"
+    rf"|(?P<label>(?:{_SENTENCE_START}(?P<name>\S+@\S+\w|(?:[A-Z]\w+, )?{_NAME}(?: {_NAME}){{0,4}})"
+    r"|\b(?P<later>[A-Z]\w*(?: [A-Z\d]\w*)?))"
+    r"(?: ?[(\[][^()\[\]]*[)\]])? ?(?:[\uff1a\u226b]|(?<!\d):(?!//)|:(?![\d/])))"
     rf"|(?P<colon>{_SENTENCE_START}: )"
 )
-_MAY_HAVE_ONE = re.compile(r"[:\uff1a(\uff08\[\uff3b\u3010*]| by|www\.|tit(?:el|r)|tulos|ded from")
+_MAY_HAVE_ONE = re.compile(
+    r"[:\uff1a(\uff08\[\uff3b\u3010*<\u3008\u3014\uff1c\u226b_]| by|www\.|tit(?:el|r)|tulos|ded from"
+)
+# In a cue, with nothing to mark it: "Ann - ", "Speaker 1", "DOOR SLAMS", a time. Only the sound can remove these.
+_UNMARKED = re.compile(
+    r"(^(?:[A-Z]\w\w+(?: [A-Z\d]\w*)?(?: ?>| [-\u2013\u2014]| \d+:\d\d)|Speaker \d+|\d+:\d\d(?::\d\d)?) "
+    r"|(?:^|(?<=[.!?] ))[A-Z]{3,}(?: [A-Z]+\b)*(?= [A-Z]| *$))"
+)
+# Bilingual subtitles have a line in each script.
+_NOT_LATIN = r"[^\W\0-\u024f\u1e00-\u1eff]"
+_TWO_SCRIPTS = re.compile(
+    rf"([^A-Za-z]*{_NOT_LATIN}[^A-Za-z]* )([A-Za-z](?:(?!{_NOT_LATIN}).)*)"
+    rf"|((?:(?!{_NOT_LATIN}).)*[A-Za-z]\W* )({_NOT_LATIN}[^A-Za-z]*)"
+)
+_LONGEST_BILINGUAL = 400  # characters; the search is quadratic
 _LONGEST_SOUND = 4  # words in brackets, in the middle of a sentence
 _TOO_FAST_PER_S = 30  # letters
 _TOUCHING_S = 1.0
@@ -66,16 +83,24 @@ def parts_of(text: str, names: Collection[str] = (), *, is_cue: bool = False) ->
             is_said = (in_sentence and not (is_short and is_cue)) or not (is_cue or is_short)
         else:
             is_said = bool(found["credit"]) and not is_cue
-        parts += [Part(text[done : found.start()]), Part(aside.replace("*", ""), is_said, True)]
+        parts += [*_unmarked_parts(text[done : found.start()], is_cue), Part(aside.replace("*", ""), is_said, True)]
         done = found.end()
-    return [*parts, Part(text[done:])]
+    return [*parts, *_unmarked_parts(text[done:], is_cue)]
+
+
+def _unmarked_parts(text: str, is_cue: bool) -> list[Part]:
+    if not is_cue:
+        return [Part(text)]
+    if not text.isascii() and len(text) < _LONGEST_BILINGUAL and (lines := _TWO_SCRIPTS.fullmatch(text)):
+        return [Part(line, is_aside=True) for line in lines.groups() if line]
+    return [Part(piece, is_aside=at % 2 == 1) for at, piece in enumerate(_UNMARKED.split(text))]
 
 
 def said(parts: Sequence[Part]) -> str:
     text = joined("".join(part.text if part.is_said else " " for part in parts).split())
     if all(part.is_said for part in parts):
         return text
-    return re.sub(r" (?=[,.])(?!\.\w)", "", without_markup(text))  # what an aside stood in front of
+    return re.sub(r"(?<=[.!?]) \.(?!\S)| (?=[,.])(?!\.\w)", "", without_markup(text))  # what an aside stood in front of
 
 
 def as_heard(parts: Sequence[Part], heard: str, *, may_drop: bool) -> list[Part]:

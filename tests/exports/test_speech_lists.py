@@ -62,7 +62,7 @@ def test_the_lists_have_the_words_that_were_said(dataset, tmp_path):
         assert listed(tmp_path / to / "metadata.csv")[-1][1:] == cells
 
 
-def test_pipers_cache_follows_the_list_and_japanese_has_its_own_phonemes(spoken, tmp_path):
+def test_pipers_cache_follows_the_list_and_japanese_and_thai_have_their_own_phonemes(spoken, tmp_path):
     def options():
         command = vcprep.export(spoken, tmp_path / "ready", to="piper").command
         return dict(zip(command[4::2], command[5::2], strict=True))
@@ -73,6 +73,8 @@ def test_pipers_cache_follows_the_list_and_japanese_has_its_own_phonemes(spoken,
     assert options()["--data.cache_dir"] != first["--data.cache_dir"]
     hear(spoken, ["今日は朝から晴れていて、とても暖かい一日でした。"] * len(manifest(spoken)), "ja")
     assert options()["--data.phoneme_type"] == "japanese"
+    hear(spoken, ["วันนี้อากาศดีมากและเราจะไปเดินเล่นที่สวนด้วยกัน"] * len(manifest(spoken)), "th")
+    assert options()["--data.phoneme_type"] == "thai"
 
 
 def test_f5_warms_up_for_a_tenth_of_its_run(spoken, tmp_path):

@@ -15,6 +15,7 @@ from vcprep.stages.transcripts.verbalization import has_figures
         ("en", "It is $5.50, or 12% more.", "It is five dollars and fifty cents, or twelve percent more."),
         ("en", "Call 911 by 7:05 on May 3.", "Call nine one one by seven oh five on May the third."),
         ("en", "In the 1980s it ran 3.5 km.", "In the nineteen eighties it ran three point five kilometers."),
+        ("en", "Come at 9 p.m.", "Come at nine P M."),
         ("en", "Henry VIII came 2nd.", "Henry the eighth came second."),
         ("en", "See this and/or that.com", "See this and or that dot com"),
         ("en", "It cost 5 \u20bf.", "It cost five bitcoin."),

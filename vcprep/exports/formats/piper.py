@@ -9,7 +9,8 @@ from vcprep.runtime.names import fingerprint
 from vcprep.stages.transcripts.languages import code_of
 
 _ESPEAK_VOICES = {"en": "en-us", "": "en-us", "zh": "cmn", "no": "nb", "fr": "fr-fr"}
-_PHONEME_TYPES = {"ja": "japanese", "he": "hebrew"}  # espeak-ng reads no kanji, and no Hebrew without its vowels
+# espeak-ng reads no kanji, no Hebrew without its vowels, and no Thai without spaces.
+_PHONEME_TYPES = {"ja": "japanese", "he": "hebrew", "th": "thai"}
 
 
 def _table(export: SpeechExport) -> list[Cells]:
@@ -37,7 +38,7 @@ def _instructions(export: SpeechExport, reader: Reader) -> Instructions:
     command = ["python", "-m", "piper.train", "fit", *(w for k, v in options.items() for w in (f"--{k}", str(v)))]
     steps = [
         "Install Piper for training, as docs/TRAINING.md in github.com/OHF-Voice/piper1-gpl says."
-        + ('\nJapanese needs its extra as well: pip install -e ".[train,ja]"' if language == "ja" else ""),
+        + (f'\nThis language needs an extra: pip install -e ".[train,{language}]"' if language in ("ja", "th") else ""),
         f"In its environment, run:{reader.command(command)}\n"
         f"If {voice} is not the language of the speech, change it; `espeak-ng --voices` lists the others.\n"
         "After another export, take the command from this file again: its cache folder changes with the clips.",

@@ -24,7 +24,7 @@ _ABBREVIATIONS = {
         "Rd Road, Blvd Boulevard, Co. Company, "
         "Corp. Corporation/Corp, Inc. Incorporated/Inc, Ltd Limited, Bros. Brothers, Dept Department, "
         "Esq Esquire, vs versus, etc et cetera, approx. approximately, Vol. Volume, vol. volume, "
-        "e.g. e g/for example, i.e. i e/that is, viz. namely/viz, MSS manuscripts/M S S, "
+        "e.g. e g/for example, i.e. i e/that is, viz. namely/viz, MSS manuscripts/M S S, a.m. A M, p.m. P M, "
         "Jan. January/Jan, Feb. February, Apr. April, Aug. August, Sept. September, "
         "Oct. October, Nov. November, Dec. December"
     ),

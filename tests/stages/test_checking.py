@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+import unicodedata
 from dataclasses import replace
 from itertools import pairwise
 
@@ -146,6 +147,12 @@ def test_text_is_not_given_the_language_that_whisper_mistook_it_for(tabled):
     hear(out := tabled(["ჩემი 2 მეგობარი თბილისში ცხოვრობს."]), ["kemi ori mego bari tmilisi"], "la", confidence=-1.2)
     write_setup(Dataset(out), Setup(None, "given", speakers={manifest(out)[0]["speaker"]: Spoken("la", 0.6, 3)}))
     assert exported(out)[0] == ["ჩემი ორი მეგობარი თბილისში ცხოვრობს."] and manifest(out)[0]["language"] == "ka"
+
+
+def test_decomposed_hangul_reaches_the_list_as_syllables(tabled):
+    said = "오늘은 날씨가 정말 좋습니다."
+    hear(out := tabled([unicodedata.normalize("NFD", said)]), [said], "ko")
+    assert exported(out)[0] == [said]
 
 
 def test_of_a_large_table_a_sample_is_heard_and_all_if_that_fails(tabled, monkeypatch):

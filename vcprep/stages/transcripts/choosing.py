@@ -1,6 +1,7 @@
 """Each clip's text, from the best source that it has: a correction, a table, subtitles, or the model."""
 
 import statistics
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -162,6 +163,7 @@ class Texts:
         if entry.given and entry.given.is_row and record.text_from == "table":
             spelt = without_markup(cell_of(entry.source, SPELT_COLUMNS) or "")
             text = spelt if spelt and not entry.given.has_asides else text
+        text = unicodedata.normalize("NFC", text)  # a trainer's tables have whole syllables and accented letters
         language = code_of(record.language or "")
         is_heard = witness and witness.language == language and (witness.knows_language or witness.is_sure)
         spoken, is_certain = spelt_out(text, language, witness.versions[-1] if witness and is_heard else None)

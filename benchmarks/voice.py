@@ -20,7 +20,7 @@ VOICES = {"lj": 12, "arctic_bdl": 30, "vctk_p225": 10, "vctk_p226": 10}  # those
 def melody(dataset, song, output):
     truth = np.loadtxt(song.with_suffix(".csv"), delimiter=",", skiprows=1)
     for transpose in (None, 5):
-        semitones = vcprep.convert(dataset, song, output, transpose=transpose).files[0]["semitones"]
+        semitones = vcprep.convert(dataset, song, output, transpose=transpose).files[0].semitones
         times_s, f0_hz = vcprep.track_pitch(*soundfile.read(output))
         wanted = truth[np.minimum(np.searchsorted(truth[:, 0], times_s - 0.003), len(truth) - 1), 1] * 2 ** (
             semitones / 12

@@ -13,50 +13,31 @@ from vcprep.version import __version__ as __version__
 # here, on a cluster too, and every program that it starts inherits it.
 os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 
-__all__ = [
-    "Cancelled",
-    "Message",
-    "Progress",
-    "VcprepError",
-    "convert",
-    "correct",
-    "demo",
-    "doctor",
-    "exclude",
-    "export",
-    "features",
-    "include",
-    "measure_loudness",
-    "report",
-    "run",
-    "slice",
-    "stats",
-    "status",
-    "tidy",
-    "track_pitch",
-    "train",
-    "transcribe",
-    "tune",
-    "ui",
-]
-
 if TYPE_CHECKING:
-    from vcprep.audio.loudness import measure_loudness
-    from vcprep.errors import Cancelled, VcprepError
-    from vcprep.models.pitch import track_pitch
-    from vcprep.pipeline.chain import demo, run
-    from vcprep.pipeline.clips import slice
-    from vcprep.pipeline.conversion import convert
-    from vcprep.pipeline.curation import exclude, include, report
-    from vcprep.pipeline.doctor.command import doctor
-    from vcprep.pipeline.exporting import export
-    from vcprep.pipeline.measuring import features, stats
-    from vcprep.pipeline.overview import status
-    from vcprep.pipeline.tidying import tidy
-    from vcprep.pipeline.training import train, tune
-    from vcprep.pipeline.transcribing import correct, transcribe
-    from vcprep.runtime.events import Message, Progress
-    from vcprep.web.server import ui
+    from vcprep.audio.loudness import measure_loudness as measure_loudness
+    from vcprep.errors import Cancelled as Cancelled
+    from vcprep.errors import VcprepError as VcprepError
+    from vcprep.models.pitch import track_pitch as track_pitch
+    from vcprep.pipeline.chain import demo as demo
+    from vcprep.pipeline.chain import run as run
+    from vcprep.pipeline.clips import slice as slice
+    from vcprep.pipeline.conversion import convert as convert
+    from vcprep.pipeline.curation import exclude as exclude
+    from vcprep.pipeline.curation import include as include
+    from vcprep.pipeline.curation import report as report
+    from vcprep.pipeline.doctor.command import doctor as doctor
+    from vcprep.pipeline.exporting import export as export
+    from vcprep.pipeline.measuring import features as features
+    from vcprep.pipeline.measuring import stats as stats
+    from vcprep.pipeline.overview import status as status
+    from vcprep.pipeline.tidying import tidy as tidy
+    from vcprep.pipeline.training import train as train
+    from vcprep.pipeline.training import tune as tune
+    from vcprep.pipeline.transcribing import correct as correct
+    from vcprep.pipeline.transcribing import transcribe as transcribe
+    from vcprep.runtime.events import Message as Message
+    from vcprep.runtime.events import Progress as Progress
+    from vcprep.web.server import ui as ui
 
 _HOMES = {
     "audio.loudness": ("measure_loudness",),
@@ -76,12 +57,13 @@ _HOMES = {
     "runtime.events": ("Message", "Progress"),
     "web.server": ("ui",),
 }
+__all__ = sorted(name for names in _HOMES.values() for name in names)
 
 
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
-            from vcprep.api import public
+            from vcprep.api import public as public
 
             found = getattr(import_module(f"vcprep.{module}"), name)
             return globals().setdefault(name, found if isinstance(found, type) else public(found))

@@ -57,7 +57,7 @@ def test_clips_text_features_and_decisions_stay_and_the_recording_may_return(raw
     for _ in range(2):
         assert ONE in vcprep.slice(raw, out, jobs=1).gone
         assert contents(out, *WORK) == before
-    assert vcprep.status(out).steps[0]["state"] == "done"
+    assert vcprep.status(out).steps[0].state == "done"
     vcprep.tidy(out)
     assert contents(out, *WORK) == before
     shutil.rmtree(raw, ignore_errors=True)
@@ -70,7 +70,7 @@ def test_clips_text_features_and_decisions_stay_and_the_recording_may_return(raw
 def test_it_is_done_before_any_slicing_too(raw, out):
     (raw / ONE).unlink()
     (raw / "ann/two.wav").write_bytes(b"")
-    assert vcprep.status(out).steps[0]["state"] == "done"
+    assert vcprep.status(out).steps[0].state == "done"
     assert vcprep.status(out).next_command.split()[1] == "train"
 
 
@@ -210,7 +210,7 @@ def test_a_table_of_bare_names_keeps_its_rows_when_their_files_go(raw, tmp_path,
     slice_(table, out := tmp_path / "corpus", sample_rate=16000)
     before = contents(out, *WORK)
     shutil.rmtree(raw / "wavs")
-    assert vcprep.status(out).steps[0]["state"] == "done"
+    assert vcprep.status(out).steps[0].state == "done"
     assert vcprep.slice(table, out).gone == ["wavs/one.wav", "wavs/two.wav"]
     assert contents(out, *WORK) == before
 

@@ -13,7 +13,7 @@ def test_it_sees_new_recordings_and_changes_nothing(raw, out):
     assert vcprep.status(out).next_command.split()[1] == "train"
     save(raw / "ann/new.wav", talk(5)[0])
     before, status = contents(out, "**/*"), vcprep.status(out)
-    assert (status.steps[0]["state"], status.next_command) == ("stale", shown(["vcprep", "slice", raw.resolve(), out]))
+    assert (status.steps[0].state, status.next_command) == ("stale", shown(["vcprep", "slice", raw.resolve(), out]))
     assert status.bytes == sum(map(len, before.values()))
     assert contents(out, "**/*") == before
 

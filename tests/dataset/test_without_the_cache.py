@@ -76,7 +76,7 @@ def test_a_cough_silenced_in_an_editor_is_an_edit(raw, out, forget):
 def test_raw_is_still_known(raw, out, forget):
     forget()
     shutil.copy(raw / "ann/one.wav", raw / "ann/new.wav")
-    assert vcprep.status(out).steps[0]["state"] == "stale"
+    assert vcprep.status(out).steps[0].state == "stale"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

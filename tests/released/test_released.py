@@ -64,4 +64,4 @@ def test_its_decision_outlives_a_renaming_and_other_cuts(first):
 def test_its_checkpoint_converts(first):
     checkpoint = first / "out/runs/builtin/checkpoints/step-3.safetensors"
     result = vcprep.convert(checkpoint, first / "in.wav", first / "now.wav", encoder=first / "encoder", device="cpu")
-    assert result.files[0]["seconds"] == 0.5
+    assert result.files[0].seconds == 0.5

@@ -28,7 +28,7 @@ def test_it_opens_whole_and_its_transcripts_leave_the_features(out, tmp_path, ha
     assert {origin for _, origin in texts} == {"model", "user", "subtitles"}
     if not has_raw:
         shutil.rmtree(tmp_path / "raw")
-    assert vcprep.status(out).steps[0]["state"] == "done"
+    assert vcprep.status(out).steps[0].state == "done"
     vcprep.slice(tmp_path / "raw", out, jobs=1)
     assert files.read_json(out / "dataset.json")["vcprep_format"] == 3
     shutil.rmtree(out / "features")

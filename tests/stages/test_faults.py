@@ -79,7 +79,7 @@ def test_noise_behind_a_gate_is_flagged_and_a_whisper_is_speech(tmp_path):
     verdict, rows = reported(tmp_path)
     assert "noisy" in rows["noisy.wav"]["flags"] and "unvoiced" in rows["breath.wav"]["flags"]
     assert rows["quiet.wav"]["flags"] == rows["whisper.wav"]["flags"] == []
-    assert verdict.speakers[0]["sound_seconds"] == 10
+    assert verdict.speakers[0].sound_seconds == 10
 
 
 @pytest.mark.usefixtures("models")

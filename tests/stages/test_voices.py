@@ -141,7 +141,7 @@ def test_the_report_finds_guests_and_music_with_no_flags_and_its_command_mends_t
         assert ("other-speaker" in row["flags"]) == (held["low"] + held["high"] > 0.5), row
         assert ("no-voice" in row["flags"]) == (held["music"] > 2), row
     assert list(verdict.people) == ["person-1", "person-2", "person-3"]
-    assert verdict.speakers[0]["sound_seconds"] < 25 < verdict.speakers[0]["seconds"]
+    assert verdict.speakers[0].sound_seconds < 25 < verdict.speakers[0].seconds
     assert verdict.commands[0].endswith("--voice main --clean")
     vcprep.slice(raw, out, voice="main", clean=True)
     assert vcprep.report(out).flags == {}

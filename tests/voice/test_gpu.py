@@ -109,6 +109,6 @@ def test_the_whole_chain_on_the_gpu(gpu, dataset, tiny_whisper, tiny_hubert, tmp
     assert vcprep.train(dataset, max_steps=30).resumed_from == 20
     assert files.read_json(dataset / "runs/builtin/summary.json")["cuda_graph"] == (gpu.kind == "cuda")
     source = save(tmp_path / "a.wav", phrase(2))
-    assert vcprep.convert(dataset, source, tmp_path / "b.wav", speaker="ann").files[0]["seconds"] == 2
+    assert vcprep.convert(dataset, source, tmp_path / "b.wav", speaker="ann").files[0].seconds == 2
     exported = vcprep.export(dataset, tmp_path / "dest", to="rvc", encoder=tiny_hubert, allow_encoder_mismatch=True)
     assert len(list(tmp_path.glob("dest/logs/*/3_feature768/*.npy"))) == exported.clips

@@ -87,7 +87,7 @@ def test_tidy_frees_what_it_says_and_training_reaches_the_same_weights(out, tmp_
 def test_status_follows_a_run(out):
     def standing():
         status = vcprep.status(out)
-        return {step["name"]: step["state"] for step in status.steps}, status.next_command.split()[1]
+        return {step.name: step.state for step in status.steps}, status.next_command.split()[1]
 
     assert standing() == (dict.fromkeys(["slice", "features", "report", "tune", "train"], "done"), "convert")
     vcprep.exclude(out, [manifest(out)[0]["id"]])

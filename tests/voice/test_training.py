@@ -318,7 +318,7 @@ def test_a_folder_gets_one_shift_in_whole_octaves_if_it_holds_a_song_and_a_shout
     for hz, gain in ((110, 0.2), (150, 6)):
         save(tmp_path / f"in/{hz}.wav", np.clip(gain * phrase(3, hz=hz), -0.99, 0.99))
     result = vcprep.convert(trained, tmp_path / "in", tmp_path / "done", speaker="ann")
-    (shift,) = {row["semitones"] for row in result.files}
+    (shift,) = {row.semitones for row in result.files}
     assert 7 < shift < 11.5
     for hz in (110, 150):
         before, after = (soundfile.read(tmp_path / folder / f"{hz}.wav") for folder in ("in", "done"))
@@ -327,7 +327,7 @@ def test_a_folder_gets_one_shift_in_whole_octaves_if_it_holds_a_song_and_a_shout
         assert 12 * np.diff([np.log2(np.median(f0[f0 > 0])) for f0 in f0s_hz])[0] == pytest.approx(shift, abs=0.5)
     save(tmp_path / "in/song.wav", tone(np.repeat([131, 147], RATE), 2, harmonics=12))
     result = vcprep.convert(trained, tmp_path / "in", tmp_path / "done", speaker="ann")
-    assert [(row["semitones"], row["sung"]) for row in result.files] == [(12, False), (12, False), (12, True)]
+    assert [(row.semitones, row.sung) for row in result.files] == [(12, False), (12, False), (12, True)]
 
 
 def test_convert_warns_of_music_and_with_separate_keeps_the_band(trained, models, demucs, tmp_path):

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypedDict
 
 import numpy as np
 
@@ -27,7 +26,8 @@ from vcprep.sources.source import Source, blame_file
 _LISTED = 10
 
 
-class Converted(TypedDict):
+@dataclass(frozen=True)
+class Converted:
     source: str
     output: str
     seconds: float
@@ -35,7 +35,8 @@ class Converted(TypedDict):
     sung: bool
 
 
-class Unconverted(TypedDict):
+@dataclass(frozen=True)
+class Unconverted:
     source: str
     reason: str
 
@@ -48,11 +49,11 @@ class ConvertResult:
 
     def __str__(self) -> str:
         lines = [
-            f"{row['output']}  ({wording.span(row['seconds'])}, pitch {row['semitones']:+.1f} semitones"
-            f"{': singing, so whole octaves' if row['sung'] else ''})"
+            f"{row.output}  ({wording.span(row.seconds)}, pitch {row.semitones:+.1f} semitones"
+            f"{': singing, so whole octaves' if row.sung else ''})"
             for row in self.files[:_LISTED]
         ]
-        lines += [f"{row['source']}: {row['reason']}" for row in self.problems]
+        lines += [f"{row.source}: {row.reason}" for row in self.problems]
         return "\n".join([*lines, f"{wording.count(len(self.files), 'file')} converted to {self.speaker}."])
 
 
@@ -79,7 +80,7 @@ class ConversionJob:
     voices: Path  # where separated voices wait for the second pass
 
     def convert_all(self, targets: list[tuple[Source, Path]], transpose: float | None) -> None:
-        """Every recording is surveyed before any is converted, because they share one pitch shift."""
+        """Analyse every recording, then convert each: they share one pitch shift."""
         takes: list[_Take] = []
         with self.context.progress("Separating" if self.separator_weights else "Listening", len(targets)) as meter:
             for number, (recording, target) in enumerate(targets):
@@ -147,9 +148,7 @@ class ConversionJob:
             with self.writing(take.target) as file:
                 write_sound(file, take.target, as_pcm(blocks), RATE_HZ, take.seconds)
         name, seconds, semitones = take.recording.name, round(take.seconds, 2), round(pitch_map.semitones, 2)
-        self.result.files.append(
-            Converted(source=name, output=str(take.target), seconds=seconds, semitones=semitones, sung=sung)
-        )
+        self.result.files.append(Converted(name, str(take.target), seconds, semitones, sung))
         if scanned.shortfall:
             self._note(take.recording, f"{scanned.shortfall}; that much was converted")
 
@@ -165,4 +164,4 @@ class ConversionJob:
             self._note(recording, blame_file(error, recording))
 
     def _note(self, recording: Source, reason: str) -> None:
-        self.result.problems.append({"source": recording.name, "reason": reason})
+        self.result.problems.append(Unconverted(recording.name, reason))

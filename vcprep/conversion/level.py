@@ -19,7 +19,7 @@ _STEP, _HOLD_STEPS = 11, 3
 
 
 def as_loud_as(blocks: Iterable[np.ndarray], source: Scan) -> Iterator[np.ndarray]:
-    """Blocks of float32 at 44.1 kHz, in other lengths. The sound must be within a few decibels of `source` already."""
+    """Level blocks of float32 at 44.1 kHz, which must be within a few decibels of `source` already."""
     rate = source.mono.info.sample_rate
     held, first, done = np.zeros(0, np.float32), 0, 0  # `held` begins at sample `first`
     overhang = held
@@ -42,7 +42,7 @@ def as_loud_as(blocks: Iterable[np.ndarray], source: Scan) -> Iterator[np.ndarra
 
 
 def _follow(sound: np.ndarray, source_powers: np.ndarray) -> np.ndarray:
-    """The limiter takes back part of each rise in gain, so a loud source needs several rounds."""
+    """Match the source's loudness. The limiter takes back part of each rise, so a loud one needs several rounds."""
     wanted, powers = sliding_gaussian(source_powers, _PHRASE_BLOCKS), block_powers(sound, RATE_HZ)
     wanted = np.pad(wanted, (0, 1), "edge")[: len(powers)]  # two rates may round to another count
     pause, gains = _PAUSE_SHARE * wanted.max() + 1e-9, np.ones(len(wanted))

@@ -47,7 +47,7 @@ class PitchMap:
 
 
 def may_be_song(track_hz: np.ndarray, events: np.ndarray) -> bool:
-    """It leans to yes: speech that is moved by octaves is less like the target, but a song out of key is spoilt."""
+    """Whether this may be singing. In doubt it says yes, because a song out of key is the worse mistake."""
     if len(events):
         speech, singing = events[:, SPEECH], events[:, SINGING]
         voice = np.maximum(speech, singing)

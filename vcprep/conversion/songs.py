@@ -34,7 +34,7 @@ def write_voice(
 
 
 def with_band(converted: Iterable[np.ndarray], mix: Scan, voice: Scan) -> Iterator[np.ndarray]:
-    """Blocks at 44.1 kHz. The band is the mix less the old voice."""
+    """Add the band, which is the mix less the old voice, to blocks at 44.1 kHz."""
     whole, waiting, at = _resampled(mix), np.zeros(0, np.float32), 0
     for block in converted:
         while len(waiting) < len(block):

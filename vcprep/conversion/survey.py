@@ -32,7 +32,7 @@ def conversion_threads() -> int:
 
 
 def read_stretch(scanned: Scan, start_s: float, end_s: float) -> np.ndarray:
-    """At 16 kHz, without DC offset."""
+    """Read a stretch at 16 kHz, without DC offset."""
     rate = scanned.mono.info.sample_rate
     mono = scanned.mono.read(round(start_s * rate), min(round(end_s * rate), scanned.frames))
     # Taking the mean away spares the filter a step at the start, but alone would leave an offset in digital silence.

@@ -13,13 +13,14 @@ from vcprep.dataset.records import Clip
 from vcprep.errors import UsageError, VcprepError
 from vcprep.pipeline.selection import Selection, as_list, select, span_between
 from vcprep.pipeline.session import begin, require_clips, reviewing
+from vcprep.pipeline.stages.review import REPORT
+from vcprep.pipeline.stages.stage import update
 from vcprep.runtime import StrPath, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
 from vcprep.runtime.shell import shown
 from vcprep.stages.cut.splitting import apply_cuts, cuts_due
 from vcprep.stages.manifest import MANIFEST
-from vcprep.stages.quality.flags import ensure_flags
 from vcprep.stages.quality.records import DOUBTFUL
 from vcprep.stages.quality.rules import FLAGS, SOUND_FLAGS
 from vcprep.stages.report.page import write_report
@@ -61,17 +62,16 @@ def report(
 
 
 def review(context: Context, dataset: Dataset, *, exclude_flagged: bool = False) -> Verdict:
-    """The caller holds the lock for writing."""
+    """Flag the clips and write the report. The caller holds the lock for writing."""
     if exclude_flagged:  # a clip that the user has taken back stays
         count = _exclude_flagged(context, dataset, SOUND_FLAGS, "flagged", spared=decisions.verdicts(dataset))
         context.say(f"{wording.count(count, 'flagged clip')} excluded. `vcprep include --all` undoes this.")
-    ensure_flags(context, dataset)
-    ensure_texts(context, dataset)
+    update(context, dataset, REPORT)
     return write_report(context, dataset)
 
 
 def refresh_report(context: Context, dataset: Dataset) -> None:
-    """After a change, where there is a page to go stale."""
+    """Update the texts after a change, and the report if there is one."""
     if (dataset.root / "report.html").exists():
         review(context, dataset)
     else:
@@ -99,7 +99,7 @@ def exclude(
         chosen, found = select(opened, items), inspect_clips(opened)
         if not missing:
             settle_missing(context, opened, found)
-        before = _standings(opened)
+        before = _kept_by_id(opened)
         if missing:
             absent = [clip for clip in (*found.gone, *found.damaged) if before[clip.id]]
             decisions.decide(opened, absent, kept=False, why=decisions.DELETED)
@@ -131,7 +131,7 @@ def include(
     with reviewing(context, dataset, strict=False) as (opened, alone):
         chosen, found = select(opened, items), inspect_clips(opened)
         settle_missing(context, opened, found)
-        before = _standings(opened)
+        before = _kept_by_id(opened)
         kept = [clip for clip in (opened.clips() if DOUBTFUL in as_list(flags) else chosen.clips) if before[clip.id]]
         if accepted := accept_texts(context, opened, kept):
             context.say(f"The text of {wording.count(accepted, 'clip')} is accepted as it is.")
@@ -140,14 +140,14 @@ def include(
         chosen.clips += [clip for clip in opened.clips() if clip.left_out_as in as_list(flags)]
         _check_span(chosen, span)
         _take_back(context, opened, chosen, span, everything=everything)
-        now = _standings(opened)
+        now = _kept_by_id(opened)
         if absent := [clip for clip in (*found.gone, *found.damaged) if now[clip.id]]:
             decisions.decide(opened, absent, kept=False, why=decisions.DELETED)
             message = (
                 f"{wording.count(len(absent), 'clip')} cannot come back without their files: "
                 f"vcprep slice RAW {shown([opened.root])} --rebuild-missing"
             )
-            if _standings(opened) == before:
+            if _kept_by_id(opened) == before:
                 raise VcprepError(message)
             context.warn(message)
         return _conclude(context, opened, before, alone=alone, kept=True)
@@ -171,7 +171,7 @@ def _check_span(chosen: Selection, span: tuple[float, float] | None) -> None:
 def _take_back(
     context: Context, dataset: Dataset, chosen: Selection, span: tuple[float, float] | None, *, everything: bool
 ) -> None:
-    """Undoing an exclusion must not bring in the guests too, so what slicing left out takes a call of its own."""
+    """Include the chosen clips. Undoing an exclusion does not bring in the guests too: that takes a second call."""
     (start, end), out = span or _WHOLE, decisions.exclusions(dataset)
     excluded = {key: [s for s in each.spans if not s.kept] for key, each in decisions.timelines(dataset).items()}
     undoing = {key for key, spans in excluded.items() if any(s.start < end and start < s.end for s in spans)}
@@ -196,7 +196,7 @@ def _take_back(
 def _exclude_flagged(
     context: Context, dataset: Dataset, names: Sequence[str], why: str, spared: Collection[str] = ()
 ) -> int:
-    """Duplicates go last, and are judged afresh: their better copies may have just been excluded for something else."""
+    """Exclude the clips with these flags. Duplicates go last, since their better copies may just have been excluded."""
     count = 0
     for group in ([name for name in names if name != "duplicate"], [name for name in names if name == "duplicate"]):
         kept = {clip.id for clip in decisions.kept_clips(dataset)} - set(spared)
@@ -209,13 +209,12 @@ def _exclude_flagged(
 def _flagged(context: Context, dataset: Dataset, names: Sequence[str]) -> list[Clip]:
     if not names:
         return []
-    ensure_flags(context, dataset)
-    ensure_texts(context, dataset)
+    update(context, dataset, REPORT)
     ids = {row["id"] for row in MANIFEST.rows(dataset) if set(row["flags"]) & set(names)}
     return [clip for clip in dataset.clips() if clip.id in ids]
 
 
-def _standings(dataset: Dataset) -> dict[str, bool]:
+def _kept_by_id(dataset: Dataset) -> dict[str, bool]:
     kept = {clip.id for clip in decisions.kept_clips(dataset)}
     return {clip.id: clip.id in kept for clip in dataset.clips()}
 
@@ -233,7 +232,7 @@ def _conclude(
     remaining = decisions.kept_clips(dataset)
     return CurationResult(
         action="included" if kept else "excluded",
-        changed=[clip for clip, is_kept in _standings(dataset).items() if is_kept == kept != before.get(clip)],
+        changed=[clip for clip, is_kept in _kept_by_id(dataset).items() if is_kept == kept != before.get(clip)],
         clips_kept=len(remaining),
         seconds_kept=round(sum(clip.duration for clip in remaining), 2),
     )

@@ -1,4 +1,4 @@
-"""Which clips, recordings and times the user means."""
+"""Find the clips, recordings and times that the user has named."""
 
 import math
 import os
@@ -46,7 +46,7 @@ def span_between(start: float | str | None, end: float | str | None, *, has_flag
 
 
 def select(dataset: Dataset, items: Sequence[StrPath]) -> Selection:
-    """Every item must name something: a mistyped one changes nothing at all."""
+    """Look up every item, and fail on one that names nothing, before anything is changed."""
     chosen, index = Selection(), _Index(dataset)
     for item in as_list(items):
         for name, where in [(item, "")] if index.find(item) else _listed(item):
@@ -90,7 +90,7 @@ class _Index:
         return Selection(records=records) if records else None
 
     def _by_path(self, path: str) -> list[SourceRecord]:
-        """What stands before a recording's name must be RAW, or the end of RAW's path: elsewhere/a.wav is not a.wav."""
+        """Find a recording by a path that leads through RAW: elsewhere/a.wav is not a.wav."""
         parts = path.split("/")
         for depth in range(1, len(parts)):
             before, name = "/".join(parts[:depth]), "/".join(parts[depth:])
@@ -99,7 +99,7 @@ class _Index:
         return []
 
     def _by_content(self, path: str) -> list[SourceRecord]:
-        """RAW may have moved, or the file been renamed, since it was sliced."""
+        """Find a recording by its content, since it may have been moved or renamed."""
         if not os.path.isfile(path):
             return []
         content = content_of(path)
@@ -114,12 +114,12 @@ def _spelling(text: str) -> str:
 
 
 def _is_comment(line: str) -> bool:
-    """Asked only of a line that names nothing. One that looks like a file's name is a slip, and not a remark."""
+    """Whether a line that names nothing is a comment. One that looks like a file's name is a mistake."""
     return line.lstrip().startswith("#") and not re.fullmatch(r"#\S.*\.\w{2,4}", line.strip())
 
 
 def _listed(item: str) -> Iterator[tuple[str, str]]:
-    """The lines of a list, each with where it stands; or the item itself, if it is no list."""
+    """Yield the lines of a list, each with where it stands."""
     if item == "-":
         lines = files.decode(sys.stdin.buffer.read())[0].splitlines()
     elif os.path.isfile(item) and Path(item).suffix.lower() in _LIST_SUFFIXES:

@@ -1,4 +1,4 @@
-"""What every public function begins with: its context, and its dataset, held as long as it needs to be."""
+"""Make a public function's context, and open its dataset with the locks that it needs."""
 
 import threading
 from collections.abc import Iterator
@@ -49,7 +49,7 @@ def begin(
 
 
 def on_device(context: Context, requested: str | None, known: Machine | None = None) -> Context:
-    """`known` is this machine's record, if vcprep's own torch has been probed already."""
+    """Return a context that chooses its device on first use. `known` spares it probing the machine again."""
 
     @cache
     def pick() -> Device | None:
@@ -89,7 +89,7 @@ def writing(context: Context, dataset: Dataset) -> Iterator[None]:
 
 @contextmanager
 def slicing(context: Context, root: Path) -> Iterator[Dataset]:
-    """For changing the clips, which nothing may run beside."""
+    """Open a dataset to change its clips. No other command may run meanwhile."""
     with locks.working(root), writing(context, dataset := Dataset(root)):
         _enter(context, dataset, alone=True)
         try:
@@ -102,7 +102,7 @@ def slicing(context: Context, root: Path) -> Iterator[Dataset]:
 
 @contextmanager
 def reviewing(context: Context, given: StrPath | None, *, strict: bool = True) -> Iterator[tuple[Dataset, bool]]:
-    """For a command that may run beside training. Also says whether it has the dataset to itself."""
+    """Open a dataset for a command that may run beside training, and say whether it is the only one."""
     with locks.working_if_free(root := find_dataset(given)) as alone, writing(context, dataset := Dataset(root)):
         _enter(context, dataset, alone=alone)
         settle(context, dataset, alone=alone, strict=strict)
@@ -111,7 +111,7 @@ def reviewing(context: Context, given: StrPath | None, *, strict: bool = True) -
 
 @contextmanager
 def working_on(context: Context, given: StrPath | None) -> Iterator[Dataset]:
-    """For a long command. The clips are whole and stay as they are, while others may review them."""
+    """Open a dataset for a long command. Its clips stay as they are, while other commands may review them."""
     with locks.working(root := find_dataset(given)):
         with writing(context, dataset := Dataset(root)):
             _enter(context, dataset, alone=True)
@@ -122,7 +122,7 @@ def working_on(context: Context, given: StrPath | None) -> Iterator[Dataset]:
 
 @contextmanager
 def reading(context: Context, given: StrPath | None) -> Iterator[Dataset]:
-    """As `working_on`. Where the dataset is read-only, what has to be written goes into a copy of its records."""
+    """Open a dataset as `working_on` does, or a copy of its records if it is read-only."""
     if locks.can_be_locked(root := find_dataset(given)):
         with working_on(context, root) as dataset:
             yield dataset
@@ -138,9 +138,9 @@ def reading(context: Context, given: StrPath | None) -> Iterator[Dataset]:
 
 
 def warn_of_damage(context: Context, dataset: Dataset) -> None:
-    """Of the lines that a person may have typed."""
-    for notebook in (decisions.decisions_book(dataset), corrections_journal(dataset)):
-        notebook.warn_of_damage(context, decisions.astray_test(dataset))
+    """Warn of unreadable lines in the files that a person may edit."""
+    for lines in (decisions.decisions_book(dataset), corrections_journal(dataset)):
+        lines.warn_of_damage(context, decisions.astray_test(dataset))
 
 
 def _enter(context: Context, dataset: Dataset, *, alone: bool) -> None:

@@ -8,50 +8,29 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypedDict
 
 from vcprep.dataset import locks
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.features import all_feature_sets
 from vcprep.dataset.folder import Dataset, find_dataset
 from vcprep.dataset.housekeeping import temporaries
-from vcprep.exports.inventory import RECORD, Inventory
 from vcprep.pipeline.session import begin
+from vcprep.pipeline.stages.training import STAGES
 from vcprep.runtime import StrPath, files, temporary, wording
-from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
-from vcprep.stages.diarize.records import clip_set
-from vcprep.stages.enhance.records import own_sounds, vocals_digest
-from vcprep.stages.features.records import latest_pitch_set
-from vcprep.stages.quality.records import quality_set
-from vcprep.stages.slicing.gone import survey_raw
-from vcprep.stages.slicing.origin import own_raw
 
-_EXPORT_FOLDERS = ("dataset", "data")  # below runs/TRAINER, those that hold its pieces
-# The first pattern that a path begins with says what the file is.
-_KINDS = {
-    "clips/|uncut/": "clips",
-    "originals/": "clips as they were first made, of recordings that are gone",
-    "transcripts/": "the words that the model heard",
-    "heard/": "what was heard in the recordings, and clips as they were before cleaning",
-    "features/": "pitch, measurements and other features in use",
-    "runs/builtin-old-": "earlier runs, yours to delete (runs/builtin-old-*)",
-    "runs/builtin/checkpoints/": "checkpoints, for training to go on from",
-    "runs/": "models, samples and logs",
-    "edited/|set-aside/": "files that were set aside, yours to delete (edited/, set-aside/)",
-    "converted/|exports/": "conversions and exports, yours to delete (converted/, exports/)",
-    "": "records, the report and other files",
-}
+_SPARE_FEATURES = {"content": "content features", "disguise": "content features of perturbed copies"}
 
 
-class DiskUse(TypedDict):
+@dataclass(frozen=True)
+class DiskUse:
     what: str
     bytes: int
     can_be_made_again: bool
 
 
 def disk_lines(uses: Sequence[DiskUse]) -> list[str]:
-    return [f"  {wording.size(use['bytes']):>9}  {use['what']}" for use in uses]
+    return [f"  {wording.size(use.bytes):>9}  {use.what}" for use in uses]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,50 +60,30 @@ def tidy(
     context, root = begin(on_event, cancel), find_dataset(dataset)
     with nullcontext() if dry_run else locks.working(root), nullcontext() if dry_run else locks.writing(context, root):
         opened = Dataset(root)
-        spare = spare_files(opened, checks_exports=True)
-        freed = [use for use in disk_use(opened, spare) if use["can_be_made_again"]]
+        spare = spare_files(opened, verify=True)
+        freed = [use for use in disk_use(opened, spare) if use.can_be_made_again]
         for path in () if dry_run else spare:
             context.check()
             path.unlink(missing_ok=True)
             files.remove_empty_folders(path.parent, opened.root)
         for path in () if dry_run else temporaries(opened.root):
             temporary.remove(path)
-    return TidyResult(freed_bytes=sum(use["bytes"] for use in freed), freed=freed, dry_run=dry_run)
+    return TidyResult(freed_bytes=sum(use.bytes for use in freed), freed=freed, dry_run=dry_run)
 
 
-def spare_files(dataset: Dataset, *, checks_exports: bool) -> dict[Path, str]:
-    """Each file that can be made again, and what it is. None lies behind a link."""
+def spare_files(dataset: Dataset, *, verify: bool) -> dict[Path, str]:
+    """Return each file that can be made again, with what it is. None lies behind a link."""
     spare = dict(_spare_features(dataset))
-    spare |= dict.fromkeys(_spare_vocals(dataset), "separated voices, which are slow to make again")
-    for run in () if (dataset.root / "runs").is_symlink() else (dataset.root / "runs").glob(f"*/{RECORD}"):
-        inventory = Inventory(run.parent)
-        for name in inventory.own_files(_EXPORT_FOLDERS):
-            if files.is_inside(path := run.parent / name, dataset.root) and not (
-                checks_exports and inventory.has_changed(name)
-            ):
-                spare[path] = "copies of the clips for other trainers"
+    spare.update(pair for stage in STAGES for pair in stage.spare_files(dataset, verify))
     for path in (*temporaries(dataset.root), *temporary.find_all(dataset.root / "clips")):
         below = [Path(entry.path) for _, entry in files.list_files(path)] if path.is_dir() else [path]
         spare |= {each: "what killed commands left" for each in below if files.is_inside(each, dataset.root)}
     return spare
 
 
-def _spare_vocals(dataset: Dataset) -> list[Path]:
-    """Those of recordings that are still there."""
-    if not (vocals := list(own_sounds(dataset.root, "vocals"))) or not (raw := own_raw(dataset)):
-        return []
-    changed, gone = survey_raw(Context(), dataset, raw)
-    records = map(dataset.sources.__getitem__, gone)
-    needed = {vocals_digest(str(record.content), record.file_stamp[1], record.choices) for record in records}
-    return [path for digest, path in vocals if digest not in needed and not changed]
-
-
 def _spare_features(dataset: Dataset) -> Iterator[tuple[Path, str]]:
-    """Pitch, measurements and words stay: they are small, and the manifest and the report show them."""
-    in_use, choices = (
-        (latest_pitch_set(dataset).folder, quality_set(dataset.root).folder, clip_set(dataset).folder),
-        dataset.choices,
-    )
+    """Yield the files of the feature sets that no stage asks to keep. Words always stay."""
+    in_use, choices = {stage.results(dataset).folder for stage in STAGES if stage.results}, dataset.choices
     # Without its encoder, or without its clip, an array could not be made again.
     encoder_is_gone = os.path.isabs(choices.encoder or "") and not os.path.isdir(choices.encoder or "")
     present = {name for name, _ in files.list_files(dataset.root / "clips", "clips/")}
@@ -138,9 +97,7 @@ def _spare_features(dataset: Dataset) -> Iterator[tuple[Path, str]]:
             or (encoder_is_gone and kind in ("content", "disguise"))
         ):
             continue
-        what = {"content": "content features", "disguise": "content features of perturbed copies"}.get(
-            kind, "other features"
-        )
+        what = _SPARE_FEATURES.get(kind, "other features")
         own = list(store.own_files())
         yield from ((path, what) for digest, path in own if digest not in clipless)
         if not clipless & {digest for digest, _ in own}:
@@ -148,12 +105,13 @@ def _spare_features(dataset: Dataset) -> Iterator[tuple[Path, str]]:
 
 
 def disk_use(dataset: Dataset, spare: Mapping[Path, str]) -> list[DiskUse]:
-    """Largest first."""
+    """Add up the dataset's files by what they are, the largest kind first."""
     sizes, spare_by_name = Counter[tuple[str, bool]](), {str(path): what for path, what in spare.items()}
+    # In reverse order, "runs/builtin/" comes before the "runs/" that it begins with.
+    kinds = sorted((pair for stage in STAGES for pair in stage.makes.items()), reverse=True)
+    kinds.append(("", "records, the report and other files"))
     for name, entry in files.list_files(dataset.root):
-        what = spare_by_name.get(entry.path) or next(what for start, what in _KINDS.items() if re.match(start, name))
+        what = spare_by_name.get(entry.path) or next(what for start, what in kinds if name.startswith(start))
         with suppress(OSError):  # another command may be at work
             sizes[what, entry.path in spare_by_name] += entry.stat(follow_symlinks=False).st_size
-    return [
-        DiskUse(what=what, bytes=size, can_be_made_again=again) for (what, again), size in sizes.most_common() if size
-    ]
+    return [DiskUse(what, size, again) for (what, again), size in sizes.most_common() if size]

@@ -10,13 +10,14 @@ from vcprep.errors import UsageError, VcprepError
 from vcprep.pipeline.curation import refresh_report
 from vcprep.pipeline.selection import select
 from vcprep.pipeline.session import begin, reviewing, working_on, writing
+from vcprep.pipeline.stages.review import QUALITY
+from vcprep.pipeline.stages.stage import update
 from vcprep.runtime import StrPath, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
 from vcprep.runtime.machine.power import awake
 from vcprep.runtime.shell import shown
 from vcprep.sources.listing import list_sources
-from vcprep.stages.quality.flags import ensure_flags
 from vcprep.stages.quality.records import DOUBTFUL
 from vcprep.stages.slicing.captions import take_in_captions
 from vcprep.stages.slicing.origin import own_raw
@@ -124,7 +125,7 @@ def give_texts(
         heard = ensure_words(context, dataset, model, language, needs_language=needs_language, only_checks=only_checks)
     with writing(context, dataset):
         if read_setup(dataset).misses_silence:  # the flags must then tell where nobody speaks
-            ensure_flags(context, dataset)
+            update(context, dataset, QUALITY)
         ensure_texts(context, dataset)
         refresh_report(context, dataset)
     return heard

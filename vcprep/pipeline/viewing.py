@@ -36,7 +36,7 @@ def contents(root: Path) -> files.JsonObject:
 
 
 def recordings_of(root: Path) -> Path | None:
-    """It may be gone, which slicing allows."""
+    """Return the dataset's RAW, which need not exist any more."""
     return named_raw(Dataset(root))
 
 
@@ -49,7 +49,7 @@ def stamp_of(root: Path) -> str:
 
 
 def machine_load() -> files.JsonObject:
-    """Shares from 0 to 1."""
+    """Return the load on the CPU, RAM and GPU, each from 0 to 1."""
     (total, free), (card, vram_free) = memory_bytes(), load_and_free_bytes(0)
     return {"cpu": psutil.cpu_percent(0.2) / 100, "ram": 1 - free / total, "gpu": card, "vram_free_bytes": vram_free}
 
@@ -60,7 +60,7 @@ def _clips(root: Path, _stamp: str) -> dict[str, Clip]:
 
 
 def waveform(root: Path, ids: Sequence[str]) -> dict[str, list[float]]:
-    """The peaks of these clips, 25 a second, as loud as they were recorded. Between clips there are only pauses."""
+    """Return the peaks of these clips, 25 a second, at the level that they were recorded at."""
     clips, peaks = _clips(root, stamp_of(root)), {}
     for clip in filter(None, map(clips.get, ids[:_MOST_DRAWN])):
         if files.is_inside(root / clip.path, root):

@@ -18,7 +18,7 @@ class Call:
 
     @property
     def command(self) -> str | None:
-        """None for what only the page offers."""
+        """The command line that does the same, or None for what only the page offers."""
         if self.function == "preview_cleaning":
             return None
         words = ["vcprep", self.function, *self.arguments]

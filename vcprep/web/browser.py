@@ -26,7 +26,7 @@ _PAGE = """<!doctype html>
 
 @contextmanager
 def opening(address: str) -> Iterator[None]:
-    """The file lasts as long as this does."""
+    """Open the browser on a file that leads to `address`, and delete the file afterwards."""
     # A browser that is a snap, as Ubuntu's are, can read neither /tmp nor a hidden folder.
     at_home = sys.platform == "linux" and os.access(Path.home(), os.W_OK)
     with temporary.scratch_folder(Path.home() if at_home else None) as folder:

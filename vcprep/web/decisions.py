@@ -1,4 +1,4 @@
-"""Keys are pressed faster than a large dataset can be rewritten, so the decisions that are waiting go in together.
+"""Store the page's decisions in batches: keys are pressed faster than a large dataset can be rewritten.
 
 No request waits for that: a browser has six connections to a server, and needs them for the sound.
 """

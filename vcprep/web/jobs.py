@@ -50,7 +50,7 @@ class Job:
         threading.Thread(target=self._watch, daemon=True).start()
 
     def stop(self) -> None:
-        """The end of its input asks it to stop, just as the death of the server would."""
+        """Ask the job to stop by closing its input, just as the death of the server would."""
         self._stop_at = self._stop_at or time.monotonic() + GRACE_S
         with suppress(OSError):
             assert self._process.stdin
@@ -86,7 +86,7 @@ class Job:
             self._losses = [*kept, (progress["done"], progress["loss"])]
 
     def _watch(self) -> None:
-        """Its descendants are noted all along: once it has died, nothing else says whose they were."""
+        """Wait for the job, then kill its descendants. They are noted all along, as its death would orphan them."""
         family: set[psutil.Process] = set()
         while self._process.poll() is None:
             with suppress(psutil.Error):

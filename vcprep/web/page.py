@@ -11,7 +11,7 @@ _STATIC = resources.files("vcprep.web") / "static"
 
 
 def page() -> HTMLResponse:
-    """Under a policy that lets no other script run in it."""
+    """Return the page, under a policy that lets no other script run in it."""
     nonce = secrets.token_urlsafe()
     html, style = ((_STATIC / name).read_text("utf-8") for name in ("page.html", "page.css"))
     scripts = module_tags("main.js", TEMPLATES, _STATIC, nonce=nonce)

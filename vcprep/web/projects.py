@@ -38,7 +38,7 @@ class Project:
 
 
 def safe_name(name: str) -> str:
-    """One part of a path, valid on every system."""
+    """Make a name valid as one part of a path on every system."""
     name = with_ending(_UNSAFE.sub("_", name.encode(errors="replace").decode())[-150:], "") or "_"
     return f"_{name}" if _RESERVED.fullmatch(name) else name
 
@@ -49,7 +49,7 @@ def numbered(path: Path) -> Iterator[Path]:
 
 
 def typed_path(text: str) -> Path:
-    """Windows' "Copy as path" adds quotes."""
+    """Read a path as typed, without the quotes that Windows' "Copy as path" adds."""
     return Path(os.path.expanduser(text.strip().strip("\"'").replace("\0", ""))).resolve()
 
 
@@ -107,7 +107,7 @@ class Projects:
 
 
 def look_into(folder: Path) -> files.JsonObject:
-    """For choosing a folder: the names of those in it, and how many recordings it has."""
+    """List a folder's subfolders and count its recordings, for the folder dialog."""
     try:
         entries = [entry for entry in os.scandir(folder) if not entry.name.startswith((".", "$"))]
     except OSError as error:

@@ -54,12 +54,12 @@ class _Correction:
 
 
 def _viewing() -> Any:
-    """Loaded on first use, so that the page is up before NumPy is."""
+    """Import the module on first use, so that the page is up before NumPy is."""
     return import_module("vcprep.pipeline.viewing")
 
 
 def _quietly(event: object) -> None:
-    """Short calls have nothing to tell that their result does not."""
+    """Ignore an event: short calls have nothing to tell that their result does not."""
 
 
 def _json(value: object, status: int = 200) -> Response:
@@ -144,7 +144,7 @@ class Api:
         }
 
     def pulse(self, request: Request) -> object:
-        """Asked every second. `stamp` changes with the dataset, whoever changes it."""
+        """Answer the page's poll. `stamp` changes with the dataset, whoever changes it."""
         project = self._project(request)
         queue = self._queue(project)
         decisions = {"is_saving": queue.is_saving, "failure": queue.failures.pop(0) if queue.failures else None}

@@ -25,7 +25,7 @@ _BLOCK_BYTES = 2**20
 
 
 def _within(root: Path, name: str) -> Path:
-    """With every link followed. A name that Windows would take for another machine's is not even looked up."""
+    """Resolve a name to a file inside the project. One that Windows would take for a server's is never looked up."""
     parts = name.split("/")
     is_plain = not any(part in ("", ".", "..") or set(part) & _NEVER_IN_A_NAME for part in parts)
     if is_plain and files.is_inside(path := root.joinpath(*parts), root) and os.path.exists(path):
@@ -54,7 +54,7 @@ class _Outbox(io.RawIOBase):
 
 
 def send_zip(root: Path, name: str) -> Response:
-    """Packed as it is sent, so it takes no disk and little memory."""
+    """Send a folder as a zip that is packed on the way, so it takes no disk and little memory."""
     folder = _within(root, name)
 
     def blocks() -> Iterator[bytes]:

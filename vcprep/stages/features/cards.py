@@ -1,4 +1,4 @@
-"""Workers for a pretrained torch model: one on each card, or a few threads round each copy on the cores."""
+"""Start workers for a pretrained torch model: one on each card, or a few threads round each copy on the cores."""
 
 import math
 import os
@@ -25,7 +25,7 @@ def card_workers(context: Context, device: Device) -> ProcessExecutor:
 
 
 def sharing_cores(context: Context, useful_cores: int) -> tuple[Context, int]:
-    """(a context with fewer processes, the threads for each)."""
+    """Return a context with fewer processes, and the number of threads for each."""
     if context.workers.cluster:
         return context, 1
     cores = context.workers.jobs or max(1, min(usable_cores(), useful_cores))
@@ -34,7 +34,7 @@ def sharing_cores(context: Context, useful_cores: int) -> tuple[Context, int]:
 
 
 def own_card(chooses: bool) -> tuple[str, Precision] | None:
-    """A worker's device and its precision. One on a cluster `chooses` for itself."""
+    """Return this worker's device and its precision. A worker on a cluster `chooses` for itself."""
     if not (card := _cluster_card() if chooses else os.environ.get("VCPREP_CARD")):
         return None
     device, precision = card.split()

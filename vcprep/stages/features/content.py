@@ -1,4 +1,4 @@
-"""The content features of every clip that lacks them."""
+"""Extract content features for the clips that lack them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -22,7 +22,7 @@ from vcprep.stages.features.records import content_set
 
 
 def dataset_encoder(context: Context, dataset: Dataset, name: str | None) -> EncoderSource:
-    """The encoder asked for now, else the one asked for last, else the default."""
+    """Find the encoder asked for now, else the one asked for last, else the default."""
     return find_encoder(context, name or dataset.choices.encoder or DEFAULT_ENCODER)
 
 
@@ -34,7 +34,7 @@ def remember_encoder(dataset: Dataset, source: EncoderSource) -> None:
 
 
 def in_its_precision(context: Context, dataset: Dataset, source: EncoderSource, asked: str | None) -> EncoderSource:
-    """For the dataset's own features. Of two sets, the later one is the one in use."""
+    """Set the encoder to the precision of the dataset's latest features, if it has any."""
     journals = {each: content_set(dataset, filed_as(source.key, each)).journal.path for each in PRECISIONS}
     existing = sorted(
         (each for each in journals if journals[each].exists()), key=lambda e: -journals[e].stat().st_mtime

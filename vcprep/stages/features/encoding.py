@@ -104,7 +104,7 @@ def _cards_and_cores(context: Context, source: EncoderSource, device: Device) ->
 def _relay(
     encoding: Encoding[Item, Held, Result], group: list[Item], stem: Path, on_results: Callable[[list[Result]], object]
 ) -> Job:
-    """Core, card, core. The arrays pass through scratch files: a card would stand idle while they crossed two pipes."""
+    """Load on a core, encode on a card, store on a core. Arrays go through files, as pipes would idle the card."""
     yield [partial(_load_to_scratch, encoding, group, stem)]
     yield [_OnCard(_encode_in_scratch, encoding.source, stem)]
     (results,) = yield [partial(_store_from_scratch, encoding, stem)]
@@ -133,7 +133,7 @@ def _put(path: Path, value: object) -> None:
 
 
 def _take(path: Path) -> Any:
-    """Only what `_put` wrote, in a private folder."""
+    """Read what `_put` wrote. The folder is private, so no user's file is ever unpickled."""
     with open(path, "rb") as file:
         return pickle.load(file)
 

@@ -1,4 +1,4 @@
-"""The pitch of every clip that lacks it."""
+"""Track pitch for the clips that lack it."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -18,7 +18,7 @@ from vcprep.stages.features.records import PitchRecord, pitch_set, pitch_sets
 
 
 def ensure_pitch(context: Context, dataset: Dataset, clips: Sequence[Clip], tracker: str | None = None) -> int:
-    """Returns the number of clips that needed work, as do the other `ensure_` functions."""
+    """Track what is missing, and return the number of clips that needed it."""
     tracker = pitch.checked_tracker(tracker or dataset.choices.pitch)
     dataset.store_choices(replace(dataset.choices, pitch=tracker))
     store, *older = pitch_sets(dataset)
@@ -28,7 +28,7 @@ def ensure_pitch(context: Context, dataset: Dataset, clips: Sequence[Clip], trac
 
 
 def _carry_over(context: Context, dataset: Dataset, clips: Sequence[Clip], older: FeatureSet[PitchRecord]) -> int:
-    """Older tracks are copied, but for those of clips with hum or a note like it. Returns how many differ."""
+    """Copy an older version's tracks, redoing those that hum may have misled. Returns how many differ."""
     store = pitch_set(dataset)
     if not (todo := store.missing(clips)):
         return 0

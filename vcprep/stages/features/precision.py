@@ -1,4 +1,4 @@
-"""The precision that content features are made in, and filed under."""
+"""Choose the precision that content features are made in, and filed under."""
 
 import os
 import platform
@@ -36,7 +36,7 @@ def checked_precision(asked: str | None) -> str | None:
 def with_precision(
     context: Context, dataset: Dataset, source: EncoderSource, asked: str | None, existing: Iterable[Precision]
 ) -> EncoderSource:
-    """fp32 if the user has asked for it; else that of the features that exist; else the fastest here."""
+    """Choose fp32 if the user has asked for it; else that of the features that exist; else the fastest here."""
     if asked:
         dataset.store_choices(replace(dataset.choices, exact_features=asked == "fp32" or None))
     chosen = "fp32" if dataset.choices.exact_features else next(iter(existing), None)
@@ -45,7 +45,7 @@ def with_precision(
 
 @contextmanager
 def measuring_meanwhile() -> Iterator[None]:
-    """Around the machine's probe, which leaves a core idle for as long as the first measurement takes."""
+    """Measure the CPU's best precision in the background, while probing the machine leaves a core idle."""
     if _remembered() or usable_cores() < 2 or find_gpus():
         yield
         return
@@ -73,24 +73,24 @@ def _fastest_on_worker(*, chooses_card: bool) -> Precision:
 
 
 def card_precision(gpu: Gpu) -> Precision:
-    """fp16 even where training uses bf16: nothing is accumulated here, and it keeps three more bits."""
+    """Return fp16 even where training uses bf16: nothing is accumulated here, and it keeps three more bits."""
     return "fp32" if precision_for(gpu)[0] == "fp32" else "fp16"
 
 
 @cache
 def cpu_precision() -> Precision:
-    """For a worker. It is measured once, so that every run on this machine gives the same bytes."""
+    """Return the CPU's faster precision. It is measured once, so that every run here gives the same bytes."""
     if known := _remembered():
         return known
     from vcprep.models.encoders.speed import bf16_is_faster
 
     found: Precision = "bf16" if bf16_is_faster() else "fp32"
     with suppress(OSError):
-        files.write_bytes(_memory(), found.encode())
+        files.write_bytes(_cache_path(), found.encode())
     return found
 
 
-def _memory() -> Path:
+def _cache_path() -> Path:
     return cache_file(
         "precision", (platform.node(), cpu_name(), version("torch"), os.environ.get("ONEDNN_MAX_CPU_ISA"))
     )
@@ -98,5 +98,5 @@ def _memory() -> Path:
 
 def _remembered() -> Precision | None:
     with suppress(OSError, PackageNotFoundError):
-        return "bf16" if _memory().read_bytes() == b"bf16" else "fp32"
+        return "bf16" if _cache_path().read_bytes() == b"bf16" else "fp32"
     return None

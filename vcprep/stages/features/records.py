@@ -21,12 +21,12 @@ def pitch_set(dataset: Dataset, version: int = 3) -> FeatureSet[PitchRecord]:
 
 
 def pitch_sets(dataset: Dataset) -> list[FeatureSet[PitchRecord]]:
-    """Of every version, the newest first."""
+    """Return the pitch sets of every version, the newest first."""
     return [pitch_set(dataset, version) for version in (3, 2, 1)]
 
 
 def latest_pitch_set(dataset: Dataset) -> FeatureSet[PitchRecord]:
-    """For showing what is known, until `ensure_pitch` has carried an older one over."""
+    """Return the newest pitch set that exists, which is an old one until `ensure_pitch` has run."""
     return next((each for each in pitch_sets(dataset) if each.folder.exists()), pitch_set(dataset))
 
 

@@ -1,4 +1,4 @@
-"""Measure the clips and flag them, as far as that is not done. A flag never removes anything."""
+"""Flag doubtful clips. A flag never removes anything."""
 
 import math
 import statistics
@@ -6,14 +6,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from vcprep.dataset.decisions import exclusions
 from vcprep.dataset.folder import Dataset
-from vcprep.dataset.inspection import inspect_clips
 from vcprep.dataset.journal import read_record
 from vcprep.dataset.records import Clip
 from vcprep.errors import VcprepError
@@ -22,12 +20,9 @@ from vcprep.runtime.context import Context
 from vcprep.runtime.names import fingerprint
 from vcprep.runtime.temporary import scratch_folder
 from vcprep.stages.diarize.records import clip_set
-from vcprep.stages.features.fill import fill
-from vcprep.stages.features.pitch import ensure_pitch
 from vcprep.stages.features.records import pitch_set
 from vcprep.stages.quality.audio_events import ensure_heard, find_people
 from vcprep.stages.quality.duplicates import find_duplicates
-from vcprep.stages.quality.measures import measure_clip
 from vcprep.stages.quality.records import (
     VOICE,
     FlagRecord,
@@ -55,14 +50,8 @@ class _Stamp:
     checksum: int | None = None
 
 
-def ensure_flags(context: Context, dataset: Dataset) -> None:
-    """Excluded clips are judged too, so that no flag but `duplicate` moves when the user acts on another."""
-    absent = inspect_clips(dataset).absent
-    clips = [clip for clip in dataset.clips() if clip.id not in absent]
-    ensure_pitch(context, dataset, clips)
-    store = quality_set(dataset.root)
-    make = partial(measure_clip, dataset.audio_root, dataset.settings.sample_rate, pitch_set(dataset), store)
-    fill(context, dataset, store, clips, make, label="Quality", bytes_per_second=5000)
+def ensure_flags(context: Context, dataset: Dataset, clips: Sequence[Clip]) -> None:
+    """Flag the clips, whose pitch and measurements must be up to date."""
     unheard = ensure_heard(context, dataset, clips)
     if not flags_are_current(dataset, clips) or bool(unheard) != bool(read_survey(dataset).unheard):
         records, survey = _judge(dataset, clips, unheard)
@@ -131,7 +120,7 @@ def _judge(dataset: Dataset, clips: Sequence[Clip], unheard: str | None) -> tupl
 
 
 def _flag_duplicates(dataset: Dataset, clips: Sequence[Clip], rows: dict[str, FlagRecord]) -> None:
-    """`clips` go from the best down."""
+    """Flag each clip that repeats a better one. `clips` are sorted from best to worst."""
     excluded = exclusions(dataset)  # an excluded copy is not the better one that stays
     ranked = sorted(clips, key=lambda clip: clip.id in excluded)
     with scratch_folder(dataset.root / "records") as scratch:
@@ -156,16 +145,16 @@ def _grouped(clips: Sequence[Clip], by: str) -> dict[str, list[Clip]]:
 
 
 def _best_first(clips: Sequence[Clip], measured: Mapping[str, QualityRecord]) -> list[Clip]:
-    """Ranked by recording: two copies cut at different places must not each lose half their clips to the other."""
-    merit = {}
+    """Sort by each recording's quality, so that of two copies cut apart, one loses all its clips and not half."""
+    scores = {}
     for source, own in _grouped(clips, "source").items():
         is_lossless = PurePosixPath(source).suffix.lower() in _LOSSLESS
-        merit[source] = statistics.fmean(_merit(measured[clip.digest], is_lossless) for clip in own)
-    return sorted(clips, key=lambda clip: (-round(merit[clip.source], 1), len(clip.source), clip.source, clip.start))
+        scores[source] = statistics.fmean(_quality_score(measured[clip.digest], is_lossless) for clip in own)
+    return sorted(clips, key=lambda clip: (-round(scores[clip.source], 1), len(clip.source), clip.source, clip.start))
 
 
-def _merit(figures: QualityRecord, is_lossless: bool) -> float:
-    """An encoder blurs its original's faults. So a lossy file wins only by more than any encoder could give it."""
+def _quality_score(figures: QualityRecord, is_lossless: bool) -> float:
+    """Score a clip's sound. Lossy encoding hides faults, so a lossy file must be clearly better to win."""
     clipped = float(np.interp(figures.clipping, _CLIPPING_SEEN if is_lossless else _CLIPPING_BLURRED, (0, 1)))
     sound = 0.6 * min(figures.snr_db, 30) + 8 * math.log2(max(figures.bandwidth_hz, 1000))
     return sound - 12 * clipped + 6 * is_lossless

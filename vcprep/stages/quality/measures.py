@@ -1,6 +1,8 @@
-"""What one clip's sound says of its quality."""
+"""Measure each clip's noise, bandwidth, clipping, hum and reverberation."""
 
 import io
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,18 +26,27 @@ from vcprep.audio.spectra import (
 )
 from vcprep.audio.wav import read_clip, resample
 from vcprep.dataset.features import FeatureSet, save_array
+from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import Clip
 from vcprep.models import pitch
 from vcprep.runtime import files
-from vcprep.stages.features.records import PitchRecord
+from vcprep.runtime.context import Context
+from vcprep.stages.features.fill import fill
+from vcprep.stages.features.records import PitchRecord, pitch_set
 from vcprep.stages.quality.duplicates import landmarks
-from vcprep.stages.quality.records import PICTURE, VOICE, QualityRecord
+from vcprep.stages.quality.records import PICTURE, VOICE, QualityRecord, quality_set
 
 _SURELY_NOISY_DB = 17  # in the words, where the figure reads about 2 dB more kindly than in pauses
 _WHISPER_SHARE, _SUSTAINED_SHARE = 0.2, 0.75  # of frames with a pitch
 _VOICE_FRAMES = 160
 _PICTURE_SIZE = (480, 80)
 _PICTURE_COLOURS = np.array([[16, 20, 38], [62, 44, 122], [186, 62, 118], [250, 150, 70], [255, 244, 190]])
+
+
+def ensure_measurements(context: Context, dataset: Dataset, clips: Sequence[Clip]) -> None:
+    store = quality_set(dataset.root)
+    make = partial(measure_clip, dataset.audio_root, dataset.settings.sample_rate, pitch_set(dataset), store)
+    fill(context, dataset, store, clips, make, label="Quality", bytes_per_second=5000)
 
 
 def measure_clip(

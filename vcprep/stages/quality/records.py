@@ -44,7 +44,7 @@ class PersonHeard:
 
 @dataclass(frozen=True)
 class Survey:
-    """What judging found of the dataset as a whole."""
+    """What flagging found about the dataset as a whole."""
 
     people: list[PersonHeard] = field(default_factory=list)
     unheard: str | None = None  # why the pretrained models had no part in it
@@ -56,7 +56,7 @@ def survey_file(dataset: Dataset) -> Path:
 
 
 def quality_set(root: Path) -> FeatureSet[QualityRecord]:
-    """Landmarks, with the figures in its journal. Voice frames and pictures lie beside them."""
+    """Return the set of each clip's measurements, landmarks, voice frames and spectrogram picture."""
     return FeatureSet.made_by(root, "quality", version=3, kind=QualityRecord, companions=(VOICE, PICTURE))
 
 

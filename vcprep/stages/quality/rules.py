@@ -1,4 +1,4 @@
-"""From one clip's measurements to its flags."""
+"""Turn one clip's measurements into flags."""
 
 from collections.abc import Sequence
 
@@ -35,7 +35,7 @@ _LEAST_VOICED_SHARE, _WORDS_DB = 0.08, 3.5
 
 
 def usual(values: Sequence[float]) -> float:
-    """What a speaker's best fifth reaches. The worst recordings may be the most, and must not set the standard."""
+    """Return what a speaker's best fifth reaches. Bad recordings may be the most, and must not set the standard."""
     return float(np.percentile(values, 80))
 
 
@@ -44,7 +44,7 @@ def is_sung(heard: HeardClip) -> bool:
 
 
 def is_whispered(figures: QualityRecord, pitch: PitchRecord, heard: HeardClip | None) -> bool:
-    """Words with next to no pitch."""
+    """Whether the clip has words with next to no pitch."""
     has_words = figures.shape_change_db > _WORDS_DB if heard is None else heard.voice_s > max(0.2, heard.voiceless_s)
     return has_words and pitch.voiced_share < _LEAST_VOICED_SHARE
 
@@ -52,7 +52,7 @@ def is_whispered(figures: QualityRecord, pitch: PitchRecord, heard: HeardClip | 
 def raised_flags(
     clip: Clip, figures: QualityRecord, pitch: PitchRecord, heard: HeardClip | None, usual_snr_db: float
 ) -> set[str]:
-    """Those that need no comparison of voices, bandwidths or takes."""
+    """Return the flags that need no comparison with other clips' voices, bandwidths or takes."""
     held_note = pitch.voiced_share > 0.95  # it dwells near its crests
     # A short clip may hold no pause at all, and gets the benefit of the doubt.
     least_db = min(usual_snr_db - _NOISIER_BY_DB, _NEVER_NOISY_DB) - 4 * (clip.duration < 2.5)
@@ -77,6 +77,6 @@ def is_narrow(figures: QualityRecord, usual_hz: float) -> bool:
 
 
 def is_far(distance: float, figures: QualityRecord, flags: set[str]) -> bool:
-    """Without the speaker model. Noise makes any voice seem further off, and without its highs none can be told."""
+    """Judge without the speaker model whether this is someone else. Noise and dullness both mislead it."""
     is_dull = "narrowband" in flags and figures.bandwidth_hz < 6500
     return distance > _OTHER_SPEAKER_DISTANCE * (1.3 if "noisy" in flags else 1) and not is_dull

@@ -1,4 +1,4 @@
-"""How far each clip's voice lies from the rest of its speaker's.
+"""Measure, with no pretrained model, how far each clip's voice lies from the rest of its speaker's.
 
 Frames are sorted into a few kinds of sound. What is left of a clip once each frame's kind is taken away is the
 throat and the microphone, and no longer the words.

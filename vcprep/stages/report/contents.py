@@ -1,4 +1,4 @@
-"""All that a page shows of a dataset, as plain data."""
+"""Gather all that a page shows of a dataset, as plain data."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -68,7 +68,7 @@ def _uncleaned(dataset: Dataset, digest: str) -> str | None:
 
 
 def _cleaned_samples(dataset: Dataset) -> list[tuple[str, str]]:
-    """A few from all over: the paths of each one's sound before and after."""
+    """Pick a few denoised clips from all over, and return each one's paths before and after."""
     denoised = [clip for clip in kept_clips(dataset) if "denoised" in (clip.cleaned or ())]
     spread = denoised[len(denoised) // (2 * _CLEANED_SAMPLES) :: max(1, len(denoised) // _CLEANED_SAMPLES)]
     return [(path, clip.path) for clip in spread[:_CLEANED_SAMPLES] if (path := _uncleaned(dataset, clip.digest))]
@@ -81,7 +81,7 @@ def _stored(path: Path) -> files.JsonObject:
 
 
 def _runs(dataset: Dataset) -> Iterator[files.JsonObject]:
-    """Each trainer's latest. Of its samples and its model, only what is in the dataset can be played or fetched."""
+    """Yield each trainer's latest run, with those of its samples and model files that lie in the dataset."""
     for path in sorted(dataset.root.glob("runs/*/summary.json")):
         if not path.parent.name.startswith("builtin-old") and (summary := _stored(path)):
 
@@ -99,7 +99,7 @@ def _runs(dataset: Dataset) -> Iterator[files.JsonObject]:
 
 
 def _with_edits_marked(config: files.JsonObject) -> files.JsonObject:
-    """`basis` and `reasons` are as the tuner left them, and know nothing of an edit since."""
+    """Mark the values that the user has edited since the tuner gave its reasons."""
     with suppress(KeyError, TypeError, AttributeError):  # whatever else is wrong with it, `train` will say
         for key, value in config["train"].items():
             if key in config["tuned"] and str(value).strip().lower() != str(tuned := config["tuned"][key]).lower():
@@ -108,7 +108,7 @@ def _with_edits_marked(config: files.JsonObject) -> files.JsonObject:
 
 
 def _shown_rows(dataset: Dataset, total: int) -> Iterator[list[Any]]:
-    """All clips; or, of very many, an even sample and as many again of the flagged and excluded."""
+    """Yield all clips; or, of very many, an even sample and as many again of the flagged and excluded."""
     every = 1 if total <= _MOST_CLIPS else -(-2 * total // _MOST_CLIPS)
     doubtful = 0
     for index, row in enumerate(MANIFEST.rows(dataset)):

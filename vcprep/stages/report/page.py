@@ -45,7 +45,7 @@ def write_report(context: Context, dataset: Dataset) -> Verdict:
 
 
 def _write_reel(output: OutputFolder, dataset: Dataset, clips: Sequence[Clip]) -> bool:
-    """About a minute, drawn evenly from the kept clips."""
+    """Write about a minute of sound, drawn evenly from the kept clips."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # it looks for ffmpeg, which WAV files do not need
         from pydub import AudioSegment

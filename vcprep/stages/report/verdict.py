@@ -1,9 +1,8 @@
-"""Is this dataset good enough, and what is most worth fixing?"""
+"""Judge whether a dataset is good enough, and say what is most worth fixing."""
 
 import statistics
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import TypedDict
 
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
@@ -29,14 +28,16 @@ _LISTED_SPEAKERS = 10
 _NAMED_FILES = 3
 
 
-class SpeakerVerdict(TypedDict):
+@dataclass(frozen=True)
+class SpeakerVerdict:
     name: str
     seconds: float
     sound_seconds: float  # in clips with no flag: the verdict counts only these
     verdict: str
 
 
-class Fix(TypedDict):
+@dataclass(frozen=True)
+class Fix:
     problem: str
     remedy: str
     flag: str | None
@@ -55,10 +56,10 @@ class Verdict:
     unchecked: str | None = None
 
     def __str__(self) -> str:
-        lines = [f"{row['name']}: {_amount(row)}, {row['verdict']}." for row in self.speakers[:_LISTED_SPEAKERS]]
+        lines = [f"{row.name}: {_amount(row)}, {row.verdict}." for row in self.speakers[:_LISTED_SPEAKERS]]
         if len(self.speakers) > _LISTED_SPEAKERS:
             lines.append(f"And {len(self.speakers) - _LISTED_SPEAKERS:,} more speakers.")
-        lines += [f"  {fix['problem']} {fix['remedy']}" for fix in self.fixes]
+        lines += [f"  {fix.problem} {fix.remedy}" for fix in self.fixes]
         if len(self.people) > len(self.speakers):
             heard = [f"{name} ({wording.span(seconds)})" for name, seconds in self.people.items()]
             lines.append(
@@ -72,10 +73,8 @@ class Verdict:
 
 
 def _amount(row: SpeakerVerdict) -> str:
-    kept = f"{wording.span(row['seconds'])} kept"
-    return (
-        kept if row["sound_seconds"] == row["seconds"] else f"{kept}, {wording.span(row['sound_seconds'])} of it sound"
-    )
+    kept = f"{wording.span(row.seconds)} kept"
+    return kept if row.sound_seconds == row.seconds else f"{kept}, {wording.span(row.sound_seconds)} of it sound"
 
 
 def judge_dataset(dataset: Dataset) -> Verdict:
@@ -94,22 +93,18 @@ def judge_dataset(dataset: Dataset) -> Verdict:
             for flag in row["flags"]:
                 counts[flag] += 1
                 flagged_s[flag] += row["duration"]
-    fixes: list[Fix] = [
-        {
-            "problem": (
-                f"{flag}: {wording.count(counts[flag], 'clip')} ({wording.span(flagged_s[flag])}). "
-                f"Such clips {FLAGS[flag][0]}."
-            ),
-            "remedy": FLAGS[flag][1],
-            "flag": flag,
-        }
-        for flag in sorted(counts, key=lambda flag: -flagged_s[flag])
-    ]
+    fixes = []
+    for flag in sorted(counts, key=lambda flag: -flagged_s[flag]):
+        (meaning, remedy), amount = (
+            FLAGS[flag],
+            f"{wording.count(counts[flag], 'clip')} ({wording.span(flagged_s[flag])})",
+        )
+        fixes.append(Fix(f"{flag}: {amount}. Such clips {meaning}.", remedy, flag))
     if broken := [record for record in dataset.sorted_sources() if record.status in ("failed", "partial")]:
         problem = f"{wording.count(len(broken), 'file')} could not be read in full."
         reasons = [f"{record.source}: {str(record.reason).rstrip('.')}." for record in broken[:_NAMED_FILES]]
         reasons += ['The page lists them all, under "Where the audio went".'] * (len(broken) > _NAMED_FILES)
-        fixes.insert(0, {"problem": problem, "remedy": " ".join(reasons), "flag": None})
+        fixes.insert(0, Fix(problem, " ".join(reasons), None))
     notes = []
     if bandwidths and (usual_hz := statistics.median(bandwidths)) < _NARROW_HZ:
         notes.append(
@@ -120,12 +115,7 @@ def judge_dataset(dataset: Dataset) -> Verdict:
         page=str(dataset.root / "report.html"),
         clips=clips,
         speakers=[
-            {
-                "name": name,
-                "seconds": round(total, 1),
-                "sound_seconds": round(sound_s[name], 1),
-                "verdict": _words(total, sound_s[name]),
-            }
+            SpeakerVerdict(name, round(total, 1), round(sound_s[name], 1), _words(total, sound_s[name]))
             for name, total in sorted(seconds.items())
         ],
         flags=dict(counts),
@@ -144,7 +134,7 @@ def _words(kept_s: float, sound_s: float) -> str:
 
 
 def _mending(dataset: Dataset, flags: set[str], speakers: int, survey: Survey) -> list[str]:
-    """Slicing again saves the good part of a clip, so it comes first. What it cannot mend can only be excluded."""
+    """Return the commands that mend these flags. Slicing again comes first, as it saves the good part of a clip."""
     settings, options, left = dataset.settings, [], set(flags)
     if "other-speaker" in flags and not settings.voice and speakers == 1:  # of several speakers, it would keep one
         options += ["--voice", MAIN]

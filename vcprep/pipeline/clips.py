@@ -1,4 +1,4 @@
-"""`slice`."""
+"""The `slice` command: check its arguments, lock the dataset, slice, and sum up."""
 
 import dataclasses
 import os
@@ -16,8 +16,10 @@ from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
 from vcprep.sources.listing import Listing, list_sources, merged_folders
 from vcprep.stages.slicing.captions import take_in_captions
+from vcprep.stages.slicing.changes import SliceOptions
 from vcprep.stages.slicing.gone import list_or_nothing
-from vcprep.stages.slicing.stage import SliceOptions, slice_dataset
+from vcprep.stages.slicing.recording import fetch_models
+from vcprep.stages.slicing.stage import slice_dataset
 from vcprep.stages.slicing.summary import SliceResult, summarise
 from vcprep.stages.transcripts.records import texts_journal
 
@@ -70,10 +72,7 @@ def slice(
         if _may_be_gone(raw, out, options)
         else list_sources(context, raw, is_dataset)
     )
-    if asked.listens or asked.sentences:
-        from vcprep.stages.slicing.directing import fetch_models
-
-        fetch_models(context, asked)
+    fetch_models(context, asked, to_diarize=True)
     Dataset.create(out)
     with slicing(context, out) as dataset:
         settings = dataclasses.replace(dataset.settings, **given)
@@ -112,7 +111,7 @@ def _may_be_gone(raw: Path, out: Path, options: SliceOptions) -> bool:
 
 
 def _keep_texts(context: Context, dataset: Dataset, listing: Listing, *, may_lie_beside: bool) -> None:
-    """Recordings with no text pay nothing for this."""
+    """Take in subtitles and match all text to the new clips. Recordings with no text pay nothing for this."""
     if may_lie_beside or captions_journal(dataset).path.exists():
         take_in_captions(context, dataset, listing)
     if texts_journal(dataset).path.exists() or captions_journal(dataset).path.exists():
@@ -122,7 +121,7 @@ def _keep_texts(context: Context, dataset: Dataset, listing: Listing, *, may_lie
 
 
 def _read_voice(voice: StrPath, out: Path) -> tuple[str | None, Path | None]:
-    """The setting to store, and the example to hear, if it is one."""
+    """Return the `--voice` setting to store, and the path of the example recording if it names one."""
     word = str(voice).strip().lower() if isinstance(voice, str) else None
     if word in (MAIN, EACH, ALL, ""):
         return (word if word in (MAIN, EACH) else None), None

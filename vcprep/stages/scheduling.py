@@ -34,7 +34,7 @@ class Work:
     steps: Callable[[Source, AudioInfo, Path | None], Steps]
     worker_bytes: int
     batch_bytes: int  # of short recordings in one task. With 0, every recording is treated as a long one.
-    scan_share: float  # of the time that is left, what a round takes unless it is `Watched`, and so the last
+    scan_share: float  # for the progress meter: the share of the time left that a round takes, unless it is the last
 
 
 def wanted_seconds(source: Source, info: AudioInfo) -> float:
@@ -49,7 +49,7 @@ def work_through(
     on_done: Callable[[list[tuple[Source, Any]]], object],
     shared: Sequence[Path],
 ) -> None:
-    """`on_done` gets each source with what its steps returned, or with an `Unusable`."""
+    """Run `work` on every source. `on_done` gets each with what its steps returned, or with an `Unusable`."""
     shutil.rmtree(scratch := root / "records" / "scratch", ignore_errors=True)
     next_up: deque[Job] = deque()
 
@@ -64,7 +64,7 @@ def work_through(
         next_up.extend(long(*pair) for pair in finish(sources, results))
 
     def finish(sources: Sequence[Source], results: Sequence[Any]) -> list[tuple[Source, AudioInfo]]:
-        """Returns those that are too long for memory."""
+        """Pass on the results, and return the sources that were too long for memory."""
         pairs = list(zip(sources, results, strict=True))
         on_done(done := [pair for pair in pairs if not isinstance(pair[1], AudioInfo)])
         meter.advance(sum(_weight(source) for source, _ in done))
@@ -92,11 +92,9 @@ def work_through(
         except Exception as error:
             if type(error) is VcprepError:
                 raise
-            too_long, problem = (
-                [],
-                Unusable(_CRASH if isinstance(error, WorkerDiedError) else blame_file(error, rows[0])),
-            )
-            finish(list(left.values()), [problem] * len(left))
+            reason = _CRASH if isinstance(error, WorkerDiedError) else blame_file(error, rows[0])
+            finish(list(left.values()), [Unusable(reason)] * len(left))
+            too_long = []
         for pair in (pair for batch in too_long for pair in batch):
             yield from long(*pair)
         shutil.rmtree(folder, ignore_errors=True)

@@ -9,10 +9,10 @@ from vcprep.pipeline.stages.stage import Snapshot, Stage, StageStatus
 from vcprep.runtime import wording
 from vcprep.runtime.context import Context
 from vcprep.stages.enhance.records import own_sounds, vocals_digest
+from vcprep.stages.slicing.changes import describe_damage
 from vcprep.stages.slicing.gone import survey_raw
 from vcprep.stages.slicing.origin import named_raw, own_raw
 from vcprep.stages.slicing.repair import settings_hold
-from vcprep.stages.slicing.stage import describe_damage
 
 
 def _spare_vocals(dataset: Dataset, _verify: bool) -> Iterator[tuple[Path, str]]:

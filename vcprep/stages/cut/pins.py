@@ -7,25 +7,26 @@ from vcprep.audio.reader import Scan
 from vcprep.dataset.originals import whole_clips
 from vcprep.dataset.records import SourceRecord, Stretch
 from vcprep.stages.cut.planner import MIN_CLIP_FRAMES, ROOM
+from vcprep.stages.cut.spans import Span
 from vcprep.stages.cut.vad import Activity
-from vcprep.stages.render.clips import Span
 
 _EXACT_S = 0.001
 _SOUND_FRAMES = 15  # less beside a pinned clip is the edge of its own sound
 
 
 def met(record: SourceRecord, pins: Sequence[Stretch]) -> list[Stretch]:
-    """Those of the pins that are clips of this record."""
+    """Return the pins that coincide with a clip of this record."""
     clips = whole_clips(record) if pins else []
     return [pin for pin in pins if any(abs(c.start - pin[0]) + abs(c.end - pin[1]) < _EXACT_S for c in clips)]
 
 
 def are_due(record: SourceRecord) -> bool:
+    """Whether the recording has pins that it has not been cut at yet."""
     return bool(record.pins and met(record, record.pins) != record.pins)
 
 
 def with_pins(spans: Sequence[Span], pins: Sequence[Stretch], scanned: Scan, activity: Activity) -> list[Span]:
-    """A pin is passed over if it holds no planned sound, or several people's."""
+    """Cut the spans again so that each pin is a clip, unless it holds no planned sound, or several speakers."""
     rate, fixed = scanned.mono.info.sample_rate, list[Span]()
     for start_s, end_s in pins:
         start = max(round(start_s * rate), fixed[-1].end if fixed else scanned.first)
@@ -38,6 +39,7 @@ def with_pins(spans: Sequence[Span], pins: Sequence[Stretch], scanned: Scan, act
 
 
 def _outside(span: Span, fixed: Sequence[Span], scanned: Scan, activity: Activity) -> Iterator[Span]:
+    """Yield the parts of a span that lie outside the pins and still hold sound."""
     if not (over := [pin for pin in fixed if pin.start < span.end and span.start < pin.end]):
         yield span
         return

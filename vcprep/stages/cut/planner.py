@@ -36,7 +36,7 @@ class _Boundary(NamedTuple):
 def plan_clips(
     activity: Activity, frames: int, cap: int, shortest: int = 200, *, is_file: bool = True, stops: Sequence[Stop] = ()
 ) -> list[tuple[int, int]]:
-    """(first frame, frame after the last) of each clip: in order, never overlapping, none longer than `cap`."""
+    """Return each clip as (first frame, frame after the last): in order, not overlapping, at most `cap` long."""
     runs = _speech_runs(activity.runs)
     if not runs or frames < MIN_CLIP_FRAMES:
         return []
@@ -65,7 +65,7 @@ def _speech_runs(runs: np.ndarray) -> list[tuple[int, int]]:
 
 
 def _boundaries(runs: list[tuple[int, int]], dips: np.ndarray, frames: int, cap: int, unbroken: int) -> list[_Boundary]:
-    """Every gap, and the dips of any run that is longer than `unbroken`."""
+    """List the places to cut: every gap, and the dips of any run that is longer than `unbroken`."""
     places, costs = dips[:, 0].astype(int), dips[:, 1]
     # Local minima, and the best of every few cells, so that even a drone has a cut within reach.
     useful = (costs <= np.append(np.inf, costs[:-1])) & (costs < np.append(costs[1:], np.inf)) & (costs < 50)
@@ -88,7 +88,7 @@ def _boundaries(runs: list[tuple[int, int]], dips: np.ndarray, frames: int, cap:
 
 
 def _preferring(stops: Sequence[Stop], boundaries: list[_Boundary]) -> list[_Boundary]:
-    """The clearest pause at each stop keeps its cost, and all others cost more. No new place to cut is made."""
+    """Raise the cost of every boundary but the clearest pause at each stop. No new place to cut is made."""
     ends, starts, costs = np.array(boundaries).T
     extra = np.full(len(boundaries), float(_MID_CLAUSE_COST))
     for stop in stops:
@@ -99,7 +99,7 @@ def _preferring(stops: Sequence[Stop], boundaries: list[_Boundary]) -> list[_Bou
 
 
 def _cheapest_path(boundaries: list[_Boundary], cap: int, shortest: int) -> list[tuple[int, int]]:
-    """The boundaries before and after each clip, for the least cost of cuts, uneven lengths and dead air."""
+    """Choose the boundaries round each clip, for the least cost of cuts, uneven lengths and dead air."""
     best, came_from = [0.0], [0]
     for j in range(1, len(boundaries)):
         end, following, cut_cost = boundaries[j]

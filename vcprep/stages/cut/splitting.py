@@ -27,7 +27,7 @@ _PAUSE_DB = -20  # a piece whose loudest moment is this far under the clip's lev
 
 
 def wanted_pieces(clip: Clip, timeline: Timeline) -> list[Stretch]:
-    """The clip's stretches that are each wholly kept or wholly excluded. One too short to be a clip is left out."""
+    """Divide a clip into pieces that are each wholly kept or excluded. One too short to be a clip is dropped."""
     excluded: list[Stretch] = []
     for span in _with_left_out(clip, timeline).within(clip):
         if not span.kept:
@@ -44,7 +44,7 @@ def wanted_pieces(clip: Clip, timeline: Timeline) -> list[Stretch]:
 
 
 def _with_left_out(clip: Clip, timeline: Timeline) -> Timeline:
-    """A clip that slicing left out is excluded, but for what the user has taken back."""
+    """Treat a clip that slicing left out as excluded, except where the user has included it."""
     if not clip.left_out_as:
         return timeline
     (both := Timeline()).paint(DecidedSpan(clip.start, clip.end, False, clip.left_out_as))
@@ -55,7 +55,7 @@ def _with_left_out(clip: Clip, timeline: Timeline) -> Timeline:
 
 
 def cuts_due(dataset: Dataset) -> list[tuple[SourceRecord, Clip, list[Stretch]]]:
-    """Each whole clip whose pieces are not the ones wanted."""
+    """List each whole clip whose pieces do not match the decisions, with the pieces that it should have."""
     due, timelines = [], decisions.timelines(dataset)
     for record in dataset.sources.values():
         if record.key in timelines or record.uncut:
@@ -70,7 +70,7 @@ def cuts_due(dataset: Dataset) -> list[tuple[SourceRecord, Clip, list[Stretch]]]
 
 
 def apply_cuts(context: Context, dataset: Dataset, found: Inspection) -> None:
-    """Needs the dataset to itself."""
+    """Split and rejoin clips to match the decisions. No other command may be using the dataset."""
     released: list[Clip] = []
     aside: list[Path] = []
     for record, whole, wanted in cuts_due(dataset):

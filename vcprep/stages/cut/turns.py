@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,17 +12,11 @@ from vcprep.audio.levels import FULL, frame_samples
 from vcprep.audio.reader import Scan
 from vcprep.audio.windows import sliding_mean
 from vcprep.dataset.records import Turn
-from vcprep.sources.source import Source
 from vcprep.stages.cut.planner import MIN_CLIP_FRAMES, Stop, plan_clips
 from vcprep.stages.cut.vad import Activity
 
 _MARGIN = 35  # beside a turn, for the soft ends of words
 _BREATH_FRAMES, _BREATH_DB = 300, 12  # a sound no longer than this, and this far under the voice, belongs to it
-
-
-@dataclass(slots=True)
-class HeardSource(Source):
-    turns: list[Turn] = field(default_factory=list)
 
 
 class _Region(NamedTuple):
@@ -38,14 +32,14 @@ class _Region(NamedTuple):
 def plan_turns(
     scanned: Scan, activity: Activity, turns: Sequence[Turn], cap: int, shortest: int, stops: Sequence[Stop] = ()
 ) -> Iterator[_Region]:
-    """Each clip, with the turn that it lies in. A recording that is all one turn is cut as plain slicing cuts it."""
+    """Yield each clip with its turn. A recording that is all one turn is cut as plain slicing cuts it."""
     rate, frames = scanned.mono.info.sample_rate, scanned.track.shape[1]
 
     def frame_at(seconds: float) -> int:
         return min(frames, max(0, round((seconds * rate - scanned.first) / frame_samples(rate))))
 
-    heard = [_Region(frame_at(turn.start), frame_at(turn.end), turn) for turn in turns]
-    regions = _divide(heard, activity, scanned.track[FULL])
+    spoken = [_Region(frame_at(turn.start), frame_at(turn.end), turn) for turn in turns]
+    regions = _divide(spoken, activity, scanned.track[FULL])
     for first, stop, turn in regions:
         own = _within(activity, first, stop)
         if stop - first >= MIN_CLIP_FRAMES and len(own.dips):
@@ -60,19 +54,19 @@ def plan_turns(
 
 
 def _within(activity: Activity, first: int, stop: int) -> Activity:
-    """Counted from `first`."""
+    """Return the activity between two frames, counted from `first`."""
     runs, dips = activity
     runs = runs[bisect_right(runs[:, 1], first) : bisect_left(runs[:, 0], stop)].copy()
     runs[:, :2] = runs[:, :2].clip(first, stop) - first
     return Activity(runs, dips[bisect_left(dips[:, 0], first) : bisect_left(dips[:, 0], stop)] - [first, 0])
 
 
-def _divide(heard: list[_Region], activity: Activity, levels: np.ndarray) -> list[_Region]:
-    """Regions that cover the recording: each turn with the quiet around it, and the other sound between."""
-    if not heard:
+def _divide(spoken: list[_Region], activity: Activity, levels: np.ndarray) -> list[_Region]:
+    """Divide the recording into regions: each turn with the quiet around it, and the other sound between."""
+    if not spoken:
         return [_Region(0, len(levels), None)]
     regions, start = [], 0
-    for before, after in pairwise([None, *heard, None]):
+    for before, after in pairwise([None, *spoken, None]):
         low, high = before.end if before else 0, after.start if after else len(levels)
         if _holds_sound(activity, levels, low + _MARGIN * bool(before), high - _MARGIN * bool(after), (before, after)):
             leaves = _quietest(levels, low + 3, low + _MARGIN, low + _MARGIN) if before else 0
@@ -94,7 +88,7 @@ def _divide(heard: list[_Region], activity: Activity, levels: np.ndarray) -> lis
 def _holds_sound(
     activity: Activity, levels: np.ndarray, first: int, stop: int, beside: Iterable[_Region | None]
 ) -> bool:
-    """Other than the breaths and rustles that are part of speaking."""
+    """Whether these frames hold more than the breaths and rustles that are part of speaking."""
     if stop - first < 10 or not len(_within(activity, first, stop).runs):
         return False
     voice = np.concatenate(
@@ -110,7 +104,7 @@ def _are_alike(one: Turn | None, other: Turn | None) -> bool:
 
 
 def _quietest(levels: np.ndarray, low: int, high: int, wanted: int) -> int:
-    """Of the frames that are about as quiet as any, the nearest to the one wanted."""
+    """Return the frame nearest to `wanted` that is about as quiet as any from `low` to `high`."""
     if high <= low:
         return wanted
     level = sliding_mean(levels[low:high].astype(np.float32), 5)

@@ -3,7 +3,6 @@
 Every threshold is relative to a noise floor and a speech level that follow the recording. Lengths are in 10 ms frames.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -26,12 +25,8 @@ class Activity(NamedTuple):
     dips: np.ndarray  # (m, 2): frame and cost of the best place to cut in each cell
 
 
-# Yields the tasks that judge a scanned recording, and returns its `Activity`.
-Vad = Callable[[Scan], Steps]
-
-
 def level_vad(scanned: Scan) -> Steps:
-    """The VAD that needs no model."""
+    """Yield the tasks that judge a scanned recording by its levels, and return its `Activity`."""
     track, tasks = scanned.track, []
     for first in range(0, track.shape[1], _JUDGED_FRAMES):
         low, stop = max(0, first - _CONTEXT_FRAMES), min(first + _JUDGED_FRAMES, track.shape[1])
@@ -76,7 +71,7 @@ def find_activity(track: np.ndarray, first: int = 0, stop: int | None = None, of
 
 
 def _cut_cost(full: np.ndarray, high: np.ndarray, full_floor: np.ndarray, high_floor: np.ndarray) -> np.ndarray:
-    """About 1 in the middle of a clear pause, and 100 in a vowel."""
+    """Return the cost of a cut at each frame: about 1 in the middle of a clear pause, and 100 in a vowel."""
     voice, hiss = _above_floor_db(full, full_floor, 0.25), _above_floor_db(high, high_floor, 0.15)
     # The silence before a p, t or k is as deep as a pause, but over within about 110 ms.
     brief, long = sliding_max(voice, 11), sliding_max(voice, 21)

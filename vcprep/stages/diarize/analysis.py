@@ -19,7 +19,7 @@ from vcprep.runtime.parallel.executor import Watched
 from vcprep.sources.source import Source, content_of
 from vcprep.stages.diarize.records import missing_segments, segment_set
 from vcprep.stages.diarize.segmentation import NO_SEGMENTS, SHORTEST_FRAMES, WORKER_BYTES, Segmentation, segment_audio
-from vcprep.stages.enhance.separation import separate_vocals
+from vcprep.stages.enhance.stage import enhance
 from vcprep.stages.scheduling import Unusable, Work, work_through
 
 _PIECE_S, _CONTEXT_S = 40, 2
@@ -37,7 +37,7 @@ def analyze_recordings(
         store.fetch(context, store.FOR_HEARING)
         speaker.unpack()
         todo = list({digests[s.key]: s for s in sources if digests.get(s.key) in missing}.values())
-        failed = _analyze(context, dataset, separate_vocals(context, dataset, todo) if separate else todo, digests)
+        failed = _analyze(context, dataset, enhance(context, dataset, todo, separate=separate), digests)
     for source in sources:
         source.problem = source.problem or failed.get(digests.get(source.key, ""))
     return {key: digest for key, digest in digests.items() if digest not in failed}

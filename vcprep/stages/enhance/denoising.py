@@ -53,14 +53,14 @@ def _needs_denoising(mono: np.ndarray, bands: np.ndarray, is_gated: bool) -> boo
 
 
 def _voiced_share(mono: np.ndarray, bands: np.ndarray) -> float:
-    """Of the loudest quarter, where the voice is and not only what lies behind it."""
+    """Return the voiced share of the loudest quarter of the frames, which hold the voice and not just background."""
     f0_hz = pitch.track(mono)
     level = bands.sum(1)[:: pitch.HOP // spectra.HOP][: len(f0_hz)]
     return float((f0_hz[level >= np.percentile(level, 75)] > 0).mean())
 
 
 def keep_uncleaned(root: Path, clip: Clip, heard: np.ndarray, sample_rate: int) -> None:
-    """A small copy, as loud as the clip, so that the report can play both."""
+    """Store a small copy from before denoising, as loud as the clip, so that the report can play both."""
     before = resample(heard - heard.mean(), sample_rate, _UNCLEANED_HZ) * 10 ** (clip.gain_db / 20)
     soundfile.write(mp3 := io.BytesIO(), before.clip(-1, 1), _UNCLEANED_HZ, format="MP3")
     files.write_bytes(root / uncleaned_path(clip.digest), mp3.getvalue())

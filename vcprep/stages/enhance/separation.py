@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import soundfile
@@ -26,25 +25,26 @@ from vcprep.sources.source import Source, content_of
 from vcprep.stages.enhance.records import vocals_digest, vocals_path
 from vcprep.stages.scheduling import Unusable, Work, work_through
 
-S = TypeVar("S", bound=Source)
 _PIECE_S, _OVERLAP_S = 28, 2
 _WORKER_BYTES = 2 * 2**30
 
 
 @dataclass(frozen=True)
 class _Note:
+    """Stored beside the vocals: their checksum, and what was noticed in reading the recording."""
+
     checksum: int | None = None
     shortfall: str | None = None
     notes: list[str] | None = None
 
 
 def _sound(source: Source) -> str:
-    """The rows of a table share their recording's vocals."""
+    """Return a key that is the same for all table rows of one recording, since they share its vocals."""
     return source.path + source.choices
 
 
-def separate_vocals(context: Context, dataset: Dataset, sources: Sequence[S]) -> list[S]:
-    """Copies that have `vocals`, or else a `problem`."""
+def separate_vocals(context: Context, dataset: Dataset, sources: Sequence[Source]) -> list[Source]:
+    """Separate what is not stored yet, and return copies of the sources that have `vocals`, or else a `problem`."""
     paths, problems, whole = dict[str, Path](), dict[str, str](), dict[Path, Source]()
     for sound, source in {_sound(source): source for source in sources if not source.problem}.items():
         try:
@@ -69,7 +69,7 @@ def separate_vocals(context: Context, dataset: Dataset, sources: Sequence[S]) ->
 
 
 def _note(path: Path) -> _Note | None:
-    """If the file is there as it was written."""
+    """Return the note of these vocals, if they are there as they were written."""
     with suppress(VcprepError, OSError):
         if (note := read_record(path.with_suffix(".json"), _Note)).checksum == files.checksum(path):
             return note
@@ -106,7 +106,7 @@ def _separating_steps(
 
 
 def piece_tasks(scanned: Scan, scratch: Path, weights: Path, device: str) -> Iterator[Task]:
-    """Each separates half a minute into a scratch file, and returns its path."""
+    """Yield tasks that each separate half a minute into a scratch file, and return its path."""
     rate = scanned.mono.info.sample_rate
     for first in range(0, max(min(1, scanned.frames), scanned.frames - _OVERLAP_S * rate), _PIECE_S * rate):
         stop = min(scanned.frames, first + (_PIECE_S + _OVERLAP_S) * rate)
@@ -122,7 +122,7 @@ def _separate_piece(mono: Mono, first: int, stop: int, weights: Path, device: st
 
 
 def write_vocals(path: Path, pieces: Sequence[Path]) -> None:
-    """As floats, since a separated voice can be louder than its mix, and in RF64, which has no limit of length."""
+    """Crossfade the pieces into one file: floats, as vocals can be louder than their mix, in RF64, for any length."""
     with files.atomic_write(path) as file:
         try:
             with soundfile.SoundFile(file.fileno(), "w", RATE_HZ, 1, "FLOAT", format="RF64", closefd=False) as out:

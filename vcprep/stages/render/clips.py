@@ -1,9 +1,8 @@
-"""The second pass: turn planned stretches into clip files."""
+"""Write one span as a clip file: denoised if it needs that, faded, resampled and levelled."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,15 +15,10 @@ from vcprep.dataset.clip_files import write_clip
 from vcprep.dataset.records import Clip, LeftOut, SliceSettings, Turn
 from vcprep.dataset.staging import STAGED
 from vcprep.sources.source import Source
+from vcprep.stages.cut.spans import Span
 
 _NO_TURN = Turn(0, 0)
-CONTEXT_S = 1  # cleaning hears this much on either side of a clip
-
-
-class Span(NamedTuple):
-    start: int  # in frames of the source
-    end: int
-    turn: Turn | None = None
+CONTEXT_S = 1  # denoising reads this much on either side of a clip
 
 
 @dataclass(frozen=True)
@@ -34,7 +28,7 @@ class Renderer:
     source: Source
     limits: tuple[int, int]  # the frames that can be read
     is_staged: bool = False  # its clips wait until their record is written
-    was_cleaned: bool = False  # as a clip may be that stands in for its recording
+    was_cleaned: bool = False  # the input is a clip of a gone recording, and was denoised already
 
     def left_out_as(self, span: Span) -> LeftOut | None:
         if not span.turn:
@@ -42,11 +36,11 @@ class Renderer:
         return None if span.turn.is_wanted else "other-speaker"
 
     def write(self, mono: Mono, spans: Sequence[Span], gain: float | None) -> list[Clip]:
-        """`gain` is the one for the whole recording, or None to bring each clip to the target."""
+        """Write the clips. `gain` is the whole recording's, or None to bring each clip to the target."""
         return [self._write_one(mono, span, gain) for span in spans]
 
     def measure(self, mono: Mono, spans: Sequence[Span]) -> np.ndarray:
-        """The clips' loudness blocks, from which a whole recording's gain follows."""
+        """Return the clips' loudness blocks, from which a whole recording's gain follows."""
         shaped = (self._shape(mono.read(span.start, span.end), mono.info.sample_rate) for span in spans)
         return np.concatenate([block_powers(samples, self.settings.sample_rate) for samples in shaped])
 
@@ -58,11 +52,11 @@ class Renderer:
 
     def _write_one(self, mono: Mono, span: Span, gain: float | None) -> Clip:
         source_hz, rate = mono.info.sample_rate, self.settings.sample_rate
-        heard = mono.read(span.start, span.end)
-        clipped_share, turn = _clipped_share(heard), span.turn or _NO_TURN
+        recorded = mono.read(span.start, span.end)
+        clipped_share, turn = _clipped_share(recorded), span.turn or _NO_TURN
         cleans = self.settings.clean and not self.was_cleaned and not self.left_out_as(span)
         denoised = self._cleaned(mono, span) if cleans else None
-        samples = self._shape(heard if denoised is None else denoised, source_hz)
+        samples = self._shape(recorded if denoised is None else denoised, source_hz)
         done = level(samples, rate, target_lufs=self.settings.lufs) if gain is None else level(samples, rate, gain=gain)
         start_s, end_s = span.start / source_hz, span.end / source_hz
         identifier = names.clip_id(self.source.key, self.source.name, start_s)
@@ -93,7 +87,7 @@ class Renderer:
             from vcprep.stages.enhance.denoising import keep_uncleaned
 
             clip.cleaned = [*(clip.cleaned or ()), "denoised"]
-            keep_uncleaned(self.root, clip, heard, source_hz)
+            keep_uncleaned(self.root, clip, recorded, source_hz)
         return clip
 
     def _cleaned(self, mono: Mono, span: Span) -> np.ndarray | None:

@@ -42,7 +42,7 @@ def gather_contents(dataset: Dataset, verdict: Verdict | None = None) -> files.J
         "settings": asdict(dataset.settings),
         "verdict": asdict(verdict or judge_dataset(dataset)),
         "summary": vars(summary)
-        | {"problems": summary.problems[:_LISTED_PROBLEMS], "all_problems": len(summary.problems)},
+        | {"problems": [*map(asdict, summary.problems[:_LISTED_PROBLEMS])], "all_problems": len(summary.problems)},
         "people": [
             asdict(person) | {"path": paths[person.clip]}
             for person in read_survey(dataset).people[:_LISTED_PEOPLE]

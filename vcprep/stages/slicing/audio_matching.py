@@ -29,7 +29,7 @@ ClipFile = tuple[Clip, Path]
 
 
 class Unchanged(NamedTuple):
-    """In the old recording's seconds."""
+    """A part of the old recording, in its seconds, that the new one has too."""
 
     start: float
     end: float
@@ -80,7 +80,7 @@ class _Sound:
 
 
 def unchanged_stretches(old: Sequence[ClipFile], new: Sequence[ClipFile], end_s: float) -> list[Unchanged]:
-    """In order. What has no clip goes with its neighbours, as far as the old recording's `end_s`."""
+    """Return the unchanged parts in order. Sound with no clip goes with its neighbours, up to the old `end_s`."""
     if not (old and new):
         return []
     before, after = _Sound(old), _Sound(new)
@@ -108,7 +108,7 @@ def unchanged_stretches(old: Sequence[ClipFile], new: Sequence[ClipFile], end_s:
 
 
 def _fit(before: _Sound, after: _Sound, window: _Window, shift: int) -> int | None:
-    """The exact shift, if the window is heard again at about this one."""
+    """Return the exact shift, if the new recording has the window at about this one."""
     old = before.read(window.first, window.stop)
     new = after.read(window.first + shift - _SLACK, window.stop + shift + _SLACK)
     # Other cuts, or the recording's new end, may leave a part of the window out.
@@ -119,7 +119,7 @@ def _fit(before: _Sound, after: _Sound, window: _Window, shift: int) -> int | No
 
 
 def _search(before: _Sound, after: _Sound, window: _Window) -> int | None:
-    """The levels say where to compare."""
+    """Return the window's shift, comparing waveforms wherever in the new recording the levels match best."""
     sought = _envelope(before.read(window.first, window.first + round(_SOUGHT_S * _RATE_HZ)))
     sought, levels = sought - sought.mean(), np.pad(after.envelope, len(sought))
     ones = np.ones(len(sought))

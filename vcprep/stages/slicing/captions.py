@@ -20,7 +20,7 @@ _HELD = " held for "  # in a stamp, before the content of the recording that was
 
 
 def take_in_captions(context: Context, dataset: Dataset, listing: Listing) -> None:
-    """Reads only files that are new or changed, and takes them off the listing's list of what was not used."""
+    """Store the text of new or changed subtitle files, and mark those files as used in the listing."""
     journal, damaged = captions_journal(dataset), list[tuple[int, str]]()
     old = list(journal.read(damaged))
     if damaged:  # it may be the only copy
@@ -58,7 +58,7 @@ def hold_captions(dataset: Dataset) -> None:
 
 
 def _away(dataset: Dataset, listing: Listing) -> dict[str, str | None]:
-    """The content of each recording that is not there as it was sliced, by its name."""
+    """Return the content fingerprint of each recording that is gone or has changed, by its name."""
     there = {source.name: (source.bytes, source.modified_ns) for source in listing.sources}
     records = (record for record in dataset.sources.values() if record.clips)
     return {r.source: r.content for r in records if r.gone or there.get(r.source) != r.file_stamp}
@@ -78,7 +78,7 @@ def _held(texts: Iterable[Captions], away: Mapping[str, str | None]) -> list[Cap
 
 
 def _outlasting(dataset: Dataset, old: Iterable[Captions], provided: Collection[str]) -> Iterator[Captions]:
-    """Text that went with its recording stays with that sound, under any name, until there is other text for it."""
+    """Yield the text of recordings that went, under the name that their sound has now, unless that has new text."""
     names: dict[str, dict[str, None]] = defaultdict(dict)
     for record in dataset.sorted_sources():
         names[record.content or ""] |= {record.source: None} if record.clips else {}

@@ -21,27 +21,31 @@ _NAMED = 10
 
 @dataclass(frozen=True)
 class _Lapse:
+    """The decisions and corrections whose sound a changed recording no longer has."""
+
     old: SourceRecord
     spans: list[DecidedSpan]
     texts: list[Correction]
 
 
-class Carrier:
+class EditCarrier:
+    """Moves decisions, corrections and the cuts of edited clips to where their sound lies in a new record."""
+
     def __init__(self, dataset: Dataset) -> None:
         self._dataset, self._lapses = dataset, list[_Lapse]()
         self._spans: list[tuple[SourceRecord, DecidedSpan]] = []
         self._texts: list[Correction] = []
 
     @cached_property
-    def _said(self) -> tuple[dict[str, Timeline], dict[str, list[Correction]]]:
-        """As it stood when first asked for, which is before any record that it is about has been replaced."""
+    def _edits(self) -> tuple[dict[str, Timeline], dict[str, list[Correction]]]:
+        """Decisions and corrections by key. They are read once, before any record that has some is replaced."""
         return decisions.timelines(self._dataset), corrections_by_record(self._dataset)
 
     def has_any(self, old: SourceRecord) -> bool:
-        return any(said.get(old.key) for said in self._said) or any(clip.edited_from for clip in old.clips)
+        return any(by_key.get(old.key) for by_key in self._edits) or any(clip.edited_from for clip in old.clips)
 
     def carry(self, old: SourceRecord, new: SourceRecord, unchanged: Sequence[Unchanged]) -> None:
-        timelines, corrections = self._said
+        timelines, corrections = self._edits
         lapse, end_s = _Lapse(old, [], []), end_of(old)
         for span in timelines.get(old.key, Timeline()).spans:
             parts = list(_moved(span.start, span.end, unchanged, end_of(new)))
@@ -64,13 +68,13 @@ class Carrier:
         self._lapses += [lapse] * bool(lapse.spans or lapse.texts)
 
     def store(self) -> None:
-        """Once the dataset has the new records, and before they are written: a kill then loses nothing."""
+        """Write what was carried. Call it just before the new records are written, so that a kill loses nothing."""
         decisions.decide_spans(self._dataset, self._spans, by_row=True)
         add_corrections(self._dataset, self._texts)
         self._spans, self._texts = [], []
 
     def warn_of_lapses(self, context: Context) -> None:
-        """Unless the old recording has turned up under another name, where all that was said of it holds."""
+        """Name what could not be carried, unless the old recording has turned up under another name."""
         if not self._lapses:
             return
         recordings = decisions.Recordings(self._dataset)
@@ -90,14 +94,14 @@ class Carrier:
 
 
 def end_of(record: SourceRecord) -> float:
-    """A table's row may begin anywhere in its file."""
+    """Return where the record ends in its file, in seconds. A table's row may begin anywhere in it."""
     return max(0 if record.stretch else record.duration, *(clip.end for clip in record.clips), 0)
 
 
 def _pins(
     old: SourceRecord, texts: Sequence[Correction], unchanged: Sequence[Unchanged], new_end_s: float
 ) -> Iterator[Stretch]:
-    """Where the clips now lie that the user worked on, and that are there in full."""
+    """Yield the new times of each edited or corrected clip whose sound is all still there."""
     edited = {clip.piece_of or clip.id for clip in old.clips if clip.edited_from}
     for clip in whole_clips(old):
         if clip.id in edited or any(each.overlaps(clip.start, clip.end) for each in texts):
@@ -106,6 +110,7 @@ def _pins(
 
 
 def _moved(start: float, end: float, unchanged: Sequence[Unchanged], new_end_s: float) -> Iterator[Stretch]:
+    """Yield the new times of the unchanged parts of a span."""
     for each in unchanged:
         first, last = max(start, each.start) + each.shift_s, min(end, each.end) + each.shift_s
         if (last := min(last, new_end_s)) - (first := max(first, 0)) > decisions.TOUCHING_S:

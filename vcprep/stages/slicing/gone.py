@@ -1,4 +1,4 @@
-"""How RAW stands to the records: which hold, which recordings are gone, and which the user has taken out."""
+"""Match the recordings in RAW to the records: which are current, which are gone, and which the user took out."""
 
 import os
 import posixpath
@@ -16,16 +16,16 @@ from vcprep.sources.source import MEDIA_SUFFIXES, Source
 from vcprep.stages.cut import pins
 from vcprep.stages.slicing.captions import hold_captions
 from vcprep.stages.slicing.origin import still_there
-from vcprep.stages.slicing.recording import is_current
+from vcprep.stages.slicing.recording import stamp
+from vcprep.stages.slicing.replacement import NOT_IN_RAW, size_and_time
 
-NOT_IN_RAW = "it is not in RAW"
 _MAY_PASS = ("unreadable", "missing")  # as when a file is locked, or its drive is away
 
 
 def list_or_nothing(context: Context, dataset: Dataset, raw: Path, *, says_why: bool = False) -> Listing:
-    """For a dataset that has clips, a RAW that is gone or empty is no error.
+    """List RAW for a dataset that has clips, and so can go on if RAW is gone or empty.
 
-    A table that cannot be read is one, unless its files are all gone: one with no header is known by them alone.
+    An unreadable table is still an error, unless its files are all gone: one with no header is recognised by them.
     """
     try:
         return list_sources(context, raw, is_dataset, may_be_gone=True)
@@ -37,22 +37,18 @@ def list_or_nothing(context: Context, dataset: Dataset, raw: Path, *, says_why: 
         return Listing([], [], [])
 
 
-def file_stamp(source: Source) -> str:
-    return f"{source.bytes}/{source.modified_ns}"
-
-
-def why_gone(record: SourceRecord, source: Source | None, *, retries: bool) -> str | None:
-    """As far as that is known without reading the file."""
+def _why_gone(record: SourceRecord, source: Source | None, *, retries: bool) -> str | None:
+    """Return why the recording cannot be sliced, as far as that is known without reading it."""
     if source is None:
         return NOT_IN_RAW
     if not source.bytes:
         return source.problem or "empty: it holds no samples"
     is_worth_a_try = retries and str(record.gone).startswith(_MAY_PASS)
-    return record.gone if record.tried == file_stamp(source) and not is_worth_a_try else None
+    return record.gone if record.tried == size_and_time(source) and not is_worth_a_try else None
 
 
 def taken_out(dataset: Dataset, raw: Path, listed: Mapping[str, Source]) -> Iterator[str]:
-    """The keys that a table has no row for, though it had one, and those whose files are now divided otherwise."""
+    """Yield the keys of records whose table row was deleted, or whose file is now divided into other rows."""
     if not (unlisted := [record for key, record in dataset.sources.items() if record.clips and key not in listed]):
         return
     has_rows = any(source.columns is not None for source in listed.values())
@@ -65,6 +61,7 @@ def taken_out(dataset: Dataset, raw: Path, listed: Mapping[str, Source]) -> Iter
 
 
 def by_key(dataset: Dataset, listing: Listing, settings: SliceSettings) -> dict[str, Source]:
+    """Return the listed sources by key, with the speaker and track that the settings give them."""
     for source in listing.sources:
         source.speaker, source.track = settings.speaker or source.speaker, settings.track
     if lost := [s for s in listing.sources if s.columns is not None and not s.bytes and s.key not in dataset.sources]:
@@ -73,7 +70,7 @@ def by_key(dataset: Dataset, listing: Listing, settings: SliceSettings) -> dict[
 
 
 def _name_as_before(dataset: Dataset, lost: Sequence[Source], listed: Collection[str]) -> None:
-    """A row such as `LJ001` was known as `wavs/LJ001.wav`, which cannot be found out again once the files are gone."""
+    """Give rows whose files are gone the keys that they had: a row `LJ001` was stored as `wavs/LJ001.wav`."""
 
     def parts(name: str) -> list[str]:
         stem, suffix = posixpath.splitext(name)
@@ -91,23 +88,23 @@ def _name_as_before(dataset: Dataset, lost: Sequence[Source], listed: Collection
             namesakes.remove(record)
 
 
-def holds(record: SourceRecord, source: Source, settings: SliceSettings) -> bool:
-    """Whether slicing it again would give the same clips."""
-    return is_current(record, source, settings) and not record.made and not pins.are_due(record)
+def is_current(record: SourceRecord | None, source: Source, settings: SliceSettings) -> bool:
+    """Whether slicing the source again would give the clips of this record."""
+    return bool(record and record.stamp == stamp(source, settings) and not record.made and not pins.are_due(record))
 
 
 def mark_gone(
     dataset: Dataset, listed: Mapping[str, Source], removed: Collection[str], settings: SliceSettings, *, is_other: bool
 ) -> tuple[set[str], bool]:
-    """(the keys of the recordings that are known to be gone, whether any record has changed)."""
+    """Note in each record whether its recording is gone. Return the keys of those, and whether a record changed."""
     away, has_changed = set(), False
     for key, record in dataset.sources.items():
         if record.clips and key not in removed:
             source, was = listed.get(key), (record.gone, record.tried)
-            if why := why_gone(record, source, retries=True):
+            if why := _why_gone(record, source, retries=True):
                 away.add(key)
-                record.gone, record.tried = why, file_stamp(source) if source else None
-            elif source and holds(record, source, settings):
+                record.gone, record.tried = why, size_and_time(source) if source else None
+            elif source and is_current(record, source, settings):
                 record.gone = record.tried = None
             elif is_other:  # in another RAW, a file of the same name did not overwrite it
                 record.gone = NOT_IN_RAW
@@ -118,18 +115,18 @@ def mark_gone(
 
 
 def survey_raw(context: Context, dataset: Dataset, raw: Path) -> tuple[int, set[str]]:
-    """(how many recordings are new, changed or taken out, the keys of those that are gone)."""
+    """Return how many recordings are new, changed or taken out, and the keys of the gone ones. Change nothing."""
     known = dataset.sources
     try:
         listed = by_key(dataset, list_or_nothing(context, dataset, raw), dataset.settings)
     except VcprepError:
         return len(known), set()
     removed = set(taken_out(dataset, raw, listed))
-    away = {key for key, r in known.items() if r.clips and why_gone(r, listed.get(key), retries=False)} - removed
+    away = {key for key, r in known.items() if r.clips and _why_gone(r, listed.get(key), retries=False)} - removed
     stale = [
         key
         for key, source in listed.items()
         if key not in known
-        or (known[key].stamp and key not in away and not holds(known[key], source, dataset.settings))
+        or (known[key].stamp and key not in away and not is_current(known[key], source, dataset.settings))
     ]
     return len(stale) + len(removed), away

@@ -12,6 +12,7 @@ from vcprep.runtime.shell import shown
 
 
 def settle_missing(context: Context, dataset: Dataset, found: Inspection) -> None:
+    """Count a few deleted clips as excluded, and raise if many are gone or any is damaged."""
     if not found.absent:
         return
     kept = {clip.id for clip in decisions.kept_clips(dataset)}
@@ -41,7 +42,10 @@ def to_rebuild(
     replaced: set[str],
     rebuild_missing: bool,
 ) -> set[str]:
-    """The keys of sources with a clip that is damaged, or gone and wanted back. Other deletions become decisions."""
+    """Return the keys of sources with a clip that is damaged, or deleted and wanted back. Settle other deletions.
+
+    `away` has the keys of the recordings that cannot be read, and `replaced` of those whose clips go in any case.
+    """
     if not (absent := found.absent):
         return set()
     key_of = {clip.id: key for key, record in dataset.sources.items() for clip in record.clips}

@@ -1,40 +1,88 @@
-"""One recording from file to clips, as rounds of tasks: a long one spreads over every worker."""
+"""Cut and render recordings, each as rounds of tasks, so that a long one spreads over every worker."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from vcprep.audio.info import AudioInfo
-from vcprep.audio.levels import FULL, frame_samples
-from vcprep.audio.loudness import GATE_BLOCK_S, gain_to_reach
+from vcprep.audio.levels import FULL
+from vcprep.audio.loudness import GATE_BLOCK_S
 from vcprep.audio.reader import Scan, Steps, scan
+from vcprep.dataset.inspection import vouch_for
 from vcprep.dataset.records import SliceSettings, SourceRecord, Stretch, Turn
-from vcprep.runtime.parallel.executor import Watched, batches
+from vcprep.runtime.context import Context
 from vcprep.sources.source import Source, content_of
-from vcprep.stages.cut.pins import met, with_pins
-from vcprep.stages.cut.planner import Stop, plan_clips
-from vcprep.stages.cut.turns import HeardSource, plan_turns
-from vcprep.stages.cut.vad import Activity, Vad, level_vad
-from vcprep.stages.render.clips import CONTEXT_S, Renderer, Span
+from vcprep.stages.cut.pins import met
+from vcprep.stages.cut.stage import cut
+from vcprep.stages.render.stage import render
+from vcprep.stages.scheduling import Unusable, Work, work_through
+from vcprep.stages.slicing.replacement import RecordUpdater
 
 VERSION = 3  # raise it when the same recording and settings would give other clips
 ROUTINE_NOTE = "mixed from channel"  # which is not worth a line on screen
-_RENDERED_S, _CLEANED_S = 90, 30  # for each task
+
+
+@dataclass(slots=True)
+class _WithTurns(Source):
+    """A source that carries its own turns, so that a worker is not sent those of every recording."""
+
+    turns: list[Turn] = field(default_factory=list)
 
 
 def stamp(source: Source, settings: SliceSettings) -> str:
+    """Return all that a record's clips depend on, as it is stored with the record."""
     return f"{source.bytes}/{source.modified_ns}/{settings.recipe}/{source.speaker}{source.choices}"
 
 
-def is_current(record: SourceRecord, source: Source, settings: SliceSettings) -> bool:
-    return record.stamp == stamp(source, settings)
+def fetch_models(context: Context, settings: SliceSettings, *, to_diarize: bool = False) -> None:
+    """Download the models for cutting and rendering at once, so that a missing one does not show after an hour."""
+    if settings.clean or (to_diarize and settings.voice):
+        from vcprep.models import store
+
+        needed = store.FOR_HEARING if to_diarize else (store.EVENTS, store.EVENT_STATISTICS)
+        store.fetch(context, [*needed, *[store.DENOISER] * settings.clean])
+    if settings.sentences:
+        from vcprep.models.words.source import SENTENCE_MODEL, find_whisper
+
+        find_whisper(context, SENTENCE_MODEL)
 
 
-def unusable(source: Source, settings: SliceSettings, reason: str) -> SourceRecord:
+def cut_and_render(
+    context: Context, updater: RecordUpdater, raw: Path, sources: Sequence[Source], turns: Mapping[str, list[Turn]]
+) -> None:
+    """Slice these recordings and store their records. Both steps run together, so that each is decoded only once."""
+    dataset, settings, known = updater.dataset, updater.dataset.settings, updater.dataset.sources
+    old = [(source, known[source.key]) for source in sources if source.key in known and known[source.key].clips]
+    pins = {
+        source.key: record.pins
+        for source, record in old
+        if record.pins
+        and record.max_seconds == settings.max_seconds
+        and record.file_stamp == (source.bytes, source.modified_ns)
+    }
+    steps = partial(_slice_steps, dataset.root, settings, pins, bool(old))
+    if settings.sentences:
+        work = Work("Finding sentences", steps, 1000 * 2**20, 3 * 2**20, 0.3)
+    elif settings.clean:
+        work = Work("Cleaning", steps, 400 * 2**20, 3 * 2**20, 0.03)
+    else:
+        work = Work("Slicing", steps, 150 * 2**20, 12 * 2**20, 0.45)
+
+    def store(results: Sequence[tuple[Source, SourceRecord | Unusable]]) -> None:
+        updater.add([(s, _unusable(s, settings, r.reason) if isinstance(r, Unusable) else r) for s, r in results])
+
+    todo = [_with_turns(source, turns[source.key]) if source.key in turns else source for source in sources]
+    work_through(context, dataset.root, work, todo, store, [raw.resolve(), dataset.origin_file])
+    vouch_for(dataset, (clip for source in sources if not known[source.key].gone for clip in known[source.key].clips))
+
+
+def _with_turns(source: Source, turns: list[Turn]) -> _WithTurns:
+    return _WithTurns(**{each.name: getattr(source, each.name) for each in fields(Source)}, turns=turns)
+
+
+def _unusable(source: Source, settings: SliceSettings, reason: str) -> SourceRecord:
     if reason.startswith("empty"):
         return SourceRecord(
             source.key, source.name, stamp(source, settings), "skipped", reason, columns=source.columns, version=VERSION
@@ -43,94 +91,37 @@ def unusable(source: Source, settings: SliceSettings, reason: str) -> SourceReco
     return SourceRecord(source.key, source.name, "", "failed", reason, columns=source.columns)
 
 
-def plan_steps(
-    scanned: Scan,
-    vad: Vad,
-    max_seconds: float,
-    shortest_s: float = 2.0,
-    turns: Sequence[Turn] | None = None,
-    *,
-    sentences: bool = False,
-    pins: Sequence[Stretch] = (),
-) -> Steps:
-    """Yields the tasks that judge a scanned recording, and returns the `Span` of each clip. None crosses a turn."""
-    rate = scanned.mono.info.sample_rate
-    hop, frames = frame_samples(rate), scanned.track.shape[1]
-    activity: Activity = yield from vad(scanned)
-    cap_samples, shortest = int(max_seconds * rate), round(shortest_s * rate / hop)
-    # The samples after the last whole frame must fit too, or the last clip would end short of the file.
-    cap = cap_samples // hop if scanned.frames <= cap_samples else min(cap_samples // hop, frames - 1)
-
-    def plan(cap: int, stops: Sequence[Stop] = ()) -> Iterable[tuple[int, int, Turn | None]]:
-        if turns is None:
-            return ((*each, None) for each in plan_clips(activity, frames, cap, shortest, stops=stops))
-        return plan_turns(scanned, activity, turns, cap, shortest, stops)
-
-    stops: list[Stop] = []
-    if sentences and frames > cap:
-        from vcprep.stages.cut.sentences import PASSAGE_FRAMES, stop_steps
-
-        passages = [(a, b) for a, b, turn in plan(PASSAGE_FRAMES) if turns is None or (turn and turn.is_wanted)]
-        stops = yield from stop_steps(scanned, passages)
-    planned = plan(cap, stops)
-    spans = [Span(scanned.first + start * hop, scanned.first + end * hop, turn) for start, end, turn in planned]
-    last = scanned.first + scanned.frames
-    if spans and spans[-1].end == scanned.first + frames * hop and last - spans[-1].start <= cap_samples:
-        spans[-1] = spans[-1]._replace(end=last)
-    return with_pins(spans, pins, scanned, activity) if pins else spans
-
-
-def slice_steps(
+def _slice_steps(
     root: Path,
     settings: SliceSettings,
+    pins: Mapping[str, list[Stretch]],
+    is_staged: bool,
     source: Source,
     info: AudioInfo,
     scratch: Path | None,
-    *,
-    is_staged: bool = False,
-    pins: Mapping[str, list[Stretch]] | None = None,
 ) -> Steps:
-    """Yields the tasks that slice a recording, and returns its `SourceRecord`."""
+    """Yield the tasks that slice a recording, and return its `SourceRecord`."""
+    turns, own_pins, filed_as = None, pins.get(source.key, []), source
+    if isinstance(source, _WithTurns):  # sound that is nobody's is filed with the first person, and makes no speaker
+        turns = source.turns
+        filed_as = replace(source, turns=[], speaker=(turns and turns[0].speaker) or source.speaker)
     scanned: Scan = yield from scan(info, scratch, source.start_s, source.end_s)
-    rate, turns = scanned.mono.info.sample_rate, source.turns if isinstance(source, HeardSource) else None
-    scanned.shortfall = scanned.shortfall or source.shortfall
-    own_pins = (pins or {}).get(source.key, [])
-    spans: list[Span] = yield from plan_steps(
-        scanned, level_vad, settings.max_seconds, turns=turns, sentences=settings.sentences, pins=own_pins
-    )
-    bare = source
-    if isinstance(source, HeardSource):  # sound that is nobody's is filed with the first person, and makes no speaker
-        bare = replace(source, turns=[], speaker=(turns and turns[0].speaker) or source.speaker)
-    renderer = Renderer(root, settings, bare, (scanned.first, scanned.first + scanned.frames), is_staged)
-    reach, task_s = (CONTEXT_S * rate, _CLEANED_S) if settings.clean else (0, _RENDERED_S)
-    groups = [
-        (scanned.mono.only(group[0].start - reach, group[-1].end + reach), group)
-        for group in batches(spans, lambda span: (span.end - span.start) / rate, task_s)
-    ]
-    gain = 1.0 if settings.normalize == "off" else None
-    if settings.normalize == "recording" and groups:
-        # The level is that of the voice that is kept.
-        wanted = [(mono, own) for mono, group in groups if (own := [s for s in group if not renderer.left_out_as(s)])]
-        powers = yield [partial(renderer.measure, *group) for group in wanted or groups]
-        gain = gain_to_reach(np.concatenate(powers), settings.lufs)
-    written = yield Watched(partial(renderer.write, *group, gain) for group in groups)
+    spans = yield from cut(scanned, settings, turns, own_pins)
+    clips = yield from render(root, settings, filed_as, scanned, spans, is_staged=is_staged)
 
-    record = SourceRecord(
-        source.key, source.name, stamp(source, settings), "ok", columns=source.columns, version=VERSION
-    )
-    record.content, record.turns = content_of(source.path), turns
+    shortfall = scanned.shortfall or source.shortfall
+    record = SourceRecord(source.key, source.name, stamp(source, settings), "ok", clips=clips, version=VERSION)
+    record.columns, record.content, record.turns = source.columns, content_of(source.path), turns
     if not record.stretch and not source.vocals:
         record.sound = hashlib.blake2b(scanned.track.data, digest_size=10).hexdigest()
-    record.duration = round(scanned.frames / rate, 6)
-    record.clips = [clip for clips in written for clip in clips]
+    record.duration = round(scanned.frames / scanned.mono.info.sample_rate, 6)
     record.pins = met(record, own_pins) if own_pins else None
-    record.whole = len(spans) == 1 and not scanned.shortfall
-    record.note = "; ".join(_notes(scanned, source, has_clips=bool(spans))) or None
+    record.whole = len(clips) == 1 and not shortfall
+    record.note = "; ".join(_notes(scanned, source, has_clips=bool(clips))) or None
     record.track = info.track + 1 if info.track_note else None
-    if scanned.shortfall and scanned.frames:
-        record.status, record.reason = "partial", scanned.shortfall
-        record.reason += "" if spans else f"; {_why_no_clips(scanned, source)}"
-    elif not spans:
+    if shortfall and scanned.frames:
+        record.status, record.reason = "partial", shortfall + ("" if clips else f"; {_why_no_clips(scanned, source)}")
+    elif not clips:
         record.status, record.reason = "skipped", _why_no_clips(scanned, source)
     return record
 

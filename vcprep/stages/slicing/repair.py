@@ -1,23 +1,33 @@
 """Before a command counts on the clips: make again what can be, take in the user's changes, and name the rest."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from vcprep.dataset import clip_files, staging
 from vcprep.dataset.folder import MARKER, Dataset
 from vcprep.dataset.inspection import Inspection, inspect_clips
 from vcprep.errors import VcprepError
-from vcprep.runtime import wording
+from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.shell import shown
 from vcprep.stages.cut.splitting import apply_cuts
-from vcprep.stages.slicing.gone import list_or_nothing
-from vcprep.stages.slicing.missing import settle_missing
+from vcprep.stages.enhance.stage import enhance
+from vcprep.stages.slicing.changes import SliceOptions, describe_damage
+from vcprep.stages.slicing.gone import by_key, is_current, list_or_nothing
+from vcprep.stages.slicing.missing import settle_missing, to_rebuild
 from vcprep.stages.slicing.origin import named_raw, own_raw
-from vcprep.stages.slicing.stage import SliceOptions, describe_damage, remake_damaged, slice_dataset
+from vcprep.stages.slicing.recording import cut_and_render, fetch_models
+from vcprep.stages.slicing.replacement import RecordUpdater
+from vcprep.stages.slicing.reslicing import reslice, stand_in
+from vcprep.stages.slicing.stage import slice_dataset
 
 
 def settle(context: Context, dataset: Dataset, *, alone: bool, strict: bool = True) -> Inspection:
-    """Only a command that is `alone` with the dataset may change clip files. One not `strict` uses no sound."""
+    """Finish interrupted slicing, mend damaged clips and apply the user's edits. Return the state of the clip files.
+
+    Only a command that is `alone` with the dataset may change clip files. One that is not `strict` reads no audio, and
+    so goes on though clips are missing.
+    """
     if strict:
         _check_settings(dataset)
     if dataset.damaged_lines or (strict and not dataset.origin.finished):
@@ -29,7 +39,7 @@ def settle(context: Context, dataset: Dataset, *, alone: bool, strict: bool = Tr
     found = inspect_clips(dataset)
     clip_files.adopt_edits(context, dataset, found)
     if alone and found.damaged:
-        remake_damaged(context, dataset, own_raw(dataset), found)
+        _remake_damaged(context, dataset, own_raw(dataset), found)
         found = inspect_clips(dataset)
     if alone and dataset.origin.finished and (unknown := clip_files.remove_leftovers(dataset, found.strays)):
         context.warn(
@@ -41,6 +51,29 @@ def settle(context: Context, dataset: Dataset, *, alone: bool, strict: bool = Tr
     if alone:
         apply_cuts(context, dataset, found)
     return found
+
+
+def _remake_damaged(context: Context, dataset: Dataset, raw: Path | None, found: Inspection) -> None:
+    """Slice just the recordings that have a damaged clip, where they or their original clips are as they were."""
+    settings, damaged = dataset.settings, {clip.id for clip in found.damaged}
+    listed = by_key(dataset, list_or_nothing(context, dataset, raw), settings) if raw else {}
+    hurt = [record for record in dataset.sorted_sources() if damaged & {clip.id for clip in record.clips}]
+    todo = [listed[r.key] for r in hurt if r.key in listed and not r.gone and is_current(r, listed[r.key], settings)]
+    stored = [record for record in hurt if record.made]
+    if not (todo or stored):
+        return
+    away = dataset.sources.keys() - {source.key for source in todo}
+    rebuilt = to_rebuild(context, dataset, found, away, set(), rebuild_missing=False)
+    turns = {record.key: record.turns for record in hurt if record.turns is not None}
+    before, updater = dataset.origin, RecordUpdater(dataset, found)
+    files.write_json(dataset.origin_file, replace(before, finished=False))
+    if raw and todo:
+        fetch_models(context, settings)
+        cut_and_render(context, updater, raw, enhance(context, dataset, todo, separate=settings.separate), turns)
+    reslice(context, updater, [stand_in(record, settings, None) for record in stored if record.key in rebuilt], turns)
+    dataset.rewrite_records()
+    updater.finish(context)
+    files.write_json(dataset.origin_file, before)
 
 
 def _recipes(dataset: Dataset) -> set[str]:

@@ -19,7 +19,7 @@ _LEAST_SPEECH_SHARE = 0.6  # a low guess: a disk that fills up loses nothing, bu
 def require_space(
     root: Path, sources: Sequence[Source], settings: SliceSettings, known: Mapping[str, SourceRecord]
 ) -> None:
-    """Judged from the headers of a few files, scaled to all, less the clips that will be replaced."""
+    """Raise if the new clips will not fit, judging from the headers of a few files and the clips to be replaced."""
     total_bytes = sum(source.bytes for source in sources)
     bytes_per_second = _LEAST_SPEECH_SHARE * settings.sample_rate * 2
     if total_bytes / _LOWEST_BYTES_PER_SECOND * bytes_per_second < files.free_bytes(root):

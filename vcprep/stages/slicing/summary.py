@@ -1,9 +1,8 @@
-"""Where the audio went."""
+"""The result of `slice`: how much audio was kept, and where the rest went."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypedDict
 
 from vcprep.dataset.decisions import exclusions
 from vcprep.dataset.folder import Dataset
@@ -14,7 +13,8 @@ from vcprep.stages.slicing.recording import ROUTINE_NOTE
 _LISTED = 10
 
 
-class Problem(TypedDict):
+@dataclass(frozen=True)
+class Problem:
     source: str
     status: str
     reason: str
@@ -76,7 +76,7 @@ class SliceResult:
         if self.passed_over:
             lines.append(f"  {wording.count(self.passed_over, 'other file')} passed over: not audio")
         lines += [f"  {note}" for note in self.notes]
-        lines += [f"  {row['status']}: {row['source']}: {row['reason']}" for row in self.problems[:_LISTED]]
+        lines += [f"  {row.status}: {row.source}: {row.reason}" for row in self.problems[:_LISTED]]
         if len(self.problems) > _LISTED:
             lines.append(f"  and {len(self.problems) - _LISTED} more, listed in sources.jsonl")
         if len(self.speakers) > 1:
@@ -121,11 +121,7 @@ def summarise(dataset: Dataset, sliced_now: int = 0, passed_over: int = 0, notes
         peak_limited=sum(clip.peak_limited for clip in kept),
         speakers={name: round(seconds, 2) for name, seconds in sorted(speakers.items())},
         problems=[
-            {
-                "source": r.source,
-                "status": "gone" if r.tried else r.status,
-                "reason": (r.tried and r.gone) or r.reason or "",
-            }
+            Problem(r.source, "gone" if r.tried else r.status, (r.tried and r.gone) or r.reason or "")
             for r in records
             if r.status != "ok" or r.tried
         ],

@@ -11,7 +11,7 @@ from signals import manifest, save, tone
 import vcprep
 from vcprep.dataset.folder import Dataset
 from vcprep.models.words.source import SMALL, TURBO, default_model, find_whisper
-from vcprep.models.words.timing import Hearing, token_starts
+from vcprep.models.words.timing import Transcription, token_starts
 from vcprep.runtime.context import Context
 from vcprep.runtime.machine.devices import Device
 from vcprep.runtime.machine.record import Gpu
@@ -71,8 +71,8 @@ def test_a_batch_that_was_too_large_is_not_tried_again(whisper, monkeypatch):
         return sounds
 
     recogniser, sizes = Recogniser(whisper, "cpu"), []
-    monkeypatch.setattr(recogniser, "_hear_well", with_room_for_two)
-    assert [recogniser.hear([*range(8)], "en") for _ in range(2)] == [[*range(8)]] * 2
+    monkeypatch.setattr(recogniser, "_transcribe_with_retry", with_room_for_two)
+    assert [recogniser.transcribe([*range(8)], "en") for _ in range(2)] == [[*range(8)]] * 2
     assert sizes == [8, 4, *[2] * 8]
 
 
@@ -80,9 +80,9 @@ def test_speech_that_the_words_leave_out_is_found(whisper):
     from vcprep.models.words.recogniser import Recogniser
 
     recogniser, sound = Recogniser(whisper, "cpu"), demo(7)
-    (whole,) = recogniser.hear([sound], "en")
+    (whole,) = recogniser.transcribe([sound], "en")
     half = len(whole.words) // 2
-    cut = Hearing(whole.words[:half], whole.times_s[:half], -0.1, 0, whole.languages, False, whole.scores[:half])
+    cut = Transcription(whole.words[:half], whole.times_s[:half], -0.1, 0, whole.languages, False, whole.scores[:half])
     assert find_omissions(recogniser, [sound, sound], [whole, cut], "en") == {1}
 
 
@@ -97,7 +97,7 @@ def test_it_hears_what_transformers_hears(whisper):
     features = transformers.WhisperFeatureExtractor()(sounds[0], sampling_rate=16000, return_tensors="pt")
     tokens = model.generate(features.input_features, language="en", task="transcribe")[0].tolist()
     recogniser = Recogniser(whisper, "cpu")
-    long, short = recogniser.hear(sounds, None)
+    long, short = recogniser.transcribe(sounds, None)
     spelt = "".join(recogniser._pieces.get(token, "") for token in tokens if token < model.config.eos_token_id)
     assert "".join(long.words).split() == spelt.replace("\u0120", " ").split()
     assert short.words[:6] == long.words[:6] and long.languages["en"] > 0.9

@@ -88,7 +88,7 @@ def test_only_the_spoken_words_are_left_even_of_text_that_was_stored_whole(shown
 @pytest.mark.parametrize(
     "line", ["He said: go home.", "At 10:30 -- or so.", "It was (as we all know by now) late.", "I was ripped by then."]
 )
-def test_speech_that_looks_like_an_aside_stays(line):
+def test_speech_that_looks_like_an_annotation_stays(line):
     assert spoken([(0, 3, line)]) == [Cue(0, 3, line)]
 
 
@@ -115,7 +115,7 @@ def test_a_name_in_any_script_is_known_by_coming_again():
         ("the old man: go home", "go home", "go home"),
     ],
 )
-def test_the_sound_decides_what_is_an_aside(shown, heard, right):
+def test_the_sound_decides_what_is_an_annotation(shown, heard, right):
     assert said(as_heard(parts_of(shown, is_cue=True), heard, may_drop=True)) == right
 
 

@@ -17,7 +17,7 @@ from vcprep.dataset.folder import Dataset
 from vcprep.sources.captions import Cue
 from vcprep.stages.transcripts import checking
 from vcprep.stages.transcripts.choosing import Texts
-from vcprep.stages.transcripts.records import Setup, Spoken, read_setup, write_setup
+from vcprep.stages.transcripts.records import DetectedLanguage, Setup, read_setup, write_setup
 from vcprep.stages.transcripts.syncing import IN_STEP, STEP_S, by_pauses, by_words
 
 SAID = [
@@ -145,7 +145,9 @@ def test_a_poor_recogniser_keeps_right_rows_and_still_shows_swapped_ones(tabled)
 
 def test_text_is_not_given_the_language_that_whisper_mistook_it_for(tabled):
     hear(out := tabled(["ჩემი 2 მეგობარი თბილისში ცხოვრობს."]), ["kemi ori mego bari tmilisi"], "la", confidence=-1.2)
-    write_setup(Dataset(out), Setup(None, "given", speakers={manifest(out)[0]["speaker"]: Spoken("la", 0.6, 3)}))
+    write_setup(
+        Dataset(out), Setup(None, "given", speakers={manifest(out)[0]["speaker"]: DetectedLanguage("la", 0.6, 3)})
+    )
     assert exported(out)[0] == ["ჩემი ორი მეგობარი თბილისში ცხოვრობს."] and manifest(out)[0]["language"] == "ka"
 
 
@@ -157,7 +159,7 @@ def test_decomposed_hangul_reaches_the_list_as_syllables(tabled):
 
 def test_of_a_large_table_a_sample_is_heard_and_all_if_that_fails(tabled, monkeypatch):
     def wanted():
-        return [entry.is_wanted for entry in Texts(Dataset(out)).entries()]
+        return [entry.needs_asr for entry in Texts(Dataset(out)).entries()]
 
     monkeypatch.setattr(checking, "_ALL_HEARD", 10)
     out = tabled(SAID * 3)

@@ -10,7 +10,7 @@ from texts import SURE, hear, phrases, read_sheet, save_sheet, subtitles, texts_
 
 import vcprep
 from vcprep.stages.transcripts.alignment import Script
-from vcprep.stages.transcripts.doubts import doubt_of_hearing
+from vcprep.stages.transcripts.doubts import doubt_of_asr
 from vcprep.stages.transcripts.records import HeardWords
 
 SAID = [
@@ -132,7 +132,7 @@ def test_any_stretch_of_a_long_script_is_found_exactly_despite_mishearing():
     ],
 )
 def test_doubts(text, seconds, changes, doubt):
-    found = doubt_of_hearing(HeardWords("", 0, [text], **SURE | changes), seconds)
+    found = doubt_of_asr(HeardWords("", 0, [text], **SURE | changes), seconds)
     assert doubt in found if doubt else found is None
 
 

@@ -22,7 +22,7 @@ from vcprep.sources.columns import plain
 from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.transcripts.choosing import UNCHECKED
 from vcprep.stages.transcripts.given import TEXT_COLUMNS
-from vcprep.stages.transcripts.outcome import told_of_checks
+from vcprep.stages.transcripts.outcome import check_summary
 
 _OWN_AUDIO = re.compile(r"[0-9a-f]{2}/[0-9a-f]{20}\.wav")
 _SET_ASIDE = f"__{SET_ASIDE}"  # `datasets` loads every folder whose name does not begin so
@@ -53,7 +53,7 @@ class CorpusFormat:
             folder=str(folder),
             clips=len(clips),
             seconds=round(sum(clip.duration for clip in clips), 2),
-            notes=told_of_checks(dataset),
+            notes=check_summary(dataset),
             command=[],
             next_step=f"Load it with: {loading}",
         )

@@ -21,7 +21,7 @@ from vcprep.runtime.shell import shown
 from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.quality.records import DOUBTFUL
 from vcprep.stages.transcripts.languages import code_of, name_of
-from vcprep.stages.transcripts.outcome import told_of_checks
+from vcprep.stages.transcripts.outcome import check_summary
 from vcprep.stages.transcripts.verbalization import has_figures
 
 Cells = tuple[str, ...]  # one line of a list
@@ -116,7 +116,7 @@ def _usable_rows(dataset: Dataset, layout: SpeechFormat) -> tuple[list[files.Jso
     """Return the manifest's rows that the trainer can use, and notes on the others."""
     reasons = [(row, _why_left_out(row, layout)) for row in MANIFEST.rows(dataset) if row["kept"]]
     rows, left_out = [row for row, why in reasons if not why], Counter(why for _, why in reasons if why)
-    notes = told_of_checks(dataset)
+    notes = check_summary(dataset)
     notes += [f"{wording.count(number, 'clip')} left out: {why}" for why, number in left_out.items()]
     if doubts := Counter(row["text_doubt"] for row, why in reasons if DOUBTFUL in str(why)):
         notes += [f"  {number:,}: {doubt}" for doubt, number in doubts.items()]

@@ -23,7 +23,7 @@ from vcprep.stages.slicing.captions import take_in_captions
 from vcprep.stages.slicing.origin import own_raw
 from vcprep.stages.transcripts.corrections import add_corrections, correction
 from vcprep.stages.transcripts.languages import code_of, name_of
-from vcprep.stages.transcripts.outcome import told_of_checks
+from vcprep.stages.transcripts.outcome import check_summary, kept_texts
 from vcprep.stages.transcripts.records import read_setup, texts_journal
 from vcprep.stages.transcripts.sheet import SHEET, take_in_sheet
 from vcprep.stages.transcripts.stage import ensure_texts, ensure_words, has_given_text
@@ -41,7 +41,7 @@ class TranscribeResult:
     languages: dict[str, int]
     doubtful: dict[str, int]  # by the reason
     sheet: str
-    checks: list[str]  # what came of holding the given text against the sound
+    checks: list[str]  # the outcome of checking the given text against the sound
 
     def __str__(self) -> str:
         names = _ORIGINS | {"model": self.model or _ORIGINS["model"]}
@@ -87,18 +87,17 @@ def transcribe(
     context = begin(on_event, cancel, device=device, jobs=jobs, cluster=cluster)
     with working_on(context, dataset) as opened:
         heard = give_texts(context, opened, str(model) if model else None, language, needs_language=True)
-        kept = {clip.id for clip in kept_clips(opened)}
-        records = [record for record in texts_journal(opened).read() if record.id in kept]
+        records = kept_texts(opened)
         return TranscribeResult(
             dataset=str(opened.root),
-            clips=len(kept),
+            clips=len(kept_clips(opened)),
             transcribed_now=heard,
             model=read_setup(opened).model,
             text_from=dict(Counter(str(record.text_from) for record in records if record.text).most_common()),
             languages=dict(Counter(code_of(record.language) for record in records if record.language).most_common()),
             doubtful=dict(Counter(record.text_doubt for record in records if record.text_doubt).most_common()),
             sheet=str(opened.root / SHEET),
-            checks=told_of_checks(opened),
+            checks=check_summary(opened),
         )
 
 
@@ -111,7 +110,7 @@ def give_texts(
     needs_language: bool,
     only_checks: bool = False,
 ) -> int:
-    """The caller has the dataset to itself. Returns how many clips the model had to hear."""
+    """Transcribe and check what is due, returning how many clips Whisper ran on. The caller holds the lock."""
     with writing(context, dataset):
         take_in_sheet(context, dataset)
         if raw := own_raw(dataset):  # text may have been put beside the recordings since they were sliced
@@ -140,7 +139,7 @@ def correct(
     on_event: Listener | None = None,
     cancel: threading.Event | None = None,
 ) -> CorrectionResult:
-    """Say what a clip's words are; "" for none. No later run overwrites that, but `undo` takes it back."""
+    """Set a clip's text; "" for none. No later run overwrites that, but `undo` takes it back."""
     context = begin(on_event, cancel)
     if undo == (text is not None):
         raise UsageError("Give the clip's text in quotes, or --undo.")

@@ -1,4 +1,4 @@
-"""Where a table's audio is, when its paths do not lead there: other tools keep it in a folder of their own."""
+"""Find a table's audio when its paths do not lead there: other tools keep it in a folder of their own."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ def tidy(cell: str) -> str:
     return cell.strip().replace("\\", "/").removeprefix("./")
 
 
-def _finding(folder: str, name: str) -> Iterator[Rule]:
+def _rules_that_find(folder: str, name: str) -> Iterator[Rule]:
     suffixes = ("",) if os.path.splitext(name)[1].lower() in MEDIA_SUFFIXES else _SUFFIXES
     is_local = not os.path.isabs(name) and os.path.isdir(os.path.join(folder, os.path.dirname(name)))
     for dropped in range(1 if is_local else min(name.count("/"), _MOST_DROPPED) + 1):
@@ -37,11 +37,11 @@ def _finding(folder: str, name: str) -> Iterator[Rule]:
 def names_audio(folder: str, cell: str) -> bool:
     name = tidy(cell)
     is_recording = os.path.splitext(name)[1].lower() in MEDIA_SUFFIXES and not name.startswith("#")
-    return is_recording or (0 < len(name) < 1000 and any(_finding(folder, name)))
+    return is_recording or (0 < len(name) < 1000 and any(_rules_that_find(folder, name)))
 
 
 def find_rule(folder: str, names: Sequence[str]) -> Rule | None:
-    """One for the whole table, and only if it finds more than the paths do: no namesake stands in for a lost file."""
+    """Find one rule for the whole table, if it finds more files than the paths do. So no namesake replaces a file."""
     distinct = list(dict.fromkeys(filter(None, names)))
     sample = distinct[:: max(1, len(distinct) // _SAMPLES)]
 
@@ -50,7 +50,7 @@ def find_rule(folder: str, names: Sequence[str]) -> Rule | None:
 
     if (as_written := found(Rule(0, "", ""))) == len(sample):
         return None
-    rules = dict.fromkeys(rule for name in sample for rule in _finding(folder, name))
+    rules = dict.fromkeys(rule for name in sample for rule in _rules_that_find(folder, name))
     for rule in sorted(rules, key=lambda rule: (-found(rule), rule.dropped)):
         if found(rule) > max(as_written, len(sample) / 3) and len({rule.apply(name) for name in distinct}) == len(
             distinct

@@ -45,7 +45,7 @@ class Beside(NamedTuple):
 
 
 def find_beside(recordings: Iterable[str]) -> dict[str, list[Beside]]:
-    """By the path of each recording that has any, best first."""
+    """Find the text files named after each recording, best first, by the recording's path."""
     by_folder: dict[str, list[str]] = defaultdict(list)
     for path in dict.fromkeys(recordings):
         by_folder[os.path.dirname(path)].append(path)
@@ -58,7 +58,7 @@ def find_beside(recordings: Iterable[str]) -> dict[str, list[Beside]]:
             for stem in {(name := _folded(os.path.basename(path))), os.path.splitext(name)[0]}:
                 owners[stem].append(path)
         for _, name in texts:
-            stem, tag = next((each for each in _readings(_folded(name)) if each[0] in owners), ("", None))
+            stem, tag = next((each for each in _name_splits(_folded(name)) if each[0] in owners), ("", None))
             for path in owners.get(stem, ()):
                 found[path].append(Beside(os.path.join(folder, name), tag))
     return dict(found)
@@ -69,8 +69,8 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _readings(name: str) -> Iterator[tuple[str, str | None]]:
-    """The recordings that "talk (English).sdh.srt" may be named after, the longest first, each with the language."""
+def _name_splits(name: str) -> Iterator[tuple[str, str | None]]:
+    """Yield the (recording, language) pairs that "talk (English).sdh.srt" may stand for, the longest name first."""
     yield (stem := name[:-4]), None
     for gap in [*re.finditer(r"[-._ ]*[-._ (\[]", stem)][::-1][:_MOST_TAGS]:
         tags = re.findall(r"[^\W_]+", stem[gap.end() :])
@@ -80,11 +80,11 @@ def _readings(name: str) -> Iterator[tuple[str, str | None]]:
         if tags and gap.start() and not (is_numbered or is_notes):
             yield stem[: gap.start()], next(iter(languages), None)
     if leading := re.fullmatch(r"\[([^\W\d_]+)[^\]]*\] *(.+)", name):  # as download sites write "[English] talk.srt"
-        yield from ((rest, leading[1]) for rest, _ in _readings(leading[2]))
+        yield from ((rest, leading[1]) for rest, _ in _name_splits(leading[2]))
 
 
 def read_captions(text: str) -> list[Cue] | str:
-    """Cues, if it has times, whatever its file is called. Otherwise its words on one line."""
+    """Parse a text into cues if it has times, in any known format. Otherwise return its words on one line."""
     text = "\n".join(line.strip(" \ufeff\x1a") for line in text.splitlines())
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     for cues in (_dialogue(text), _cues(text), _lyrics(text, len(lines))):
@@ -129,7 +129,7 @@ def _dialogue(text: str) -> Iterator[Cue]:
 
 
 def _lyrics(text: str, lines: int) -> Iterator[Cue]:
-    """A line lasts until the next."""
+    """Parse LRC lyrics, in which a line lasts until the next."""
     if 2 * len(timed := _LYRIC.findall(text)) > lines - len(re.findall(r"(?m)^\[[a-z]+:", text)) and timed:
         starts = sorted((_seconds(time), words) for times, words in timed for time in re.findall(_TIME, times))
         for (start, words), (end, _) in pairwise([*starts, (starts[-1][0] + _LAST_LYRIC_S, "")]):

@@ -101,7 +101,7 @@ class Stretch(NamedTuple):
 
 
 def take_stretch(cells: files.JsonObject, roles: Roles) -> Stretch:
-    """Removes the cells that it obeys. Raises ValueError, with the cause and the remedy."""
+    """Read a row's start and end, and remove those cells. Raises ValueError, with the cause and the remedy."""
     given: dict[str, list[tuple[str, float]]] = {"start": [], "end": [], "duration": []}
     in_samples, unknown_start = [], None
     for name, role, unit_s, may_be_note in roles.times:
@@ -177,7 +177,7 @@ def _agreed(values: Sequence[tuple[str, float]], slack_s: float = _AGREEMENT_S) 
 
 
 def channel_number(cell: Any) -> int | str | None:
-    """A number as it is written; "left" or "right"; or None for what is no channel of sound, such as a broadcaster."""
+    """Return a number as it is written; "left" or "right"; or None for another sense, such as a TV channel."""
     word = str(cell[0] if isinstance(cell, list) and len(cell) == 1 else cell).strip().lower()
     if re.fullmatch(r"[0-9]{1,2}", word):
         return int(word)

@@ -13,7 +13,7 @@ Column = Sequence[str]
 
 
 def name_columns(table: Path, rows: Sequence[list[str]], delimiter: str) -> list[str]:
-    """From a sample of its rows. What is not one of the known lists is refused: a number there might be a time."""
+    """Name the columns from a sample of rows. An unknown layout is refused: a number in it might be a time."""
     width = max((index + 1 for row in rows for index, cell in enumerate(row) if cell), default=1)
     columns = [[row[index] if index < len(row) else "" for row in rows] for index in range(1, width)]
     names = _known(columns) if delimiter in "|\t" or not columns else None

@@ -123,7 +123,7 @@ def kind_by(name: str, head: bytes) -> Kind:
 
 
 def can_be_decoded(path: str) -> bool:
-    """For the rare file that its first bytes say nothing of."""
+    """Try the decoders, for the rare file whose first bytes are not known."""
     from vcprep.audio.probe import probe
 
     with suppress(UnusableAudioError):

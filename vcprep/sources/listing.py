@@ -38,7 +38,7 @@ class Listing:
         }
 
     def notes(self) -> list[str]:
-        """On what was passed over."""
+        """Describe the files that were passed over."""
         notes = [_named(kind, names) for kind, names in self.others.items() if kind.hides_audio]
         if known := [(k, names) for k, names in self.others.items() if not k.hides_audio and k not in (TEXT, UNKNOWN)]:
             notes.append(f"Not used: {', '.join(f'{names[0]} ({kind.name})' for kind, names in known)}.")
@@ -57,7 +57,7 @@ def _named(kind: Kind, names: Sequence[str]) -> str:
 def list_sources(
     context: Context, raw: Path, is_dataset: Callable[[Path], bool], *, may_be_gone: bool = False
 ) -> Listing:
-    """A dataset inside RAW is passed over: its clips are no recordings.
+    """List the recordings in a folder, a table or one file. A dataset inside RAW is passed over.
 
     `may_be_gone` is for a RAW that was sliced before, whose table is read however many of its files are missing.
     """
@@ -116,7 +116,7 @@ def is_table(path: Path) -> bool:
 
 
 def merged_folders(raw: Path, sources: Sequence[Source]) -> str | None:
-    """A word on subfolders that became one speaker, unless they are plainly the sessions of several people."""
+    """Warn of subfolders that became one speaker, unless they are plainly the sessions of several people."""
     below: dict[str, set[str]] = defaultdict(set)
     for folder in {source.name.rpartition("/")[0] for source in sources if "/" in source.name}:
         below[folder.partition("/")[0]].add(folder)
@@ -132,8 +132,8 @@ def merged_folders(raw: Path, sources: Sequence[Source]) -> str | None:
     return None
 
 
-class _Trier:
-    """Trying a file takes FFmpeg 30 ms. A corpus can have a million feature files, all with one ending."""
+class _DecodeTrials:
+    """Tries unknown files, and gives up on an ending: each takes 30 ms, and a corpus can have a million."""
 
     def __init__(self) -> None:
         self._tried, self._worked = Counter[str](), set[str]()
@@ -146,7 +146,7 @@ class _Trier:
 
 
 def _walk(raw: Path, listing: Listing, is_dataset: Callable[[Path], bool]) -> Iterator[Source]:
-    seen, decodes = set[str](), _Trier().decodes
+    seen, decodes = set[str](), _DecodeTrials().decodes
     # Links wait until the real folders are done, so that a folder reached both ways goes by its real name.
     folders, links = [(os.path.abspath(raw), "")], list[tuple[str, str]]()
     above = {str(parent) for parent in raw.resolve().parents}

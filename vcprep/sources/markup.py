@@ -1,4 +1,4 @@
-"""What subtitle formats and their editors put among the words, and nobody ever says."""
+"""Remove the markup that subtitle formats and their editors put among the words."""
 
 import html
 import re
@@ -23,7 +23,7 @@ _MAY_HAVE_ANY = re.compile(r"[^\w ,.!?'\";:()-]|_|-(?<!\w-)")
 
 
 def without_markup(text: str) -> str:
-    """Tags, styling codes, karaoke times, entities, notes of music and the marks of a new speaker go."""
+    """Remove tags, styling codes, karaoke times, entities, notes of music and the marks of a new speaker."""
     if not _MAY_HAVE_ANY.search(text):
         return " ".join(text.split())
     text = html.unescape(html.unescape(text)) if "&" in text and ";" in text else text  # converters escape twice

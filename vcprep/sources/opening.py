@@ -1,4 +1,4 @@
-"""From a source to what the reader needs: its file's format, and a stretch that makes sense for that file."""
+"""Probe a source's file, and check a table's times and channel against it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from vcprep.sources.source import UNCLEAR_CHANNEL, Source
 
 
 def by_file(sources: Sequence[Source]) -> tuple[list[Source], list[list[Source]]]:
-    """(the sources that have a file to themselves, the rows that share each other file)."""
+    """Return (the sources that have a file to themselves, the rows that share each other file)."""
     groups: dict[str | int, list[Source]] = defaultdict(list)
     for index, source in enumerate(sources):
         groups[index if source.problem else source.vocals or source.path].append(source)
@@ -35,7 +35,7 @@ def probe_source(source: Source) -> AudioInfo:
 
 
 def fitted(source: Source, info: AudioInfo) -> tuple[Source, AudioInfo]:
-    """With what a table's row says of the file settled against the file itself."""
+    """Apply a row's duration and channel to its file, or raise `UnusableAudioError` if they do not fit."""
     if problem := source.problem or _wrong_unit(source, info):
         raise UnusableAudioError(problem)
     if source.longest_s and not _is_rounded(source.longest_s, info):
@@ -50,12 +50,12 @@ def fitted(source: Source, info: AudioInfo) -> tuple[Source, AudioInfo]:
 
 
 def _is_rounded(duration_s: float, info: AudioInfo) -> bool:
-    """Whether it is the file's own length, give or take."""
+    """Whether a duration is only the file's own length, rounded."""
     return duration_s >= info.seconds - (1 if duration_s.is_integer() else 0.12) if info.seconds else False
 
 
 def doubt_units(rows: Sequence[Source], info: AudioInfo) -> None:
-    """Early rows in milliseconds can pass for seconds. If most of a file's rows cannot, all of them get the problem."""
+    """Refuse all of a file's rows if most are in the wrong unit: early ones in milliseconds can pass for seconds."""
     timed = [row for row in rows if row.end_s and not row.problem]
     problems = [problem for row in timed if (problem := _wrong_unit(row, info))]
     if 2 * len(problems) >= max(1, len(timed)) and all(float(row.end_s or 0).is_integer() for row in timed):

@@ -72,7 +72,7 @@ def rows_of(table: Path, text: str, names_audio: NamesAudio) -> Iterator[Row]:
 
 
 def _json_rows(table: Path, text: str, at: int) -> Iterator[Row]:
-    """Objects one after another, on lines of their own or not. An array of them is numbered by its items."""
+    """Read JSON objects in sequence, numbered by line, or an array of them, numbered by item."""
     decoder = json.JSONDecoder(
         parse_constant={"Infinity": "inf"}.get, object_pairs_hook=lambda pairs: _object(table, pairs)
     )
@@ -168,7 +168,7 @@ def _records(table: Path, lines: io.StringIO, delimiter: str, skipped: int) -> I
 
 
 def _find_header(table: Path, lines: io.StringIO, names_audio: NamesAudio) -> tuple[int, str, list[str]]:
-    """Reads up to the rows: (the lines before them, the delimiter, the column names). A bare list has no names."""
+    """Read up to the first row, and return (lines read, delimiter, column names). A bare list has no names."""
     starts, titles = list[int](), list[tuple[str, list[str]]]()
     while len(titles) < _TITLE_ROWS:
         starts.append(lines.tell())

@@ -45,13 +45,13 @@ class Source:
 
     @property
     def choices(self) -> str:
-        """What decides its sound, besides its file and its key."""
+        """The track, channel and duration, which decide its sound along with its file and its key."""
         given = {"track": self.track, "channel": self.channel, "longest": self.longest_s}
         return "".join(f"\t{name} {value}" for name, value in given.items() if value is not None)
 
 
 def content_of(path: str) -> str:
-    """What a file is known by: its size, and samples from all along it. Reading it all would be slow."""
+    """Fingerprint a file by its size and by samples from all along it. Reading it all would be slow."""
     with open(path, "rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
         known, points = hashlib.blake2b(str(size).encode(), digest_size=10), min(_MOST_SAMPLES, 2 + size // 2**14)
@@ -73,7 +73,7 @@ def describe(name: str, path: str, speaker: str) -> Source:
 
 
 def blame_file(error: Exception, source: Source) -> str:
-    """The reason to record for a file that failed. Trouble with the dataset's own disk is raised instead."""
+    """Return the reason to record for a failed file. Trouble with the dataset's own disk is raised instead."""
     if isinstance(error, OSError) and (
         error.errno in files.DISK_FULL or error.filename not in (None, source.path, Path(source.path))
     ):

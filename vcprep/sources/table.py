@@ -64,7 +64,7 @@ def _located(folder: str, name: str, rule: audio_paths.Rule | None) -> str:
 
 
 def _refuse_if_mostly_missing(table: Path, folder: str, names: Sequence[str], rule: audio_paths.Rule | None) -> None:
-    """Such a table lies in the wrong place. A short one costs little, and each of its rows gets its reason."""
+    """Refuse a long table whose files are mostly missing. In a short one, each row gets its own reason."""
     if len(distinct := list(dict.fromkeys(filter(None, names)))) <= _LOOKED_FOR:
         return
     paths = (
@@ -79,14 +79,14 @@ def _refuse_if_mostly_missing(table: Path, folder: str, names: Sequence[str], ru
 
 
 def _text(cell: Any, key: str) -> str:
-    """Hugging Face's exports put a path in an object, and spreadsheets write speaker 7 as 7.0."""
+    """Return a cell as text. Hugging Face puts a path in an object, and spreadsheets write speaker 7 as 7.0."""
     cell = cell.get(key) if isinstance(cell, dict) else cell
     cell = int(cell) if isinstance(cell, float) and cell.is_integer() else cell
     return "" if cell is None else str(cell).strip()
 
 
 def _channels(rows: Sequence[Row]) -> list[int | None]:
-    """From 0. Tables count from 0 or from 1, which only a 0 or a 2 among them gives away."""
+    """Return each row's channel, from 0. Tables count from 0 or 1, which only a 0 or a 2 among them shows."""
     given = [channel_number(cells[name]) if (name := roles_of(tuple(cells)).channel) else None for _, cells in rows]
     numbers = {each for each in given if isinstance(each, int)}
     meant: dict[Any, int] = {

@@ -33,28 +33,28 @@ class WhisperSource:
 
 
 def fits(gpu: Gpu, weight_bytes: float) -> bool:
-    """`weight_bytes` is in fp32, in which a card without tensor cores must hold them."""
+    """Whether a model fits on a card. `weight_bytes` is in fp32, which a card without tensor cores must use."""
     held_bytes = weight_bytes if precision_for(gpu)[0] == "fp32" else weight_bytes / 2
     return gpu.vram_free_gb >= _VRAM_PER_WEIGHT * held_bytes / 2**30
 
 
 def default_model(device: Device | None, ram_bytes: float) -> str:
-    """Turbo makes far fewer errors, above all outside English, but a CPU would take as long as the speech itself."""
+    """Choose turbo if a card has room: it makes far fewer errors, but on a CPU takes as long as the speech."""
     if device and device.gpu and fits(device.gpu, _TURBO_BYTES):
         return TURBO
     return SMALL if ram_bytes >= _SMALL_RAM_BYTES else BASE
 
 
 def find_whisper(context: Context, name: str) -> WhisperSource:
-    """A folder that only happens to be called like a model does not stand for it."""
+    """Find or download a model by name or folder. A folder called "base" that holds no model is passed over."""
     short = name.lower().removeprefix("openai/").removeprefix("whisper-")
     short = "large-v3-turbo" if short == "turbo" else short
     official = f"openai/whisper-{short}" if _SHORT_NAME.fullmatch(short) else None
-    if local := os.path.isdir(name) and (_is_whisper(Path(name)) or not (official or _at_hand(name))):
+    if local := os.path.isdir(name) and (_is_whisper(Path(name)) or not (official or _downloaded(name))):
         folder = Path(name).resolve()
     else:
         name = official or name
-        folder = _at_hand(name) or _fetch(context, name)
+        folder = _downloaded(name) or _fetch(context, name)
     if not _is_whisper(folder):
         raise ModelError(
             f"{name} is not a Whisper model as Transformers saves it, with config.json, generation_config.json, "
@@ -88,8 +88,8 @@ def _is_whisper(folder: Path) -> bool:
     )
 
 
-def _at_hand(name: str) -> Path | None:
-    """The model of that Hugging Face name, if it needs no download."""
+def _downloaded(name: str) -> Path | None:
+    """Return the folder of the model with that Hugging Face name, if it needs no download."""
     if not HUB_NAME.fullmatch(name):
         return None
     if (given := os.environ.get("VCPREP_MODELS")) and _is_whisper(folder := Path(given, name.rpartition("/")[2])):

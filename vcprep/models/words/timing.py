@@ -10,8 +10,8 @@ UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  
 
 
 @dataclass(frozen=True)
-class Hearing:
-    """What Whisper made of one sound."""
+class Transcription:
+    """Whisper's result for one sound."""
 
     words: list[str]  # each with the space before it and the marks after it
     times_s: np.ndarray  # (words, 2): where each begins, and where its letters end
@@ -38,7 +38,7 @@ def token_starts(attention: np.ndarray) -> np.ndarray:
 
 
 def into_words(pieces: list[str], starts: np.ndarray) -> tuple[list[str], np.ndarray, list[int]]:
-    """The words, their times, and the number of each one's first token.
+    """Group tokens into words. Return the words, their times, and the number of each one's first token.
 
     `pieces` are the tokens in byte-level spelling. `starts` has one more entry, for the end of the text.
     """

@@ -11,7 +11,7 @@ from vcprep.stages.quality.flags import ensure_flags, flags_are_current
 from vcprep.stages.quality.measures import ensure_measurements
 from vcprep.stages.quality.records import flags_journal, quality_set
 from vcprep.stages.transcripts.records import Setup, read_setup, texts_journal
-from vcprep.stages.transcripts.sheet import SHEET, has_news
+from vcprep.stages.transcripts.sheet import SHEET, has_edits
 from vcprep.stages.transcripts.stage import ensure_texts
 
 
@@ -22,7 +22,7 @@ def _text_status(now: Snapshot) -> Iterator[StageStatus]:
     own = [each for each in texts_journal(now.dataset).read() if (each.id, each.digest) in sounds]
     detail = f"{sum(bool(each.text) for each in own):,} of {wording.count(len(now.kept), 'clip')} have text"
     detail += f", {sum(bool(each.text_doubt) for each in own):,} in doubt"
-    if has_news(now.dataset):
+    if has_edits(now.dataset):
         yield StageStatus("stale", f"{detail}; {SHEET} was edited", again)
     else:
         yield StageStatus("done", detail) if len(own) == len(now.kept) else StageStatus("stale", detail, again)

@@ -13,10 +13,10 @@ from vcprep.audio.levels import frame_samples
 from vcprep.audio.reader import Mono, Scan, Steps
 from vcprep.audio.wav import resample
 from vcprep.models.words.source import SENTENCE_MODEL, WhisperSource, find_whisper
-from vcprep.models.words.timing import Hearing
+from vcprep.models.words.timing import Transcription
 from vcprep.runtime.context import Context
 from vcprep.stages.cut.planner import Stop
-from vcprep.stages.transcripts.asr import RATE_HZ, own_recogniser
+from vcprep.stages.transcripts.asr import RATE_HZ, worker_recogniser
 
 PASSAGE_FRAMES = 2500
 _AHEAD_FRAMES = 400  # heard beyond a passage: Whisper ends whatever it is given with a full stop
@@ -44,13 +44,14 @@ def _source() -> WhisperSource:
 
 def _stops_of_passage(mono: Mono, first: int, stop: int, start: int, end: int) -> list[Stop]:
     sound = resample(mono.read(first, stop), mono.info.sample_rate, RATE_HZ)[: 29 * RATE_HZ]
-    (hearing,) = own_recogniser(_source()).hear([sound * np.float32(0.5 / max(np.abs(sound).max(), 1e-4))], None)
-    return [each for each in stops_in(hearing, start) if each.first < end]
+    sound = sound * np.float32(0.5 / max(np.abs(sound).max(), 1e-4))
+    (result,) = worker_recogniser(_source()).transcribe([sound], None)
+    return [each for each in stops_in(result, start) if each.first < end]
 
 
-def stops_in(hearing: Hearing, offset: int) -> Iterator[Stop]:
-    frames = (offset + np.rint(100 * hearing.times_s)).astype(int).tolist()
-    for number, word in enumerate(hearing.words):
+def stops_in(result: Transcription, offset: int) -> Iterator[Stop]:
+    frames = (offset + np.rint(100 * result.times_s)).astype(int).tolist()
+    for number, word in enumerate(result.words):
         ends_sentence = bool(_SENTENCE.search(word)) and not _ABBREVIATION.fullmatch(word)
         if ends_sentence or _CLAUSE.search(word):
             end = frames[number][1]

@@ -23,7 +23,7 @@ from vcprep.stages.features.cards import card_workers, own_card, sharing_cores
 from vcprep.stages.features.precision import cpu_precision
 from vcprep.stages.transcripts.languages import as_whisper_knows
 from vcprep.stages.transcripts.omissions import find_omissions
-from vcprep.stages.transcripts.records import HeardWords, Spoken
+from vcprep.stages.transcripts.records import DetectedLanguage, HeardWords
 from vcprep.stages.transcripts.verbalization import has_figures
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ _SURELY_ANOTHER, _LEAST_JUDGED_S = 0.9, 3
 
 
 @dataclass(frozen=True)
-class Listeners:
+class AsrWorkers:
     """Workers that each hold the model."""
 
     pool: Pool
@@ -47,14 +47,14 @@ class Listeners:
     threads: int
     batch: int
 
-    def find_languages(self, samples: dict[str, list[Clip]]) -> dict[str, Spoken]:
-        """Of each speaker, from their clips joined."""
-        found: dict[str, Spoken] = {}
+    def find_languages(self, samples: dict[str, list[Clip]]) -> dict[str, DetectedLanguage]:
+        """Detect each speaker's language from their clips, joined."""
+        found: dict[str, DetectedLanguage] = {}
         work = partial(_find_language, self.source, self.root, self.chooses_card)
         self.pool.run_tasks((partial(work, *pair) for pair in samples.items()), found.update)
         return found
 
-    def hear(
+    def transcribe(
         self,
         store: FeatureSet[HeardWords],
         language: str,
@@ -64,28 +64,26 @@ class Listeners:
         known = as_whisper_knows(language, self.source.languages)
         ranked = sorted(clips, key=lambda clip: (-clip.duration, clip.digest))  # a batch ends with its longest text
         groups = [ranked[first : first + self.batch] for first in range(0, len(ranked), self.batch)]
-        work = partial(_hear_batch, self.source, self.root, self.chooses_card, store, known)
-        tasks = (
-            partial(_side_by_side, work, groups[n : n + self.threads]) for n in range(0, len(groups), self.threads)
-        )
+        work = partial(_transcribe_batch, self.source, self.root, self.chooses_card, store, known)
+        tasks = (partial(_in_threads, work, groups[n : n + self.threads]) for n in range(0, len(groups), self.threads))
         self.pool.run_tasks(tasks, done)
 
 
 @contextmanager
-def listeners(context: Context, dataset: Dataset, source: WhisperSource, clips: int) -> Iterator[Listeners]:
+def asr_workers(context: Context, dataset: Dataset, source: WhisperSource, clips: int) -> Iterator[AsrWorkers]:
     if (device := context.device()) and device.gpu:
         roomy = tuple(card for card in device.gpus if fits(card[1], source.weight_bytes)) or device.gpus[:1]
         with closing(card_workers(context, replace(device, gpus=roomy))) as cards:
-            yield Listeners(Pool(cards, context.check), source, dataset.audio_root, False, 1, _CARD_BATCH)
+            yield AsrWorkers(Pool(cards, context.check), source, dataset.audio_root, False, 1, _CARD_BATCH)
         return
     context, threads = sharing_cores(context, math.ceil(clips / _CORE_BATCH))
     worker_bytes = _PROCESS_BYTES + source.weight_bytes * (1 + 0.4 * threads)
     with context.pool(worker_bytes=worker_bytes, shared=[dataset.root / MARKER]) as pool:
-        yield Listeners(pool, source, dataset.audio_root, device is None, threads, _CORE_BATCH)
+        yield AsrWorkers(pool, source, dataset.audio_root, device is None, threads, _CORE_BATCH)
 
 
-def own_recogniser(source: WhisperSource, chooses_card: bool = False) -> "Recogniser":
-    """For a worker."""
+def worker_recogniser(source: WhisperSource, chooses_card: bool = False) -> "Recogniser":
+    """Load Whisper in this worker, on its own card or on one core."""
     import torch
 
     from vcprep.models.words.recogniser import load_recogniser
@@ -98,7 +96,7 @@ def own_recogniser(source: WhisperSource, chooses_card: bool = False) -> "Recogn
     return load_recogniser(source, "cpu", cpu_precision())
 
 
-def _side_by_side(work: Callable[[list[Clip]], list[HeardWords]], groups: list[list[Clip]]) -> list[HeardWords]:
+def _in_threads(work: Callable[[list[Clip]], list[HeardWords]], groups: list[list[Clip]]) -> list[HeardWords]:
     with ThreadPoolExecutor(len(groups)) as pool:
         return [record for records in pool.map(work, groups) for record in records]
 
@@ -109,17 +107,17 @@ def _sound(root: Path, clip: Clip) -> np.ndarray:
 
 def _find_language(
     source: WhisperSource, root: Path, chooses_card: bool, speaker: str, clips: list[Clip]
-) -> dict[str, Spoken]:
+) -> dict[str, DetectedLanguage]:
     joined = np.concatenate([_sound(root, clip) for clip in clips])[: POOLED_S * RATE_HZ]
     parts = np.array_split(joined, math.ceil(len(joined) / (LONGEST_S * RATE_HZ)))
-    likelihoods = own_recogniser(source, chooses_card).languages(parts)
+    likelihoods = worker_recogniser(source, chooses_card).languages(parts)
     means = {code: float(np.mean([each[code] for each in likelihoods])) for code in likelihoods[0]}
     best = max(means, key=means.__getitem__)
-    return {speaker: Spoken(best, round(means[best], 2), round(len(joined) / RATE_HZ, 1))}
+    return {speaker: DetectedLanguage(best, round(means[best], 2), round(len(joined) / RATE_HZ, 1))}
 
 
 def _windows(sound: np.ndarray) -> list[np.ndarray]:
-    """A clip that is longer than Whisper hears at once is parted where it is quietest."""
+    """Split a clip that is longer than Whisper's window where it is quietest."""
     if len(sound) <= LONGEST_S * RATE_HZ:
         return [sound]
     third = len(sound) // 3
@@ -127,7 +125,7 @@ def _windows(sound: np.ndarray) -> list[np.ndarray]:
     return [*_windows(sound[:cut]), *_windows(sound[cut:])]
 
 
-def _hear_batch(
+def _transcribe_batch(
     source: WhisperSource,
     root: Path,
     chooses_card: bool,
@@ -135,19 +133,21 @@ def _hear_batch(
     language: str | None,
     clips: list[Clip],
 ) -> list[HeardWords]:
-    """With no language, which is one that the model does not know, it writes each clip as it thinks best."""
-    recogniser, windows = own_recogniser(source, chooses_card), [_windows(_sound(root, clip)) for clip in clips]
+    """Transcribe clips and store their word times. `language` is None for one that the model does not know."""
+    recogniser, windows = worker_recogniser(source, chooses_card), [_windows(_sound(root, clip)) for clip in clips]
     sounds = [each for own in windows for each in own]
-    hearings = recogniser.hear(sounds, language)
-    texts = ["".join(each.words) for each in hearings]
-    figured = [row for row, text in enumerate(texts) if language and has_figures(text) and not hearings[row].ran_on]
-    for row, each in zip(figured, recogniser.hear([sounds[n] for n in figured], language, in_words=True), strict=True):
+    results = recogniser.transcribe(sounds, language)
+    texts = ["".join(each.words) for each in results]
+    figured = [row for row, text in enumerate(texts) if language and has_figures(text) and not results[row].ran_on]
+    for row, each in zip(
+        figured, recogniser.transcribe([sounds[n] for n in figured], language, in_words=True), strict=True
+    ):
         texts[row] = "".join(each.words)
-    missed = find_omissions(recogniser, sounds, hearings, language) if language else set()
+    missed = find_omissions(recogniser, sounds, results, language) if language else set()
     records, numbers = [], iter(range(len(sounds)))
     for clip, own in zip(clips, windows, strict=True):
         rows, offsets_s = [next(numbers) for _ in own], np.cumsum([0, *map(len, own[:-1])]) / RATE_HZ
-        parts = [hearings[row] for row in rows]
+        parts = [results[row] for row in rows]
         likeliest, share = next(iter(parts[0].languages.items()))
         is_another = likeliest != language and share > _SURELY_ANOTHER and clip.duration > _LEAST_JUDGED_S
         times_s = np.concatenate([part.times_s + np.float32(at) for part, at in zip(parts, offsets_s, strict=True)])

@@ -1,7 +1,7 @@
-"""Hold the text that a table or subtitles gave against what Whisper heard.
+"""Check the text that a table or subtitles gave against Whisper's.
 
-Whisper is one witness, and a poor one in most languages. So its word counts against the user's text only where it has
-shown that it can be believed. Otherwise the outcome is "unclear", and the text stands.
+Whisper is poor in most languages, so it overrules the user's text only where it is reliable. Otherwise the outcome is
+"unclear", and the text stands.
 """
 
 import math
@@ -10,14 +10,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
+from vcprep.dataset.features import FeatureSet
 from vcprep.stages.transcripts.alignment import Fit, fit_of, letters_of
-from vcprep.stages.transcripts.doubts import NOTHING_SAID, doubt_of_hearing
+from vcprep.stages.transcripts.doubts import NOTHING_SAID, doubt_of_asr
 from vcprep.stages.transcripts.languages import WELL_KNOWN, is_english
 from vcprep.stages.transcripts.records import Check, HeardWords
 from vcprep.stages.transcripts.spelling import spelt_out
 
 CHANCE, AGREEING = 0.4, 0.55  # shares of the letters
-STRAY = 9  # letters: about two words
+MISMATCH = 9  # letters: about two words
 _SURE = -0.5
 _CLOSE = 0.85  # where most clips agree so well, a phrase that does not is the text's fault
 _LEAST_TELLING = 15  # letters; shorter texts agree and differ by chance
@@ -26,10 +29,11 @@ _ALL_HEARD = 200  # rows
 
 
 @dataclass
-class Witness:
-    """What was heard in a clip, and how far that can be believed."""
+class AsrResult:
+    """Whisper's words for a clip, and how reliable they are."""
 
     heard: HeardWords
+    store: FeatureSet[HeardWords]  # which has the times of the words
     language: str
     is_sure_of_language: bool  # it was given, or found beyond doubt
     seconds: float
@@ -37,7 +41,7 @@ class Witness:
 
     @cached_property
     def doubt(self) -> str | None:
-        return doubt_of_hearing(self.heard, self.seconds)
+        return doubt_of_asr(self.heard, self.seconds)
 
     @property
     def is_silent(self) -> bool:
@@ -52,59 +56,63 @@ class Witness:
         return self.language in WELL_KNOWN and self.is_sure_of_language and not self.heard.guessed
 
     @property
-    def is_believed(self) -> bool:
+    def is_reliable(self) -> bool:
         return self.is_sure and self.knows_language
 
     @property
     def versions(self) -> list[str]:
         return [self.heard.text, *filter(None, [self.heard.in_words])]
 
+    def times_s(self) -> np.ndarray:
+        """Load each word's start and end in the clip, as (words, 2). Raises `DamagedFileError`."""
+        return self.store.load(self.heard.digest)
+
     def fit(self, text: str) -> Fit:
-        """Either may have "1455" where the other has words."""
+        """Compare with a text both as written and as spoken, since only one of the two may have "1455"."""
         if text not in self._fits:
             fits = [fit_of(text, self.heard.text)]
             if fits[0].share < 1:
                 spoken = spelt_out(text, self.language, self.versions[-1])[0]
                 fits.append(fit_of(spoken, spelt_out(self.versions[-1], self.language, None)[0]))
-            self._fits[text] = Fit(max(fit.share for fit in fits), min(fit.stray for fit in fits))
+            self._fits[text] = Fit(max(fit.share for fit in fits), min(fit.mismatch for fit in fits))
         return self._fits[text]
 
 
-def check_texts(rows: Sequence[tuple[str, Witness | None]]) -> list[Check | None]:
-    """For the clips of one source, in their order. One that was not heard has no outcome."""
-    shares = [witness.fit(text).share for text, witness in rows if witness]
+def check_texts(rows: Sequence[tuple[str, AsrResult | None]]) -> list[Check | None]:
+    """Check the clips of one source, given in order. A clip that was not transcribed gets None."""
+    shares = [asr.fit(text).share for text, asr in rows if asr]
     is_close = statistics.median(shares or [0]) >= _CLOSE
     checks = [
-        _check(text, witness, is_close, rows[max(0, at - _NEIGHBOURS) : at + _NEIGHBOURS + 1]) if witness else None
-        for at, (text, witness) in enumerate(rows)
+        _check(text, asr, is_close, rows[max(0, at - _NEIGHBOURS) : at + _NEIGHBOURS + 1]) if asr else None
+        for at, (text, asr) in enumerate(rows)
     ]
     if checks.count("differs") > max(1, checks.count("agrees")):  # the source has lost the benefit of the doubt
         return ["differs" if check == "unclear" else check for check in checks]
     return checks
 
 
-def _check(text: str, witness: Witness, is_close: bool, nearby: Sequence[tuple[str, Witness | None]]) -> Check:
-    fit, heard = witness.fit(text), witness.heard
+def _check(text: str, asr: AsrResult, is_close: bool, nearby: Sequence[tuple[str, AsrResult | None]]) -> Check:
+    fit, heard = asr.fit(text), asr.heard
     # Told the wrong language, Whisper translates, and may well agree with a translation.
-    if heard.other_language in WELL_KNOWN and witness.knows_language:
+    if heard.other_language in WELL_KNOWN and asr.knows_language:
         return "differs"
-    if witness.is_believed and fit.stray >= STRAY and (is_close or witness.language == "en"):
+    if asr.is_reliable and fit.mismatch >= MISMATCH and (is_close or asr.language == "en"):
         return "differs"
     if fit.share >= AGREEING:
         return "agrees"
-    if witness.is_believed or (witness.knows_language and not witness.doubt and fit.share < CHANCE):
-        return "differs" if fit.share < CHANCE or is_close or witness.language == "en" else "unclear"
+    if asr.is_reliable or (asr.knows_language and not asr.doubt and fit.share < CHANCE):
+        return "differs" if fit.share < CHANCE or is_close or asr.language == "en" else "unclear"
     if fit.share >= CHANCE or min(len(letters_of(text)), len(letters_of(heard.text))) < _LEAST_TELLING:
         return "unclear"
-    if heard.other_language == "en" or (is_english(text) and witness.language != "en"):
+    if heard.other_language == "en" or (is_english(text) and asr.language != "en"):
         return "differs"
-    if witness.is_sure and (witness.language == "en" or not is_english(heard.text)):
+    if asr.is_sure and (asr.language == "en" or not is_english(heard.text)):
         return "differs"
-    return "differs" if any(witness.fit(other).share >= AGREEING for other, _ in nearby) else "unclear"
+    return "differs" if any(asr.fit(other).share >= AGREEING for other, _ in nearby) else "unclear"
 
 
 def sample_of(digests: Sequence[str], rows_in_all: int) -> set[int]:
-    """Which of a source's rows to hear. A row that slipped shifts those after it, so the last is among them."""
+    """Choose a source's rows to check. A row that slipped shifts those after it, so the last is always one."""
     if rows_in_all <= _ALL_HEARD:
         return set(range(len(digests)))
     by_chance = sorted(range(len(digests)), key=digests.__getitem__)  # and much the same ones after rows are added

@@ -1,4 +1,4 @@
-"""What the user said that a clip's words are. Like a decision, a correction is about a span of a recording."""
+"""The user's corrections of text. Like a decision, a correction is about a span of a recording."""
 
 import math
 from collections import defaultdict
@@ -54,7 +54,7 @@ def add_corrections(dataset: Dataset, new: Sequence[Correction]) -> None:
 
 
 def corrections_by_record(dataset: Dataset) -> dict[str, list[Correction]]:
-    """Those in force, by each record's key. A later one replaces any that it overlaps."""
+    """Return the corrections in force, by each record's key. A later one replaces any that it overlaps."""
     found: dict[str, list[Correction]] = defaultdict(list)
     if made := corrections_journal(dataset).read():
         recordings = Recordings(dataset)

@@ -1,4 +1,4 @@
-"""Why a clip's text should not be believed."""
+"""Find the reasons for which a clip's text is flagged as doubtful."""
 
 import re
 import unicodedata
@@ -34,12 +34,12 @@ def doubt_of_length(text: str, seconds: float) -> str | None:
 
 
 def _loops(letters: str) -> bool:
-    """The search is slow, and nearly every text has too few repeated runs of letters to need it."""
+    """Whether the text repeats itself. Counting repeated n-grams first spares most texts the slow search."""
     runs = [letters[at : at + 6] for at in range(len(letters) - 5)]
     return len(runs) - len(set(runs)) >= 7 and bool(_LOOP.search(letters))
 
 
-def doubt_of_hearing(heard: HeardWords, seconds: float) -> str | None:
+def doubt_of_asr(heard: HeardWords, seconds: float) -> str | None:
     text = "".join(heard.words)
     letters = letters_of(text)
     if not any(map(str.isalnum, text)) or heard.no_speech > _NO_SPEECH:

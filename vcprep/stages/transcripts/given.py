@@ -1,4 +1,4 @@
-"""The part of a table's row or of the subtitles that belongs to one clip."""
+"""Find the part of a table's row or of the subtitles that belongs to one clip."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from vcprep.sources.captions import Cue
 from vcprep.sources.columns import plain
 from vcprep.sources.markup import without_markup
 from vcprep.stages.transcripts.alignment import Script, joined, letters_of
-from vcprep.stages.transcripts.checking import AGREEING, CHANCE, STRAY, Witness
+from vcprep.stages.transcripts.checking import AGREEING, CHANCE, MISMATCH, AsrResult
 from vcprep.stages.transcripts.languages import WELL_KNOWN, code_of
 from vcprep.stages.transcripts.records import TextFrom, Timing
 from vcprep.stages.transcripts.unspoken import Part, as_heard, names_in, parts_of, said, shown_once
@@ -29,7 +29,7 @@ class Given:
     text: str
     origin: TextFrom
     is_row: bool = False  # all the text of a row or a file, for a clip that is all its sound
-    has_asides: bool = False
+    has_annotations: bool = False
 
 
 def cell_of(record: SourceRecord, names: Sequence[str]) -> str | None:
@@ -43,7 +43,7 @@ class Passage:
     """A text without times."""
 
     def __init__(self, texts: Sequence[str], origin: TextFrom, names: set[str] | None = None) -> None:
-        """`names` is given for cues."""
+        """Pass the speakers' `names` if the texts are cues, and None if they are prose."""
         self.origin, self._names = origin, names_in(texts) if names is None else names
         self.parts = [part for text in texts for part in parts_of(f"{text} ", self._names, is_cue=names is not None)]
 
@@ -52,25 +52,25 @@ class Passage:
         with_all = joined("".join(part.text for part in self.parts).split())
         return [Script(text) for text in dict.fromkeys([said(self.parts), with_all])]
 
-    def _settled(self, parts: list[Part], witness: Witness | None) -> str:
-        return said(as_heard(parts, witness.heard.text, may_drop=witness.is_believed) if witness else parts)
+    def _spoken(self, parts: list[Part], asr: AsrResult | None) -> str:
+        return said(as_heard(parts, asr.heard.text, may_drop=asr.is_reliable) if asr else parts)
 
-    def whole(self, witness: Witness | None, *, is_row: bool = False) -> Given | None:
-        text, has_asides = self._settled(self.parts, witness), any(part.is_aside for part in self.parts)
-        return Given(text, self.origin, is_row, has_asides) if any(map(str.isalnum, text)) else None
+    def whole(self, asr: AsrResult | None, *, is_row: bool = False) -> Given | None:
+        text, has_annotations = self._spoken(self.parts, asr), any(part.is_annotation for part in self.parts)
+        return Given(text, self.origin, is_row, has_annotations) if any(map(str.isalnum, text)) else None
 
-    def found(self, witness: Witness | None) -> Given | None:
-        """The stretch that was heard."""
-        if not witness or witness.is_silent:
+    def found(self, asr: AsrResult | None) -> Given | None:
+        """Find the stretch of the text that Whisper heard."""
+        if not asr or asr.is_silent:
             return None
-        texts = [script.find(each) for script in self._scripts for each in witness.versions]
-        texts = [self._settled(parts_of(text, self._names), witness) for text in texts if text]
-        best = max(filter(None, texts), key=lambda text: witness.fit(text).share, default=None)
+        texts = [script.find(each) for script in self._scripts for each in asr.versions]
+        texts = [self._spoken(parts_of(text, self._names), asr) for text in texts if text]
+        best = max(filter(None, texts), key=lambda text: asr.fit(text).share, default=None)
         return Given(best, self.origin) if best else None
 
 
 class Subtitles:
-    """One file beside a recording, in step with it."""
+    """One text file beside a recording, with its offset and drift corrected."""
 
     def __init__(self, captions: Captions, timing: Timing | None) -> None:
         self.captions = captions
@@ -78,7 +78,7 @@ class Subtitles:
 
     @cached_property
     def cues(self) -> list[Cue]:
-        """At the file's own times. The dataset's copy may still hold markup, if an earlier version stored it."""
+        """The cues at the file's times. The dataset's copy may still hold markup, if an earlier version stored it."""
         cues = [Cue(start, end, without_markup(text)) for start, end, text in self.captions.cues or ()]
         return shown_once([cue for cue in cues if cue.text])
 
@@ -88,7 +88,7 @@ class Subtitles:
 
     @cached_property
     def spoken_cues(self) -> list[Cue]:
-        """One for each of `cues`, without its asides."""
+        """`cues`, without speaker labels and sound cues."""
         return [cue._replace(text=said(parts_of(cue.text, self._names, is_cue=True))) for cue in self.cues]
 
     @cached_property
@@ -116,8 +116,8 @@ class Subtitles:
             return bool(self.captions.text)
         return bool(self._shared_s(clip.start, clip.end)[self._has_words].sum() > LINGERING_S)
 
-    def by_times(self, clips: Sequence[Clip], index: int, witness: Witness | None) -> Given | None:
-        """Cues that lie in this clip alone are its text."""
+    def by_times(self, clips: Sequence[Clip], index: int, asr: AsrResult | None) -> Given | None:
+        """Return the text of the cues in the clip, unless a cut goes through one or they cover too little."""
         clip, (starts, ends) = clips[index], self._times_s
         inside = self._shared_s(clip.start, clip.end)
         own = inside > np.minimum(LINGERING_S, (ends - starts) / 2)
@@ -127,21 +127,21 @@ class Subtitles:
         if clip.edited_from or (spoken & (np.maximum(before, after) > LINGERING_S)).any():
             return None
         is_covered = inside[spoken].sum() > _LEAST_COVERED * max(clip.duration - 1, 0.3)
-        return self._passage(own).whole(witness) if is_covered else None
+        return self._passage(own).whole(asr) if is_covered else None
 
-    def by_words(self, clip: Clip, witness: Witness | None) -> Given | None:
-        """Among the cues nearby, and then anywhere: an advertisement that was cut out shifts only what follows."""
-        if not witness:
+    def by_words(self, clip: Clip, asr: AsrResult | None) -> Given | None:
+        """Search the cues nearby, then all of them: an advertisement that was cut out shifts only what follows."""
+        if not asr:
             return None
-        nearby = self._passage(self._shared_s(clip.start - _NEARBY_S, clip.end + _NEARBY_S) > 0).found(witness)
-        if nearby and witness.fit(nearby.text).stray < STRAY / 2:
+        nearby = self._passage(self._shared_s(clip.start - _NEARBY_S, clip.end + _NEARBY_S) > 0).found(asr)
+        if nearby and asr.fit(nearby.text).mismatch < MISMATCH / 2:
             return nearby
-        both = filter(None, [nearby, self.everything.found(witness)])
-        return max(both, key=lambda each: witness.fit(each.text).share, default=None)
+        both = filter(None, [nearby, self.everything.found(asr)])
+        return max(both, key=lambda each: asr.fit(each.text).share, default=None)
 
 
 class GivenTexts:
-    """Those of one recording, or of one row of a table."""
+    """The texts that came with one recording, or with one row of a table."""
 
     def __init__(self, record: SourceRecord, files: Sequence[Subtitles]) -> None:
         self._record, self._files, text = record, files, cell_of(record, TEXT_COLUMNS)
@@ -150,43 +150,43 @@ class GivenTexts:
     def covers(self, clip: Clip) -> bool:
         return bool(self._row) or any(each.covers(clip) for each in self._files)
 
-    def best(self, index: int, language: str | None, witness: Witness | None) -> Given | None:
-        """The first that fits what was heard, or else the closest."""
+    def best(self, index: int, language: str | None, asr: AsrResult | None) -> Given | None:
+        """Return the first of a clip's candidates that fits what was heard, or else the closest."""
         others = []
-        for given in filter(None, self._each(index, code_of(language or ""), witness)):
-            if not witness or witness.fit(given.text).stray < STRAY:
+        for given in filter(None, self._candidates(index, code_of(language or ""), asr)):
+            if not asr or asr.fit(given.text).mismatch < MISMATCH:
                 return given
             others.append(given)
-        if not (others and witness):
+        if not (others and asr):
             return None
-        closest = max(others, key=lambda each: witness.fit(each.text).share)
-        return closest if witness.fit(closest.text).share > CHANCE else others[0]
+        closest = max(others, key=lambda each: asr.fit(each.text).share)
+        return closest if asr.fit(closest.text).share > CHANCE else others[0]
 
-    def _each(self, index: int, language: str, witness: Witness | None) -> Iterator[Given | None]:
+    def _candidates(self, index: int, language: str, asr: AsrResult | None) -> Iterator[Given | None]:
         record, clip = self._record, self._record.clips[index]
         is_whole = record.whole and not (clip.piece_of or clip.edited_from)
         if self._row:
-            yield _placed(self._row.whole(witness, is_row=True) if is_whole else None, self._row.found, witness)
+            yield _whole_or_aligned(self._row.whole(asr, is_row=True) if is_whole else None, self._row.found, asr)
         for each in sorted(self._files, key=lambda each: code_of(each.captions.language or language) != language):
             if each.cues:
-                given = _placed(each.by_times(record.clips, index, witness), partial(each.by_words, clip), witness)
+                given = _whole_or_aligned(each.by_times(record.clips, index, asr), partial(each.by_words, clip), asr)
             else:
-                whole = each.everything.whole(witness, is_row=True) if is_whole and not record.stretch else None
-                given = _placed(whole, each.everything.found, witness)
+                whole = each.everything.whole(asr, is_row=True) if is_whole and not record.stretch else None
+                given = _whole_or_aligned(whole, each.everything.found, asr)
             # A name that gives another language mostly means a translation, but the sound has the last word.
             tag = code_of(each.captions.language or language)
-            may_be_spoken = witness and not witness.is_sure_of_language and tag not in WELL_KNOWN
-            if tag == language or may_be_spoken or (given and witness and witness.fit(given.text).share > AGREEING):
+            may_be_spoken = asr and not asr.is_sure_of_language and tag not in WELL_KNOWN
+            if tag == language or may_be_spoken or (given and asr and asr.fit(given.text).share > AGREEING):
                 yield given
 
 
-def _placed(
-    whole: Given | None, find: Callable[[Witness | None], Given | None], witness: Witness | None
+def _whole_or_aligned(
+    whole: Given | None, find: Callable[[AsrResult | None], Given | None], asr: AsrResult | None
 ) -> Given | None:
-    """Text that is in its place stays whole, unless what was heard is clearly another stretch."""
-    if not (whole and witness):
-        return whole or find(witness)
-    fit, least_gain = witness.fit(whole.text), STRAY if whole.is_row else STRAY / 2
-    if fit.stray >= least_gain and (witness.is_believed or fit.share < CHANCE) and (found := find(witness)):
-        return found if witness.fit(found.text).stray <= fit.stray - least_gain / 2 else whole
+    """Return the whole text, unless a stretch that `find` aligns fits what was heard clearly better."""
+    if not (whole and asr):
+        return whole or find(asr)
+    fit, least_gain = asr.fit(whole.text), MISMATCH if whole.is_row else MISMATCH / 2
+    if fit.mismatch >= least_gain and (asr.is_reliable or fit.share < CHANCE) and (found := find(asr)):
+        return found if asr.fit(found.text).mismatch <= fit.mismatch - least_gain / 2 else whole
     return whole

@@ -35,7 +35,7 @@ _ENGLISH = re.compile(r"(?i)\b(?:the|and|you|that|this|with|have|what|they|she|w
 
 
 def code_of(written: str) -> str:
-    """ "English", "EN" and "en-GB" are all "en"."""
+    """Return a language's code: "English", "EN" and "en-GB" all give "en"."""
     word = re.split(r"[-_ ]", written.strip().lower())[0]
     return _CODES.get(word, word)
 
@@ -45,7 +45,7 @@ def name_of(code: str) -> str:
 
 
 def checked_language(written: str) -> str | None:
-    """None is for vcprep to decide."""
+    """Validate --language and return its code, or None for "auto"."""
     if (code := code_of(written)) == "auto":
         return None
     if not re.fullmatch("[a-z]{2,3}", code):
@@ -64,10 +64,10 @@ def _script_of(text: str) -> str:
 
 
 def language_of(text: str, heard: str, found: str | None) -> str | None:
-    """Whisper takes a language that it hardly knows for some other, which the script of the given text shows."""
+    """Return `found` if Whisper wrote in the text's script, or else the language that has that script to itself."""
     return found if (script := _script_of(text)) == _script_of(heard) and found else _OF_SCRIPT.get(script)
 
 
 def is_english(text: str) -> bool:
-    """It is the language of most translated subtitles, and the one that Whisper slips into where it knows no better."""
+    """Whether a text is English, as most translated subtitles are, and Whisper's output where it is lost."""
     return len(_ENGLISH.findall(text)) > len(text.split()) / 12 and all(c.isascii() for c in text if c.isalpha())

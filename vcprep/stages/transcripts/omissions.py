@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vcprep.models.words.timing import FRAME_S, Hearing
+from vcprep.models.words.timing import FRAME_S, Transcription
 from vcprep.stages.transcripts.doubts import letters_said
 
 if TYPE_CHECKING:
@@ -28,40 +28,42 @@ def speech_frames(sound: np.ndarray) -> np.ndarray:
 
 
 def find_omissions(
-    recogniser: "Recogniser", sounds: Sequence[np.ndarray], hearings: Sequence[Hearing], language: str
+    recogniser: "Recogniser", sounds: Sequence[np.ndarray], results: Sequence[Transcription], language: str
 ) -> set[int]:
-    """The rows in which a suspect stretch, heard alone, has more words than it was given, or another language."""
+    """Return the rows in which a suspect stretch, transcribed alone, has more words or another language."""
     suspects = [
         (row, *each)
-        for row, (sound, hearing) in enumerate(zip(sounds, hearings, strict=True))
-        if hearing.words and not hearing.ran_on and hearing.confidence > _SURE_OF_CLIP  # the rest are in doubt anyway
-        for each in _suspects(sound, hearing)
+        for row, (sound, result) in enumerate(zip(sounds, results, strict=True))
+        if result.words and not result.ran_on and result.confidence > _SURE_OF_CLIP  # the rest are in doubt anyway
+        for each in _suspects(sound, result)
     ]
-    alone = recogniser.hear([sounds[row][first * _FRAME : stop * _FRAME] for row, first, stop, _ in suspects], None)
+    alone = recogniser.transcribe(
+        [sounds[row][first * _FRAME : stop * _FRAME] for row, first, stop, _ in suspects], None
+    )
     return {
         row
         for (row, _, _, letters), each in zip(suspects, alone, strict=True)
         if each.no_speech < _NO_SPEECH
         and (
             letters_said("".join(each.words)) >= 1.3 * letters + _LEAST_MORE_LETTERS
-            or (letters >= _LEAST_SENTENCE and _is_foreign(each, hearings[row], language))
+            or (letters >= _LEAST_SENTENCE and _is_foreign(each, results[row], language))
         )
     }
 
 
-def _is_foreign(part: Hearing, whole: Hearing, language: str) -> bool:
+def _is_foreign(part: Transcription, whole: Transcription, language: str) -> bool:
     return part.languages.get(language, 0) < _NOT_ITS_LANGUAGE * whole.languages.get(language, 0)
 
 
-def _suspects(sound: np.ndarray, hearing: Hearing) -> Iterator[tuple[int, int, int]]:
-    """(first frame, stop, letters heard there) for a word with far too much sound, and for an unsure sentence."""
-    is_speech, letters = speech_frames(sound), list(map(letters_said, hearing.words))
-    edges = [0, *np.rint(hearing.times_s[1:, 0] / FRAME_S).astype(int).tolist(), len(is_speech)]
+def _suspects(sound: np.ndarray, result: Transcription) -> Iterator[tuple[int, int, int]]:
+    """Yield (first frame, stop, letters) for each word with far too much sound, and each unsure sentence."""
+    is_speech, letters = speech_frames(sound), list(map(letters_said, result.words))
+    edges = [0, *np.rint(result.times_s[1:, 0] / FRAME_S).astype(int).tolist(), len(is_speech)]
     for at, (first, stop) in enumerate(pairwise(edges)):
         if is_speech[first:stop].sum() * FRAME_S > _SLOWEST_LETTER_S * letters[at] + _LEAST_UNEXPLAINED_S:
             yield first, stop, letters[at]
-    ends = [at for at, word in enumerate(hearing.words[:-1], 1) if re.search(r"[.!?\u3002\uff01\uff1f]\W*$", word)]
+    ends = [at for at, word in enumerate(result.words[:-1], 1) if re.search(r"[.!?\u3002\uff01\uff1f]\W*$", word)]
     for start, end in pairwise([0, *ends, len(letters)] if ends else []):
         is_long = is_speech[edges[start] : edges[end]].sum() * FRAME_S > _LEAST_SENTENCE_S
-        if is_long and np.mean(hearing.scores[start:end]) < _UNSURE:
+        if is_long and np.mean(result.scores[start:end]) < _UNSURE:
             yield edges[start], edges[end], sum(letters[start:end])

@@ -1,4 +1,4 @@
-"""Say what came of checking the given text against the sound."""
+"""Summarize the outcome of checking the given text against the sound."""
 
 from collections import defaultdict
 
@@ -11,10 +11,15 @@ _AGREES, _SPARED = "the given text agrees with the sound", "not heard, since a s
 _MOST_NAMED = 3
 
 
-def told_of_checks(dataset: Dataset) -> list[str]:
-    kept, by_outcome = {clip.id for clip in kept_clips(dataset)}, defaultdict(list)
-    for record in texts_journal(dataset).read():
-        if record.id in kept and (outcome := _outcome(record)):
+def kept_texts(dataset: Dataset) -> list[TextRecord]:
+    kept = {clip.id for clip in kept_clips(dataset)}
+    return [record for record in texts_journal(dataset).read() if record.id in kept]
+
+
+def check_summary(dataset: Dataset) -> list[str]:
+    by_outcome = defaultdict(list)
+    for record in kept_texts(dataset):
+        if outcome := _outcome(record):
             by_outcome[outcome].append(record.id)
     lines = []
     for outcome, ids in by_outcome.items():

@@ -17,7 +17,7 @@ Check = Literal["agrees", "differs", "unclear"]
 
 @dataclass(frozen=True)
 class HeardWords(Stored):
-    """What Whisper made of a clip. Its array has the times of the words."""
+    """Whisper's stored transcription of a clip. Its array has the times of the words."""
 
     words: list[str]
     confidence: float
@@ -47,7 +47,7 @@ class TextRecord:
 
 
 @dataclass(frozen=True)
-class Spoken:
+class DetectedLanguage:
     """A speaker's language, and what it was decided from."""
 
     language: str
@@ -57,12 +57,12 @@ class Spoken:
 
 @dataclass
 class Setup:
-    """What `transcribe` was last told or found, which later commands keep to."""
+    """The model and languages of the last `transcribe`, which later commands keep to."""
 
     model: str | None = None
     model_key: str | None = None
     language: str | None = None  # --language
-    speakers: dict[str, Spoken] = field(default_factory=dict)
+    speakers: dict[str, DetectedLanguage] = field(default_factory=dict)
     misses_silence: bool = False  # as in `WhisperSource`
     lacks_model: bool = False  # it was needed, and could not be had
 
@@ -93,7 +93,7 @@ def write_setup(dataset: Dataset, setup: Setup) -> None:
 
 
 def words_set(root: Path, model_key: str, language: str, version: int = 2) -> FeatureSet[HeardWords]:
-    """Version 1 has the same words, and lacks `in_words` and `missed`. It stands until a clip is heard again."""
+    """Open the stored transcriptions. Version 1 lacks `in_words` and `missed`, and is used until a clip is redone."""
     return FeatureSet.made_by(root, "words", slug(model_key), slug(language), version=version, kind=HeardWords)
 
 

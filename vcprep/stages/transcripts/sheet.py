@@ -33,31 +33,31 @@ _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|#N/A|Err:\d+")
 
 
 @dataclass(frozen=True)
-class _Seen:
+class _SheetState:
     checksum: int | None = None  # of the sheet, when it last held nothing that is not stored elsewhere
 
 
-def _seen_file(dataset: Dataset) -> Path:
+def _state_file(dataset: Dataset) -> Path:
     return dataset.root / "records" / "sheet.json"
 
 
-def has_news(dataset: Dataset) -> bool:
+def has_edits(dataset: Dataset) -> bool:
     path = dataset.root / SHEET
-    seen = read_record(_seen_file(dataset), _Seen).checksum
+    seen = read_record(_state_file(dataset), _SheetState).checksum
     return seen is not None and path.is_file() and files.checksum(path) != seen
 
 
-def _mark(text: str) -> str:
+def _text_hash(text: str) -> str:
     return fingerprint(" ".join(text.split()), 6)
 
 
 def write_sheet(context: Context, dataset: Dataset, rows: list[tuple[Clip, TextRecord]]) -> None:
-    if has_news(dataset):  # it was saved a moment ago, and the next command takes that in
+    if has_edits(dataset):  # it was saved a moment ago, and the next command takes that in
         return
     writer = csv.writer(text := io.StringIO())
     writer.writerow(_COLUMNS)
     for clip, own in rows:
-        check = f"c{round(1000 * clip.start)}_{round(1000 * clip.end)}_{_mark(own.text or '')}"
+        check = f"c{round(1000 * clip.start)}_{round(1000 * clip.end)}_{_text_hash(own.text or '')}"
         # A spreadsheet would turn a lone "1/2" or "May 5." into a date.
         is_bare_figure = re.fullmatch(
             r"(?i)[\W\d]*(?:[a-z]{3,9}[\W\d]*)?\d[\W\d]*(?:[a-z]{2,9})?\W*|true|false", own.text or ""
@@ -67,24 +67,24 @@ def write_sheet(context: Context, dataset: Dataset, rows: list[tuple[Clip, TextR
         writer.writerow(map(wording.as_cell, cells))
     path, data = dataset.root / SHEET, files.encode("\ufeff" + text.getvalue())  # the mark tells Excel that it is UTF-8
     if not path.exists() or path.read_bytes() != data:
-        if path.exists() and not _seen_file(dataset).exists():
+        if path.exists() and not _state_file(dataset).exists():
             context.warn(f"{path} was there already, and is now {set_aside(path).name}.")
         try:
             files.write_bytes(path, data)
         except PermissionError:
             return context.warn(f"{path} is open in another program, so it does not show the latest texts.")
-    if (seen := _Seen(zlib.crc32(data))) != read_record(_seen_file(dataset), _Seen):
-        files.write_json(_seen_file(dataset), seen)
+    if (seen := _SheetState(zlib.crc32(data))) != read_record(_state_file(dataset), _SheetState):
+        files.write_json(_state_file(dataset), seen)
 
 
 def take_in_sheet(context: Context, dataset: Dataset, *, strict: bool = True) -> None:
-    """Store what was typed. A sheet with rows that could not be stored is set aside; one that cannot be read stays."""
-    if not has_news(dataset):
+    """Store the sheet's edits as corrections. One with unusable rows is set aside; one that cannot be read stays."""
+    if not has_edits(dataset):
         return
     path = dataset.root / SHEET
     checksum, (text, encoding), lost = files.checksum(path), files.decode(files.read_bytes(path)), list[str]()
     try:
-        new = list(_typed_in(dataset, path, text, encoding, lost))
+        new = list(_corrections_in(dataset, path, text, encoding, lost))
     except VcprepError as error:
         message = f"{error}\nOr delete {path}, and vcprep writes it anew."
         if strict:
@@ -97,10 +97,10 @@ def take_in_sheet(context: Context, dataset: Dataset, *, strict: bool = True) ->
         more = f", and {len(lost) - 1:,} more" * (len(lost) > 1)
         context.warn(f"Not all of {path} could be used: {lost[0]}{more}. It is kept as {set_aside(path).name}.")
     else:
-        files.write_json(_seen_file(dataset), _Seen(checksum))
+        files.write_json(_state_file(dataset), _SheetState(checksum))
 
 
-def _typed_in(dataset: Dataset, path: Path, text: str, encoding: str, lost: list[str]) -> Iterator[Correction]:
+def _corrections_in(dataset: Dataset, path: Path, text: str, encoding: str, lost: list[str]) -> Iterator[Correction]:
     places = {clip.id: (record, clip) for record in dataset.sources.values() for clip in record.clips}
     shown = {record.id: record.text or "" for record in texts_journal(dataset).read()}
     for line, row in rows_of(path, files.unfenced(path, text), lambda cell: False):
@@ -112,7 +112,7 @@ def _typed_in(dataset: Dataset, path: Path, text: str, encoding: str, lost: list
         identifier = re.split(r"[/\\]", cells[plain(roles_of(tuple(row)).path or "")])[-1].removesuffix(".wav")
         typed, before = " ".join(cells["text"].removeprefix("'").split()), shown.get(identifier, "")
         check = _CHECK.fullmatch(cells.get("check", "").lower())
-        is_same = _mark(typed) == check[3] if check else typed == " ".join(before.split())
+        is_same = _text_hash(typed) == check[3] if check else typed == " ".join(before.split())
         if not is_same and typed in (
             before.encode(e, "replace").decode(encoding, "replace") for e in (encoding, "cp1252")
         ):

@@ -16,12 +16,12 @@ _SPACED_LETTER = re.compile(rf"[^\W{UNSPACED}\uac00-\ud7a3]")  # in Korean, what
 
 
 def spelt_out(text: str, language: str, heard: str | None) -> tuple[str, bool]:
-    """The text in words, and whether those are certain. `heard` is what a recogniser that is believed made of it."""
+    """Return the text in words, and whether those are certain. `heard` is reliable ASR output for it, if any."""
     if not (spans := list(written_in(text, language))):
         return text, True
     said = [span.readings[0] if span.readings else text[span.start : span.end] for span in spans]
     if heard is None or has_figures(heard):
-        return _with(text, spans, said), all(span.is_plain for span in spans)
+        return _substituted(text, spans, said), all(span.is_plain for span in spans)
     heard = spelt_out(heard, language, None)[0]  # for its own abbreviations
     wanted = letters_of(heard)
     for _ in range(1 + (len(spans) > 1)):  # a choice can change once its neighbour is right
@@ -31,18 +31,18 @@ def spelt_out(text: str, language: str, heard: str | None) -> tuple[str, bool]:
                 span.readings or [said[at]],
                 key=lambda reading: Levenshtein.distance(before + letters_of(reading) + after, wanted),
             )
-    is_certain, own_words = True, _own_words(text, spans, heard, language)
+    is_certain, asr_words = True, _asr_words(text, spans, heard, language)
     for at, span in enumerate(spans):
         errors = _errors(*_around(text, spans, said, at), letters_of(said[at]), wanted) if span.readings else 1.0
         # English readings are nearly complete. Elsewhere a near miss is mostly another case or gender.
-        if at in own_words and errors > (_MOST_ERRORS if language == "en" else 0):
-            said[at] = own_words[at]
+        if at in asr_words and errors > (_MOST_ERRORS if language == "en" else 0):
+            said[at] = asr_words[at]
         elif errors > _MOST_ERRORS and not (span.is_plain and not span.number):
             is_certain = False
-    return _with(text, spans, said), is_certain
+    return _substituted(text, spans, said), is_certain
 
 
-def _with(text: str, spans: list[Written], said: list[str]) -> str:
+def _substituted(text: str, spans: list[Written], said: list[str]) -> str:
     result, done = "", 0
     for span, words in zip(spans, said, strict=True):
         result += text[done : span.start] if words else text[done : span.start].rstrip()
@@ -54,19 +54,19 @@ def _with(text: str, spans: list[Written], said: list[str]) -> str:
 
 
 def _around(text: str, spans: list[Written], said: list[str], at: int) -> tuple[str, str]:
-    before, _, after = _with(text, spans, [*said[:at], "\0", *said[at + 1 :]]).partition("\0")
+    before, _, after = _substituted(text, spans, [*said[:at], "\0", *said[at + 1 :]]).partition("\0")
     return letters_of(before), letters_of(after)
 
 
 def _errors(before: str, after: str, reading: str, wanted: str) -> float:
-    """The share of a reading's letters that were not heard in its place."""
+    """Return the share of a reading's letters that were not heard in its place."""
     steps = Levenshtein.editops(before + reading + after, wanted)
     stop = len(before) + len(reading)
     return sum(len(before) <= step.src_pos < stop + (step.tag == "insert") for step in steps) / max(1, len(reading))
 
 
-def _own_words(text: str, spans: list[Written], heard: str, language: str) -> dict[int, str]:
-    """The recogniser's words for each span whose neighbours it heard as they are written, if they hold its numbers."""
+def _asr_words(text: str, spans: list[Written], heard: str, language: str) -> dict[int, str]:
+    """Return Whisper's words for each span whose neighbours it got right, if they contain the span's numbers."""
     ours: list[str | int] = []
     for at, span in enumerate(spans):
         ours += [*filter(None, map(letters_of, words_of(text[spans[at - 1].end if at else 0 : span.start]))), at]
@@ -79,13 +79,13 @@ def _own_words(text: str, spans: list[Written], heard: str, language: str) -> di
         said, written = "".join(words[first:stop]), text[spans[numbers[0]].start : spans[numbers[-1]].end]
         figures = [each for digits in re.findall(r"\d+", written) for each in written_in(digits, language)]
         whole = list(written_in(re.sub(r"\D", "", written), language))
-        is_held = any(all(_holds(said, each) for each in option) for option in (figures, whole))
+        is_held = any(all(_contains_number(said, each) for each in option) for option in (figures, whole))
         if is_held and stop - first <= _MOST_WORDS_PER_CHARACTER * len(written):
             found |= dict.fromkeys(numbers, "") | {numbers[0]: re.sub(r"^\W+|[\s.,;:!?\u3001\u3002\uff0c]+$", "", said)}
     return found
 
 
-def _holds(said: str, figure: Written) -> bool:
+def _contains_number(said: str, figure: Written) -> bool:
     letters = letters_of(said)
     return any(
         len(letters) >= 0.8 * len(own) and fuzz.partial_ratio(own, letters) >= 80

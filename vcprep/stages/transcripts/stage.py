@@ -14,7 +14,7 @@ from vcprep.errors import ModelError, UsageError
 from vcprep.models.words.source import WhisperSource, default_model, find_whisper
 from vcprep.runtime.context import Context
 from vcprep.runtime.machine.limits import memory_bytes
-from vcprep.stages.transcripts.asr import POOLED_S, Listeners, listeners
+from vcprep.stages.transcripts.asr import POOLED_S, AsrWorkers, asr_workers
 from vcprep.stages.transcripts.choosing import Entry, Texts
 from vcprep.stages.transcripts.corrections import add_corrections, correction, corrections_journal
 from vcprep.stages.transcripts.given import TEXT_COLUMNS, cell_of
@@ -25,7 +25,7 @@ from vcprep.stages.transcripts.timings import ensure_timings
 
 
 def ensure_texts(context: Context, dataset: Dataset) -> None:
-    """From what is known already; it loads no model. The caller holds the lock for writing."""
+    """Update texts.jsonl and the sheet from what is stored, with no model. The caller holds the lock for writing."""
     take_in_sheet(context, dataset, strict=False)
     journal = texts_journal(dataset)
     inputs = (journal.path, setup_file(dataset), captions_journal(dataset).path, corrections_journal(dataset).path)
@@ -41,7 +41,7 @@ def ensure_texts(context: Context, dataset: Dataset) -> None:
 
 
 def accept_texts(context: Context, dataset: Dataset, clips: Sequence[Clip]) -> int:
-    """Doubtful text of these clips becomes the user's own. Returns how many had any."""
+    """Store these clips' doubtful text as the user's corrections, and return how many had any."""
     if not clips:
         return 0
     ensure_texts(context, dataset)
@@ -71,31 +71,35 @@ def ensure_words(
     needs_language: bool,
     only_checks: bool = False,
 ) -> int:
-    """Let Whisper hear the kept clips whose text it has to make or to check. Returns how many it heard."""
+    """Run Whisper on the kept clips whose text has to be made or checked, and return how many those were."""
     with ExitStack() as stack:
-        session = _Session(context, dataset, stack, model, only_checks)
-        session.begin(language)
+        run = _AsrRun(context, dataset, stack, model, only_checks)
+        if language is not None:
+            run.setup.language = checked_language(language)
+        if model or (run.setup.model and language):  # refuse a wrong one even if there is nothing to transcribe
+            run.whisper()
+        write_setup(dataset, run.setup)
         try:
-            session.find_languages(needs_language)
-            while session.hear():  # a sample that fails calls for the rest
+            run.find_languages(needs_language)
+            while run.transcribe():  # a sample that fails calls for the rest
                 pass
         except _NoModelError as error:
-            wanted = session.wanted(Texts(dataset))
-            if not all(entry.has_own_text or entry.witness for entry in wanted) and not only_checks:
+            wanted = run.wanted(Texts(dataset))
+            if not all(entry.has_own_text or entry.asr for entry in wanted) and not only_checks:
                 raise ModelError(str(error)) from None
-            session.setup.lacks_model = True
-            write_setup(dataset, session.setup)
+            run.setup.lacks_model = True
+            write_setup(dataset, run.setup)
             context.warn(f"The text cannot be checked against the sound, nor its language found. {error}")
     ensure_timings(context, dataset)
-    return session.heard
+    return run.heard
 
 
 class _NoModelError(ModelError):
-    """It could not be found or downloaded."""
+    """Whisper could not be found or downloaded."""
 
 
-class _Session:
-    """The model and its workers, which are started only if there is something to hear."""
+class _AsrRun:
+    """The model and its workers, which are started only if there is something to transcribe."""
 
     def __init__(
         self, context: Context, dataset: Dataset, stack: ExitStack, model: str | None, only_checks: bool
@@ -105,18 +109,10 @@ class _Session:
         self._tried: set[tuple[str, str]] = set()
         self._source: WhisperSource | None = None
 
-    def begin(self, language: str | None) -> None:
-        if language is not None:
-            self.setup.language = checked_language(language)
-        if self._model or (self.setup.model and language):
-            self.whisper()
-        write_setup(self._dataset, self.setup)
-
     def whisper(self) -> WhisperSource:
-        self._source = self._source or self._find_whisper()
-        return self._source
-
-    def _find_whisper(self) -> WhisperSource:
+        """Find or download the model at the first call, and record it as the dataset's."""
+        if self._source:
+            return self._source
         context, setup = self._context, self.setup
         try:
             name = self._model or setup.model or default_model(context.device(), memory_bytes()[0])
@@ -133,19 +129,20 @@ class _Session:
         setup.model, setup.model_key = source.name, source.key
         setup.misses_silence, setup.lacks_model = source.misses_silence, False
         write_setup(self._dataset, setup)
+        self._source = source
         return source
 
     @cached_property
-    def _workers(self) -> Listeners:
+    def _workers(self) -> AsrWorkers:
         clips = len(kept_clips(self._dataset))
-        return self._stack.enter_context(listeners(self._context, self._dataset, self.whisper(), clips))
+        return self._stack.enter_context(asr_workers(self._context, self._dataset, self.whisper(), clips))
 
     def wanted(self, texts: Texts) -> list[Entry]:
-        return [entry for entry in texts.entries() if self._is_wanted(texts, entry)]
+        return [entry for entry in texts.entries() if self._needs_asr(texts, entry)]
 
-    def _is_wanted(self, texts: Texts, entry: Entry) -> bool:
+    def _needs_asr(self, texts: Texts, entry: Entry) -> bool:
         has_cues = any(each.captions.cues for each in texts.subtitles.get(entry.source.source, ()))
-        return entry.is_wanted and (not self._only_checks or bool(entry.given) or has_cues)
+        return entry.needs_asr and (not self._only_checks or bool(entry.given) or has_cues)
 
     def find_languages(self, for_all: bool) -> None:
         if not self._language_samples(for_all):
@@ -162,11 +159,11 @@ class _Session:
             )
 
     def _language_samples(self, for_all: bool) -> dict[str, list[Clip]]:
-        """Clips from all over, for each speaker whose language is needed and unknown, or known from little."""
+        """Pick evenly spread clips of each speaker whose language is needed, and unknown or found from little."""
         texts, known, kept = Texts(self._dataset), self.setup.speakers, {c.id for c in kept_clips(self._dataset)}
         own: dict[str, list[Clip]] = defaultdict(list)
         for record in self._dataset.sorted_sources():
-            for clip in () if texts.told_language(record) else record.clips:
+            for clip in () if texts.given_language(record) else record.clips:
                 own[clip.speaker] += [clip] * (clip.id in kept)
         samples = {}
         for speaker, clips in sorted(own.items()):
@@ -176,8 +173,8 @@ class _Session:
         needed = samples if for_all or not samples else {entry.clip.speaker for entry in self.wanted(texts)}
         return {speaker: clips for speaker, clips in samples.items() if speaker in needed}
 
-    def _unheard(self) -> dict[str, list[Clip]]:
-        """By language."""
+    def _due(self) -> dict[str, list[Clip]]:
+        """Return the clips that still need transcribing, by language."""
         needing: dict[str, list[Clip]] = defaultdict(list)
         for entry in self.wanted(texts := Texts(self._dataset)):
             code = code_of(texts.language(entry.source, entry.clip) or "")
@@ -186,14 +183,14 @@ class _Session:
         stores = {code: words_set(self._dataset.root, self.setup.model_key or "", code) for code in needing}
         return {code: todo for code, clips in needing.items() if (todo := stores[code].missing(clips))}
 
-    def hear(self) -> bool:
-        """Whether there was anything to hear."""
-        key, todo = self.setup.model_key, self._unheard()
+    def transcribe(self) -> bool:
+        """Transcribe the clips that are due, and return whether there were any."""
+        key, todo = self.setup.model_key, self._due()
         if not todo:
             return False
         if (source := self.whisper()).key != key:  # the model under that name has changed
             self.find_languages(False)
-            todo = self._unheard()
+            todo = self._due()
         seconds = {clip.digest: clip.duration for clips in todo.values() for clip in clips}
         with self._context.progress("Transcribing", sum(seconds.values())) as meter:
 
@@ -204,7 +201,7 @@ class _Session:
 
             for code, clips in todo.items():
                 store = words_set(self._dataset.root, source.key, code)
-                self._workers.hear(store, code, clips, partial(record, store))
+                self._workers.transcribe(store, code, clips, partial(record, store))
                 store.prune(self._dataset.clips())
                 self._tried |= {(code, clip.digest) for clip in clips}
         self.heard += len(seconds)

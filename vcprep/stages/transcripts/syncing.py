@@ -22,7 +22,7 @@ _LEAST_LIKENESS, _CLEARLY_BETTER = 0.45, 0.25
 
 
 def by_words(cues: Sequence[Cue], clips: Iterable[tuple[Sequence[str], np.ndarray]]) -> Line | None:
-    """From where the first words of the cues were heard. `clips` has each one's words, and their times."""
+    """Fit the offset and rate to where each cue's first words were heard. `clips` has words and their times."""
     places = defaultdict(list)
     for words, times_s in clips:
         letters = "".join(spelt := list(map(letters_of, words)))
@@ -57,7 +57,7 @@ def by_words(cues: Sequence[Cue], clips: Iterable[tuple[Sequence[str], np.ndarra
 
 
 def by_pauses(cues: Sequence[Cue], is_speech: np.ndarray) -> Line:
-    """For a language that the recogniser cannot write. `is_speech` has an entry for each `STEP_S` of the recording."""
+    """Fit the offset and rate to the pauses, where ASR fails. `is_speech` has an entry for each `STEP_S`."""
     if len(cues) < 3 or is_speech.all() or not is_speech.any():
         return IN_STEP
     times = np.array([cue[:2] for cue in cues]) / STEP_S
@@ -67,20 +67,20 @@ def by_pauses(cues: Sequence[Cue], is_speech: np.ndarray) -> Line:
 
 
 def _by_spans(times: np.ndarray, is_speech: np.ndarray) -> Line:
-    """Where the cues correlate best with the speech."""
+    """Find the offset and rate at which the cues correlate best with the speech."""
 
     def shown(rate: float) -> np.ndarray:
         edges = np.rint((times - [0, 2]) * rate).astype(int).clip(0, 3 * len(is_speech))  # a cue lingers
         starts, ends = (np.bincount(each, minlength=edges.max() + 1) for each in edges.T)
         is_shown = (np.cumsum(starts - ends) > 0)[edges.min() :]
-        return np.pad(_standard(is_shown), (edges.min(), 0))
+        return np.pad(_normalized(is_shown), (edges.min(), 0))
 
-    line, best, in_step = _best_line(_standard(is_speech), shown)
+    line, best, in_step = _best_line(_normalized(is_speech), shown)
     return line if best >= max(_LEAST_LIKENESS, in_step + _CLEARLY_BETTER) else IN_STEP
 
 
 def _by_starts(starts: np.ndarray, is_speech: np.ndarray) -> Line:
-    """Cues that touch show no pauses, but most of them still begin where one ends."""
+    """Match cue starts with speech onsets, for cues that touch and so show no pauses."""
     recent = np.convolve(is_speech, np.ones(3))[: len(is_speech)]
     onsets = is_speech & (recent == 1)
     is_near = np.convolve(onsets, np.ones(6))[3:] > 0  # from 0.3 s before an onset to 0.2 s after it
@@ -97,13 +97,13 @@ def _by_starts(starts: np.ndarray, is_speech: np.ndarray) -> Line:
     return line if surprise > np.log(len(is_speech)) + 3 else IN_STEP
 
 
-def _standard(values: np.ndarray) -> np.ndarray:
+def _normalized(values: np.ndarray) -> np.ndarray:
     centred = values - values.mean()
     return centred / (np.linalg.norm(centred) + 1e-9)
 
 
 def _best_line(sound: np.ndarray, shown: Callable[[float], np.ndarray]) -> tuple[Line, float, float]:
-    """The line at which the product of the two is largest, that product, and the one that they have as they are."""
+    """Return the offset and rate with the highest cross-correlation, that correlation, and the unshifted one."""
     size = 2 ** int(len(sound) + 1.1 * len(shown(1))).bit_length()
     spectrum = np.fft.rfft(sound, size)
 

@@ -15,7 +15,7 @@ from vcprep.stages.transcripts.alignment import errors_between, joined, letters_
 
 _SENTENCE_START = r"(?:^|(?<=[.!?\u2026\])] )|(?<=[\u3002\uff01\uff1f]))"
 _NAME = r"(?:(?:[DM][RSrs]{1,2}|Prof|[JS]r|[A-Z])\.|[^\s:\uff1a()\[\].,!?\u3002\u3001\uff0c]{1,20})"
-_ASIDE = re.compile(
+_ANNOTATION = re.compile(
     rf"(?P<credit>{_SENTENCE_START}(?:[A-Z]\w+ )?"
     r"(?i:(?:(?:sub(?:title)?s|subtitled|caption(?:s|ed|ing)|(?:re)?sync(?:ed|hronized)?|ripped"
     r"|transcri(?:bed|pt|ption)|translat(?:ed|ion))(?: \w+| &){0,2} by|untertitel(?:ung)? (?:von|der|im)"
@@ -53,24 +53,24 @@ _TOUCHING_S = 1.0
 class Part(NamedTuple):
     text: str
     is_said: bool = True  # as far as can be told without the sound
-    is_aside: bool = False
+    is_annotation: bool = False
 
 
 def names_in(texts: Iterable[str]) -> set[str]:
-    """What stands before a colon again and again is a name, whatever its script and case."""
-    found = Counter(each["name"] or each["later"] for text in texts for each in _asides(text) if each["label"])
+    """Find speakers' names: whatever stands before a colon more than once, in any script and case."""
+    found = Counter(each["name"] or each["later"] for text in texts for each in _annotations(text) if each["label"])
     return {name for name, count in found.items() if count > 1}
 
 
-def _asides(text: str) -> Iterable[re.Match[str]]:
-    return _ASIDE.finditer(text) if _MAY_HAVE_ONE.search(text.lower()) else ()
+def _annotations(text: str) -> Iterable[re.Match[str]]:
+    return _ANNOTATION.finditer(text) if _MAY_HAVE_ONE.search(text.lower()) else ()
 
 
 def parts_of(text: str, names: Collection[str] = (), *, is_cue: bool = False) -> list[Part]:
-    """A table or a script is mostly prose, in which brackets and colons are read out. In a cue they mostly are not."""
+    """Split a text at its annotations, and guess which were said: in prose most are, and in a cue most are not."""
     parts, done = [], 0
-    for found in _asides(text):
-        aside, before = found[0], text[: found.start()].rstrip()
+    for found in _annotations(text):
+        annotation, before = found[0], text[: found.start()].rstrip()
         if found["label"]:
             name = found["name"] or found["later"]
             is_titled = all(not word[0].islower() for word in name.split()) and name != name.lower()
@@ -79,11 +79,14 @@ def parts_of(text: str, names: Collection[str] = (), *, is_cue: bool = False) ->
             is_said = not (name in names or is_shouted or (found["name"] and (is_numbered or (is_cue and is_titled))))
         elif found["remark"]:
             in_sentence = before[-1:].isalnum() or before.endswith(",")
-            is_short = len(aside.split()) <= (_LONGEST_SOUND if is_cue else 1)
+            is_short = len(annotation.split()) <= (_LONGEST_SOUND if is_cue else 1)
             is_said = (in_sentence and not (is_short and is_cue)) or not (is_cue or is_short)
         else:
             is_said = bool(found["credit"]) and not is_cue
-        parts += [*_unmarked_parts(text[done : found.start()], is_cue), Part(aside.replace("*", ""), is_said, True)]
+        parts += [
+            *_unmarked_parts(text[done : found.start()], is_cue),
+            Part(annotation.replace("*", ""), is_said, True),
+        ]
         done = found.end()
     return [*parts, *_unmarked_parts(text[done:], is_cue)]
 
@@ -92,22 +95,24 @@ def _unmarked_parts(text: str, is_cue: bool) -> list[Part]:
     if not is_cue:
         return [Part(text)]
     if not text.isascii() and len(text) < _LONGEST_BILINGUAL and (lines := _TWO_SCRIPTS.fullmatch(text)):
-        return [Part(line, is_aside=True) for line in lines.groups() if line]
-    return [Part(piece, is_aside=at % 2 == 1) for at, piece in enumerate(_UNMARKED.split(text))]
+        return [Part(line, is_annotation=True) for line in lines.groups() if line]
+    return [Part(piece, is_annotation=at % 2 == 1) for at, piece in enumerate(_UNMARKED.split(text))]
 
 
 def said(parts: Sequence[Part]) -> str:
     text = joined("".join(part.text if part.is_said else " " for part in parts).split())
     if all(part.is_said for part in parts):
         return text
-    return re.sub(r"(?<=[.!?]) \.(?!\S)| (?=[,.])(?!\.\w)", "", without_markup(text))  # what an aside stood in front of
+    return re.sub(
+        r"(?<=[.!?]) \.(?!\S)| (?=[,.])(?!\.\w)", "", without_markup(text)
+    )  # what an annotation stood in front of
 
 
 def as_heard(parts: Sequence[Part], heard: str, *, may_drop: bool) -> list[Part]:
-    """Each aside is in or out as the words that were heard have it."""
+    """Keep or drop each annotation, whichever is closer to the words that were heard."""
     best = list(parts)
     for at, part in enumerate(parts):
-        if part.is_aside and (may_drop or not part.is_said) and (size := len(letters_of(part.text))):
+        if part.is_annotation and (may_drop or not part.is_said) and (size := len(letters_of(part.text))):
             other = [*best[:at], part._replace(is_said=not part.is_said), *best[at + 1 :]]
             if errors_between(said(other), heard) < errors_between(said(best), heard) - size / 2:
                 best = other
@@ -115,7 +120,7 @@ def as_heard(parts: Sequence[Part], heard: str, *, may_drop: bool) -> list[Part]
 
 
 def shown_once(cues: Sequence[Cue]) -> list[Cue]:
-    """Subtitles that light up each word, grow word by word or roll show the same words in cue after cue."""
+    """Remove the words that highlighted, growing or rolling subtitles repeat from cue to cue."""
     words = [words_of(cue.text) for cue in cues]
     repeats = [
         _overlap(*pair) if after.start - before.end < _TOUCHING_S else 0
@@ -136,7 +141,7 @@ def shown_once(cues: Sequence[Cue]) -> list[Cue]:
 
 
 def _overlap(before: Sequence[str], after: Sequence[str]) -> int:
-    """How many words at the end of one begin the other."""
+    """Count the words that end `before` and begin `after`."""
     ends, starts = [word.strip() for word in before], [word.strip() for word in after]
     return next(
         (

@@ -111,7 +111,11 @@ def written_in(text: str, language: str) -> Iterator[Written]:
         elif number := found["number"]:
             end = end if english or found["unit"] else found.end("number")
             readings = (
-                _english(found) if english else [] if found["currency"] or found["unit"] else _digits(number, language)
+                _english_readings(found)
+                if english
+                else []
+                if found["currency"] or found["unit"]
+                else _number_readings(number, language)
             )
             is_plain = found[0].isdecimal() and len(number) <= 4 and len(_spelt(int(number), language, "plain")) == 1
             is_plain = (is_plain and number[0] != "0") or (english and found["ending"] in ("st", "nd", "rd", "th"))
@@ -145,7 +149,7 @@ def _engine(language: str) -> "RbnfEngine | None":
 
 @lru_cache(4096)
 def _spelt(number: int, language: str, kind: str = "") -> list[str]:
-    """In each gender and case. `kind` is "ordinal", "plain" for all but those, or "" for all."""
+    """Spell a number in each gender and case. `kind` is "ordinal", "plain" for all but those, or "" for all."""
     from unicode_rbnf.engine import RbnfError
 
     forms = []
@@ -162,8 +166,8 @@ def _spelt(number: int, language: str, kind: str = "") -> list[str]:
     return [form for form in dict.fromkeys(form.replace(",", "") for form in forms) if form and not has_figures(form)]
 
 
-def _whole(digits: str, language: str) -> list[str]:
-    """As an amount, a year or a rank, or digit by digit."""
+def _integer_readings(digits: str, language: str) -> list[str]:
+    """List an integer's readings: as an amount, a year or a rank, or digit by digit."""
     by_digit = [_spelt(int(digit), language)[:1] for digit in digits]
     readings = [" ".join(each[0] for each in by_digit)] if all(by_digit) else []
     if len(digits) <= _MOST_DIGITS:
@@ -171,7 +175,7 @@ def _whole(digits: str, language: str) -> list[str]:
         readings = [*readings, *spelt] if int(digits[0]) == 0 else [*spelt, *readings]
     if language == "en":
         if len(digits) in (3, 4) and digits[0] != "0":  # "one oh one", "fifteen hundred", "twenty oh five"
-            tails = ["hundred"] if digits.endswith("00") else _whole(digits[-2:], "en")[:1]
+            tails = ["hundred"] if digits.endswith("00") else _integer_readings(digits[-2:], "en")[:1]
             pairs = [f"{_spelt(int(digits[:-2]), 'en')[0]} {tail}" for tail in tails]
             readings = [*pairs, *readings] if 1100 <= int(digits) < 2000 else [*readings, *pairs]
         readings += [each.replace("zero", "oh") for each in readings]
@@ -179,21 +183,23 @@ def _whole(digits: str, language: str) -> list[str]:
     return list(dict.fromkeys(readings))
 
 
-def _digits(number: str, language: str) -> list[str]:
-    """A run of digits and marks, such as 1,500 or 7:45."""
+def _number_readings(number: str, language: str) -> list[str]:
+    """List the readings of a run of digits and marks, such as 1,500 or 7:45."""
     number = "".join(str(unicodedata.decimal(c, c)) for c in number).replace("\u2013", "-")
     thousands = r"(?<=\d)[, ](?=\d{3}\b)" if language == "en" else r"(?<=\d)[,. ](?=\d{3}\b)"
     parts, between = re.split(r"(\D)", re.sub(thousands, "", number)), _BETWEEN if language == "en" else {}
     most = max(2, int(_MOST_READINGS ** (2 / (len(parts) + 1))))
-    choices = [_whole(part, language)[:most] if part.isdigit() else between.get(part, [""]) for part in parts]
+    choices = [
+        _integer_readings(part, language)[:most] if part.isdigit() else between.get(part, [""]) for part in parts
+    ]
     if parts[1:] and language != "en":  # the recogniser knows the words for the marks
         return []
     return [" ".join(filter(None, each)) for each in islice(product(*choices), _MOST_READINGS)]
 
 
-def _english(found: re.Match[str]) -> list[str]:
+def _english_readings(found: re.Match[str]) -> list[str]:
     number, ending = found["number"], found["ending"] or ""
-    readings, is_one = _digits(number, "en"), number == "1"
+    readings, is_one = _number_readings(number, "en"), number == "1"
     if ending.endswith("s"):  # the 1980s
         readings = [re.sub("y$", "ie", each) + "s" for each in readings]
     elif ending and len(digits := re.sub(r"\D", "", number)) <= _MOST_DIGITS:
@@ -213,7 +219,7 @@ def _english(found: re.Match[str]) -> list[str]:
         name, small = _CURRENCIES[sign.strip()]
         readings = [f"{each}{tail}" for each in readings for tail in (f" {name}{'s' * (not is_one)}", f" {name}", "")]
         if price := re.fullmatch(r"([\d,]{1,15})\.(\d\d)", number):
-            whole, cents = _digits(price[1], "en")[0], _spelt(int(price[2]), "en")[0]
+            whole, cents = _number_readings(price[1], "en")[0], _spelt(int(price[2]), "en")[0]
             large, few = f"{whole} {name}{'s' * (price[1] != '1')}", f"{cents} {small}{'s' * (small == 'cent')}"
             readings = [f"{large} and {few}", f"{large} {few}", f"{large} {cents}", large, few, *readings]
     return [f"{sign}{each}" for each in readings for sign in (("minus ", "negative ", "") if found["minus"] else ("",))]

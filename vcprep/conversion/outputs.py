@@ -24,7 +24,7 @@ _LONGEST_WAV_S = 12 * 3600
 
 
 def plan_outputs(context: Context, source: Path, output: Path) -> tuple[list[tuple[Source, Path]], Writing]:
-    """Each recording with its output, and how to open that. Only a file that the user has named is simply replaced."""
+    """Pair each recording with its output, and return how to open those. Only a file named with -o is overwritten."""
     if is_table(source):
         raise UsageError(f"{source} is a table, or other text. Give a recording, or a folder of them.")
     recordings = (listing := list_sources(context, source, is_dataset)).sources

@@ -1,4 +1,4 @@
-"""The dataset's own copy of the text that lay beside its recordings, so that it can be moved without them."""
+"""The dataset's copy of the subtitles and transcripts beside its recordings, so that it can be moved without them."""
 
 from dataclasses import dataclass
 

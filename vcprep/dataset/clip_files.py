@@ -1,7 +1,7 @@
-"""Every way in which a clip file comes to be replaced or removed, and what becomes of one that the user has edited.
+"""Writing, replacing and removing clip files, without losing one that the user has edited.
 
-An edited clip is the user's. When its recording is cut again it waits in `edited/`, under the digest of the clip that
-it was made from, and it takes its place again whenever that clip exists.
+When an edited clip's recording is cut again, the file moves to `edited/`, named for the digest of the clip that it was
+made from. It is put back whenever that clip exists again.
 """
 
 import os
@@ -29,14 +29,14 @@ _WAITING = re.compile(r"(.*)\.([0-9a-f]{20})\.wav")
 
 
 def write_clip(root: Path, path: str, samples: np.ndarray, sample_rate: int) -> str:
-    """Returns the digest. It is noted first, so that after a kill the file is still known to be vcprep's."""
+    """Write (frames,) int16 and return its digest, which is noted first so that a kill leaves no unknown file."""
     note_pending(root, [digest := digest_of(samples, sample_rate)])
     wav.write_pcm16(root / path, samples, sample_rate)
     return digest
 
 
 def note_pending(root: Path, digests: Iterable[str]) -> None:
-    """Clips of vcprep's that no record vouches for at the moment. Each writer has a file of its own."""
+    """Record the digests of clips that vcprep wrote and no record lists at the moment. Each writer has its own file."""
     path = f"{root}/{_PENDING}/{os.getpid()}-{threading.get_native_id()}"
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with files.appending(path) as file:
@@ -56,7 +56,7 @@ def is_pending(path: Path, pending: set[str]) -> bool:
 
 
 def keep_copy(dataset: Dataset, file: Path, target: Path) -> None:
-    """For a file that is about to be replaced. A second name for it takes no disk, where the disk allows one."""
+    """Copy a file that is about to be replaced: as a hard link, which takes no space, where the disk allows one."""
     dataset.output_folder().make_parent(target)
     try:
         os.link(file, target)
@@ -65,6 +65,7 @@ def keep_copy(dataset: Dataset, file: Path, target: Path) -> None:
 
 
 def copy_aside(dataset: Dataset, file: Path, clip: Clip) -> Path:
+    """Copy a clip to `set-aside/`, unless it is there already, and return the copy."""
     if not is_as_made(target := dataset.root / SET_ASIDE / clip.path, clip.digest) or target.is_symlink():
         keep_copy(dataset, file, target := vacant(target))
     return target
@@ -86,7 +87,7 @@ def remove_leftovers(dataset: Dataset, strays: Sequence[str]) -> list[Path]:
 
 
 def without_remade(dataset: Dataset, moved: Sequence[Path]) -> list[Path]:
-    """Of files that were set aside, delete those that have since been made again, sample for sample."""
+    """Delete the set-aside files that have since been made again, sample for sample, and return the others."""
     digests, left = {clip.digest for clip in dataset.clips()} if moved else set(), []
     for path in moved:
         if (digest := file_digest(path)) in digests and is_as_made(path, digest):
@@ -106,7 +107,7 @@ def report_set_aside(context: Context, dataset: Dataset, moved: Sequence[Path]) 
 
 
 def adopt_edits(context: Context, dataset: Dataset, found: Inspection) -> None:
-    """The files stay as they are. Their new digests make every stage measure them again."""
+    """Record the edited clips' new digests, so that every stage measures them again. The files stay as they are."""
     note_times(dataset, found.times)
     if edited := found.edited:
         _measure_again(dataset, edited)
@@ -128,7 +129,7 @@ def _measure_again(dataset: Dataset, clips: Sequence[Clip]) -> None:
 
 
 def release(dataset: Dataset, clips: Sequence[Clip], found: Inspection) -> list[Path]:
-    """Get ready for these clips to be replaced. Returns the damaged files, which are set aside."""
+    """Prepare for these clips to be replaced: move edits to `edited/`, and set aside and return damaged files."""
     damaged = {clip.id for clip in found.damaged}
     aside = []
     for clip in clips:
@@ -147,7 +148,7 @@ def release(dataset: Dataset, clips: Sequence[Clip], found: Inspection) -> list[
 
 
 def remove_released(dataset: Dataset, released: Iterable[Clip]) -> None:
-    """Those that no record has any longer."""
+    """Delete the files of the released clips that no record lists any longer."""
     wanted = {clip.id: clip.path for clip in dataset.clips()}
     for clip in released:
         path = dataset.clip_file(clip)

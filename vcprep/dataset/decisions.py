@@ -47,7 +47,7 @@ class DecidedSpan(NamedTuple):
     end: float
     kept: bool
     why: str
-    is_of_all: bool = False  # it was said of the recording, and not of any times or clips
+    is_of_all: bool = False  # it is about the whole recording, and names no times or clip
 
     @property
     def takes_back(self) -> bool:
@@ -55,7 +55,7 @@ class DecidedSpan(NamedTuple):
 
 
 class Timeline:
-    """One recording's decided spans, in order and apart. A later decision paints over an earlier one."""
+    """One recording's decided spans, in order and not overlapping. A later decision overrides an earlier one."""
 
     def __init__(self) -> None:
         self.spans: list[DecidedSpan] = []
@@ -71,7 +71,7 @@ class Timeline:
         return self.spans[slice(*self._touching(clip.start + TOUCHING_S, clip.end - TOUCHING_S))]
 
     def verdict(self, clip: Clip) -> DecidedSpan | None:
-        """Any excluded moment excludes a clip. To count as included, most of it must be."""
+        """Return the decision that holds for a clip. Any excluded moment excludes it; to be included, most must be."""
 
         def shared_s(span: DecidedSpan) -> float:
             return min(span.end, clip.end) - max(span.start, clip.start)
@@ -94,7 +94,7 @@ def _add(dataset: Dataset, new: Iterable[Decision]) -> None:
     dataset.changed = True
 
 
-class _Said(Protocol):
+class _Line(Protocol):
     @property
     def source(self) -> str | None: ...
 
@@ -102,14 +102,14 @@ class _Said(Protocol):
     def content(self) -> str | None: ...
 
 
-def astray_test(dataset: Dataset) -> Callable[[_Said], bool]:
-    """For a line that someone typed, and that is about nothing. One of vcprep's own waits for its recording."""
+def astray_test(dataset: Dataset) -> Callable[[_Line], bool]:
+    """Return a test for typed lines that name no clip or recording. Lines that vcprep wrote never fail it."""
 
     @cache
     def names() -> set[str | None]:
         return {name for record in dataset.sources.values() for name in (record.source, *(c.id for c in record.clips))}
 
-    return lambda said: not said.content and (said.source or getattr(said, "id", None)) not in names()
+    return lambda line: not line.content and (line.source or getattr(line, "id", None)) not in names()
 
 
 class Recordings:
@@ -153,7 +153,7 @@ class Recordings:
 
 
 def _own_copy(decision: Decision, twins: list[str], records: list[SourceRecord]) -> list[SourceRecord]:
-    """Excluding a duplicate must not take its identical twin along, whatever either is called by now."""
+    """Pick, from identical recordings, the one that a decision was about, whatever they are called by now."""
     names = sorted({record.source for record in records})
     if decision.source in names:
         names = [str(decision.source)]
@@ -163,11 +163,11 @@ def _own_copy(decision: Decision, twins: list[str], records: list[SourceRecord])
 
 
 def timelines(dataset: Dataset) -> dict[str, Timeline]:
-    """By the key of each record that has any."""
+    """Return the timeline of each record that has decisions, by its key."""
     found: dict[str, Timeline] = defaultdict(Timeline)
     if made := decisions_book(dataset).read():
         recordings = Recordings(dataset)
-        for each in _with_places(dataset, made):
+        for each in _with_times(dataset, made):
             for record in recordings.about(each):
                 is_of_all = not (each.id or each.start or each.end)
                 found[record.key].paint(
@@ -176,8 +176,8 @@ def timelines(dataset: Dataset) -> dict[str, Timeline]:
     return dict(found)
 
 
-def _with_places(dataset: Dataset, made: Sequence[Decision]) -> Iterator[Decision]:
-    """A line that someone wrote may name only a clip."""
+def _with_times(dataset: Dataset, made: Sequence[Decision]) -> Iterator[Decision]:
+    """Fill in the recording and times of typed decisions that name only a clip."""
     clips = {clip.id: clip for clip in dataset.clips()} if any(each.source is None for each in made) else {}
     for each in made:
         if each.source:
@@ -187,7 +187,7 @@ def _with_places(dataset: Dataset, made: Sequence[Decision]) -> Iterator[Decisio
 
 
 def verdicts(dataset: Dataset) -> dict[str, DecidedSpan]:
-    """By clip id, for the clips that the user decided on."""
+    """Return the decision that holds for each clip that has one, by clip id."""
     return {
         clip.id: verdict
         for key, timeline in timelines(dataset).items()
@@ -197,7 +197,7 @@ def verdicts(dataset: Dataset) -> dict[str, DecidedSpan]:
 
 
 def exclusions(dataset: Dataset) -> dict[str, str]:
-    """Why each clip that is not kept is out, by its id."""
+    """Return why each excluded clip is excluded, by clip id."""
     decided, reasons = verdicts(dataset), {}
     for clip in dataset.clips():
         if (verdict := decided.get(clip.id)) and not verdict.kept:
@@ -213,7 +213,7 @@ def kept_clips(dataset: Dataset) -> list[Clip]:
 
 
 def decide_spans(dataset: Dataset, spans: Sequence[tuple[SourceRecord, DecidedSpan]], *, by_row: bool = False) -> None:
-    """`by_row` keeps each to its record, where a table has several rows of one recording."""
+    """Store decisions about spans. `by_row` limits each to its record, for tables with several rows of a recording."""
     if spans:
         recordings = Recordings(dataset)
         made = (replace(recordings.decision(own, span), stretch=own.stretch if by_row else None) for own, span in spans)
@@ -233,7 +233,7 @@ def decide(dataset: Dataset, clips: Iterable[Clip], *, kept: bool, why: str) -> 
 
 
 def span_with_pauses(record: SourceRecord, index: int) -> tuple[float, float]:
-    """A clip with half of the pause on each side, so that other cuts find no gap between two excluded neighbours."""
+    """Return a clip's span with half of the pause on each side, so that new cuts find no gap between exclusions."""
     clips, clip = record.clips, record.clips[index]
     first, last = (clip.start, clip.end) if record.stretch else (0, math.inf)
     start = (clips[index - 1].end + clip.start) / 2 if index else first

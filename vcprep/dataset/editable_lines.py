@@ -1,4 +1,4 @@
-"""JSON Lines that hold what the user said. A person may edit them, and no line is ever dropped."""
+"""The user's decisions and corrections, as JSON Lines that a person may edit. No line is ever dropped."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Notebook(Generic[R]):
     noun: str  # for one of its lines
 
     def lines(self) -> list[tuple[str, R | ValueError | None]]:
-        """Each line, and what it says or why it says nothing. None is for a blank one."""
+        """Return each line with its record, or with the error in it, or with None if it is blank."""
 
         def read(line: str) -> R | ValueError:
             try:
@@ -40,7 +40,7 @@ class Notebook(Generic[R]):
         self.rewrite([*(line for line, _ in self.lines()), *new])
 
     def rewrite(self, lines: Iterable[str | R]) -> None:
-        """Whole, and not by appending: a kill cannot tear a line, and an editor's encoding is not mixed with ours."""
+        """Write the whole file, so that a kill cannot tear a line and an editor's encoding is not mixed with ours."""
         with files.atomic_write(self.path, durable=True) as file:
             file.writelines(
                 files.encode(f"{each}\n") if isinstance(each, str) else files.json_line(each) for each in lines

@@ -1,4 +1,4 @@
-"""Arrays and measurements kept per clip, filed by what made them and by the clip's sound."""
+"""Arrays and measurements of each clip, stored by the method that made them and by the clip's digest."""
 
 import json
 import math
@@ -61,7 +61,7 @@ D = TypeVar("D", bound=Sound)
 
 @dataclass(frozen=True)
 class FeatureSet(Generic[S]):
-    """One folder under `features/`, or, for the words that a model heard, under `transcripts/`."""
+    """The results of one method: a folder under `features/`, or under `transcripts/` for ASR."""
 
     folder: Path
     kind: type[S]
@@ -71,7 +71,7 @@ class FeatureSet(Generic[S]):
     def made_by(
         root: Path, *recipe: str, version: int, kind: type[S], companions: tuple[str, ...] = ()
     ) -> "FeatureSet[S]":
-        """The name holds all that makes the arrays, the version of the algorithm included, so two methods never mix."""
+        """Name the folder for all that makes the arrays, the algorithm's version included, so methods never mix."""
         folder = root / "features" / "-".join([*recipe, str(version)])
         # `status` and a read-only dataset are not migrated, and may still have their transcripts under features/.
         if recipe[0] == WORDS and ((moved := root / TRANSCRIPTS / folder.name).exists() or not folder.exists()):
@@ -109,7 +109,7 @@ class FeatureSet(Generic[S]):
         return array
 
     def copy(self, digests: Mapping[str, str]) -> None:
-        """File what is known of each sound under another digest too."""
+        """Copy the results stored under each key of `digests` to its value."""
         records, copies = self.records() if digests else {}, []
         for old, new in digests.items():
             if old in records and new not in records:
@@ -124,7 +124,7 @@ class FeatureSet(Generic[S]):
         return {record.digest: record for record in self.journal.read()}
 
     def missing(self, clips: Iterable[D], read_until: float = math.inf) -> list[D]:
-        """One clip for each sound whose files are not here as they were written. `read_until` is as for clips."""
+        """Return one clip for each digest whose files are absent or changed. `read_until` is as in `inspect_clips`."""
         records, output = self.records(), OutputFolder(self.folder)
         entries = {entry.name: entry for _, entry in files.list_files(self.folder)}
 
@@ -154,7 +154,7 @@ class FeatureSet(Generic[S]):
         return has_start and bool(array.size == 0 or (array.any() and np.isfinite(array).all()))
 
     def vouch_for(self, records: Iterable[S]) -> None:
-        """These were just written, and need not be read back."""
+        """Note that these were just written, and need not be read back."""
         output = OutputFolder(self.folder)
         for record in records:
             for path in self._paths(record.digest):
@@ -167,13 +167,13 @@ class FeatureSet(Generic[S]):
         return self.folder.is_symlink() or self.folder.parent.is_symlink()
 
     def own_files(self) -> Iterator[tuple[str, Path]]:
-        """(digest, path) of each file that may be removed."""
+        """Yield the digest and path of each file that may be removed."""
         for name, entry in () if self.is_linked else files.list_files(self.folder):
             if (own := _OWN_FILE.fullmatch(name)) or name.endswith(temporary.SUFFIX):
                 yield own[1] if own else "", Path(entry.path)
 
     def prune(self, clips: Sequence[Sound]) -> None:
-        """Forget the sounds that left the dataset, and put the journal in order."""
+        """Delete the results of clips that left the dataset, and sort the journal."""
         if self.is_linked:
             return
         wanted = {clip.digest for clip in clips}

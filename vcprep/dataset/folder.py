@@ -33,7 +33,7 @@ def is_dataset(folder: Path) -> bool:
 
 
 def find_dataset(given: str | os.PathLike[str] | None) -> Path:
-    """The folder given; else the current folder, or the one dataset directly under it."""
+    """Return the folder given; else the current folder, or the one dataset directly under it."""
     if given is not None:
         if not is_dataset(Path(given)):
             raise VcprepError(f"{given} is not a vcprep dataset. Make one with: vcprep slice RAW OUT")
@@ -116,11 +116,11 @@ class Dataset:
 
     @property
     def damaged_lines(self) -> list[tuple[int, str]]:
-        """Of the slicing journal. While slicing is unfinished, a torn line is to be expected."""
+        """The unreadable lines of the slicing journal. None count while slicing is unfinished, which may tear one."""
         return self._damaged if self.sources is not None and self._damaged and self.origin.finished else []
 
     def reread(self) -> None:
-        """Another command may have changed the records."""
+        """Forget the cached records, which another command may have changed."""
         self._sources = None
 
     def rewrite_records(self) -> None:

@@ -1,4 +1,4 @@
-"""What killed commands leave in a dataset, and a stand-in for one that cannot be written to."""
+"""A dataset's temporary files, and the working copy of a read-only dataset."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,7 +10,7 @@ from vcprep.runtime import files, temporary
 
 
 def temporaries(root: Path) -> list[Path]:
-    """Apart from those among the clips and the features, which their own checks come across."""
+    """Return the temporary files, except among the clips and features, whose own checks find them."""
     found = temporary.find_all(root, below=False)
     for name in ("records", "runs", "uncut", "heard"):
         found += [] if (root / name).is_symlink() else temporary.find_all(root / name)
@@ -23,7 +23,7 @@ def remove_temporaries(root: Path) -> None:
 
 
 def working_copy(dataset: Dataset, scratch: Path, also: Iterable[FeatureSet[Any]]) -> Dataset:
-    """The records and these features, copied. The clips stay where they are."""
+    """Copy the records and these features to `scratch`. The clips stay where they are."""
     copy = scratch / dataset.root.name
     paths = [
         dataset.root / name

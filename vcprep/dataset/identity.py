@@ -1,7 +1,7 @@
-"""What tells a dataset from every other, whatever its folder is called, so that an export knows whose it is.
+"""A dataset's id, by which an export knows what it was made from, whatever the folder is called.
 
-It goes along when the dataset is moved, and a copy gets its own. Where the two cannot be told apart, as on another
-machine, a dataset goes on with the original's runs only while it has the original's clips.
+A moved dataset keeps its id, and a copy gets a new one. Where the two cannot be told apart, as on another machine, the
+id is kept only while the kept clips are the same.
 """
 
 import os

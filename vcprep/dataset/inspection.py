@@ -1,4 +1,4 @@
-"""Are the clip files what the records say? Only those whose size or times have changed are read."""
+"""Check the clip files against the records. Only those whose size or times have changed are read."""
 
 import hashlib
 import math
@@ -27,7 +27,7 @@ _BLOCK_BYTES = 4096
 
 
 def digest_of(samples: np.ndarray, sample_rate: int) -> str:
-    """Of (frames,) int16: every 32nd sample and the sum of all. Hashing every byte would cost a fifth of slicing."""
+    """Hash every 32nd sample of (frames,) int16, and the sum of all. Hashing every byte costs a fifth of slicing."""
     whole = len(samples) // 4 * 4
     total = int(samples[:whole].view(np.uint64).sum())
     summary = f"{sample_rate} {len(samples)} {total}".encode()
@@ -35,7 +35,7 @@ def digest_of(samples: np.ndarray, sample_rate: int) -> str:
 
 
 def read_whole(path: Path) -> tuple[np.ndarray, int] | None:
-    """((frames,) int16, its rate), or None for a file that is cut short, zeroed or no sound at all."""
+    """Return (frames,) int16 and its rate, or None for a file that is cut short, zeroed or not audio."""
     try:
         with open(path, "rb") as file:
             if headers.wav_data_size(file, os.fstat(file.fileno()).st_size) == "too large":
@@ -75,7 +75,7 @@ def _claim(clip: Clip) -> tuple[int, int, float]:
 
 
 def inspect_clips(dataset: Dataset, read_until: float = math.inf) -> Inspection:
-    """It changes nothing. After the monotonic time `read_until`, a file of the right size is taken on trust."""
+    """Find gone, damaged, edited and stray clips. After the monotonic time `read_until`, only sizes are compared."""
     entries = dict(files.list_files(dataset.audio_root / "clips", "clips/"))
     output, found, sound_times = OutputFolder(dataset.audio_root), Inspection(), cache(partial(_read_times, dataset))
     for clip in dataset.clips():
@@ -124,7 +124,7 @@ def _has_hole(path: Path) -> bool:
 
 
 def _time_mark(clip: Clip, status: os.stat_result) -> int:
-    """A file that has changed and kept its size and time is damaged: no editor leaves it so. Windows keeps 100 ns."""
+    """Hash a clip's size and time, to the 100 ns that Windows keeps. A change that leaves both is damage."""
     return hash((int(clip.digest, 16), status.st_size, status.st_mtime_ns // 100))
 
 
@@ -139,14 +139,14 @@ def _read_times(dataset: Dataset) -> set[int]:
 
 
 def note_times(dataset: Dataset, marks: Sequence[int], *, are_all: bool = True) -> None:
-    """They tell damage from an edit, and so lie in the dataset. Old ones stay until they are the great majority."""
+    """Store time marks in the dataset, to tell damage from an edit. Old ones stay until they are the great majority."""
     if not (known := _read_times(dataset)).issuperset(marks):
         kept = set(marks) if are_all and len(known) > 4 * len(marks) + 1000 else known.union(marks)
         files.write_bytes(_times_file(dataset), array("q", kept).tobytes())
 
 
 def vouch_for(dataset: Dataset, clips: Iterable[Clip]) -> None:
-    """These were just written, and need not be read back."""
+    """Note that these were just written, and need not be read back."""
     output, marks = OutputFolder(dataset.audio_root), []
     for clip in clips:
         output.note_verified(_claim(clip), status := os.stat(f"{dataset.audio_root}/{clip.path}"))

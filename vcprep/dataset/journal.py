@@ -16,7 +16,7 @@ _NOT_JSON = (json.JSONDecodeError, UnicodeDecodeError)
 
 
 def parse(data: bytes | str, kind: type[R], *, strict: bool = True) -> R:
-    """Raises a ValueError that says what is wrong. Keys that `kind` lacks are passed over."""
+    """Parse JSON as a `kind`, ignoring unknown keys. Raises a ValueError that says what is wrong."""
     import msgspec
 
     # msgspec's own decoder refuses the escapes that stand for a file name that is not valid Unicode.
@@ -24,7 +24,7 @@ def parse(data: bytes | str, kind: type[R], *, strict: bool = True) -> R:
 
 
 def read_record(path: Path, kind: type[R]) -> R:
-    """A file of one record, whose fields all have defaults, which stand if there is no such file."""
+    """Read a file of one record. If there is no such file, return the record's defaults."""
     try:
         return parse(path.read_bytes(), kind) if path.exists() else kind()
     except ValueError as error:
@@ -39,7 +39,7 @@ class Journal(Generic[R]):
     kind: type[R]
 
     def read(self, damaged: list[tuple[int, str]] | None = None) -> Iterator[R]:
-        """`damaged` gets the number of each line that is no record, and why."""
+        """Yield the records. `damaged` collects the number of each unreadable line, with the reason."""
         if not self.path.exists():
             return
         with open(self.path, "rb") as file:
@@ -61,5 +61,6 @@ class Journal(Generic[R]):
             file.write(data)
 
     def rewrite(self, records: Iterable[R]) -> None:
-        """Replace the history by its outcome, in an order that does not depend on which worker was first."""
-        files.write_json_lines(self.path, records)
+        """Replace the whole journal with these records."""
+        with files.atomic_write(self.path, durable=True) as file:
+            file.writelines(map(files.json_line, records))

@@ -46,7 +46,7 @@ def is_in_use(root: Path) -> bool:
 
 
 def can_be_locked(root: Path) -> bool:
-    """False for a dataset that is read-only. Windows does not tell that without a try."""
+    """Return whether the dataset can be written to, by trying: Windows has no other way to tell."""
     try:
         (trial := temporary.name_beside(root / WORKING)).touch()
         trial.unlink(missing_ok=True)

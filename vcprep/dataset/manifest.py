@@ -71,7 +71,7 @@ class Manifest:
                 yield row
 
     def refresh(self, context: Context, dataset: Dataset) -> None:
-        """Write both views if they are behind, as they also are after a run that was killed before it could."""
+        """Write both files if they are out of date, which includes after a killed run."""
         views = [dataset.root / "manifest.jsonl", dataset.root / "sources.jsonl"]
         output = dataset.output_folder(context.warn)
         if not dataset.changed and all(view.exists() for view in views):
@@ -88,7 +88,7 @@ class Manifest:
 
 
 def _table_columns(record: SourceRecord, taken: set[str], is_whole: bool) -> files.JsonObject:
-    """A transcript describes its whole recording. On a mere piece, its name says so."""
+    """Return a table's own columns. A transcript covers its whole recording, so on a part it is named `source_*`."""
     columns = record.columns or {}
     if spelt := next((name for name in columns if name.strip().lower() == "text"), None):
         columns = columns | {"text": columns.get("text", columns[spelt])}

@@ -11,7 +11,7 @@ _OWN_CLIP = re.compile(r"clips/[^/]+/[0-9a-f]{2}/[^/]*-[a-z2-7]{10}-\d{7,}\.wav"
 
 
 def folder_name(speaker: str) -> str:
-    """The speaker's own name where that is safe; otherwise as much of it as is, and a fingerprint."""
+    """Return the speaker's name if it is a safe folder name; otherwise its safe part and a fingerprint."""
     if re.fullmatch(r"\w([\w -]{0,30}\w)?", speaker) and not _RESERVED_ON_WINDOWS.fullmatch(speaker):
         return speaker
     return f"{slug(speaker) or 'speaker'}-{fingerprint(speaker, 6)}"
@@ -22,11 +22,11 @@ def clip_id(key: str, source: str, start_s: float) -> str:
 
 
 def clip_path(identifier: str, speaker: str, key: str, start_s: float) -> str:
-    """An hour of one recording stays together, in one of 256 folders."""
+    """Return where a clip lies. Each hour of a recording goes into one of 256 subfolders."""
     shard = hashlib.blake2b(f"{fingerprint(key)}{start_s // 3600:.0f}".encode(), digest_size=1).hexdigest()
     return f"clips/{folder_name(speaker)}/{shard}/{identifier}.wav"
 
 
 def is_own_clip(path: str) -> bool:
-    """Whether vcprep gave a file this name. That alone does not make the file its own."""
+    """Return whether a path is named like a clip. That alone does not show that vcprep wrote the file."""
     return _OWN_CLIP.fullmatch(path) is not None

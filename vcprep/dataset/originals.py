@@ -23,13 +23,13 @@ class Original(NamedTuple):
 
 
 def whole_clips(record: SourceRecord) -> list[Clip]:
-    """Its clips, with the pieces that excluded spans made of any put together again."""
+    """Return a record's clips as they were before excluded spans split any of them."""
     cut = {uncut.clip.id: uncut.clip for uncut in record.uncut or ()}
     return sorted([*(c for c in record.clips if c.piece_of not in cut), *cut.values()], key=lambda clip: clip.start)
 
 
 def originals(dataset: Dataset, record: SourceRecord, absent: Collection[str]) -> list[Original]:
-    """`absent` has the ids of the dataset's clips that are gone or damaged."""
+    """Return a record's original clips with their files. `absent` has the ids of gone or damaged clips."""
     in_use = {clip.digest: dataset.clip_file(clip) for clip in record.clips if clip.id not in absent}
 
     def find(digest: str) -> Path | None:
@@ -42,7 +42,7 @@ def originals(dataset: Dataset, record: SourceRecord, absent: Collection[str]) -
 
 
 def beyond_repair(dataset: Dataset, gone: Iterable[str], absent: Collection[str]) -> set[str]:
-    """The ids of the absent clips that have no original either, of the recordings with these keys."""
+    """Return the ids of the absent clips that have no original either, in the recordings with the keys `gone`."""
     ids = set()
     for record in map(dataset.sources.__getitem__, gone):
         if own := [clip for clip in record.clips if clip.id in absent]:
@@ -58,7 +58,7 @@ def store(dataset: Dataset, replaced: Iterable[Original]) -> None:
 
 
 def remove_unwanted(dataset: Dataset) -> None:
-    """An original is stored only while no clip is that very sound."""
+    """Delete the stored originals that no record needs, or that are in use as clips again."""
     if (folder := dataset.root / ORIGINALS).is_dir() and not folder.is_symlink():
         wanted = set()
         for record in dataset.sources.values():

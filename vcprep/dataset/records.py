@@ -20,7 +20,7 @@ _STAMP = re.compile(r"\d+/-?\d+/\d+(?:\.\d+)?/\d+/[^/]+/")
 
 
 def track_number(given: int | str | None) -> int | None:
-    """None is for vcprep to choose."""
+    """Parse --track. None means that vcprep chooses."""
     if given is None or (word := str(given).strip().lower()) == "auto":
         return None
     if not re.fullmatch("0*[1-9][0-9]{0,3}", word):
@@ -115,7 +115,7 @@ class Clip:
 
 @dataclass(slots=True)
 class Uncut:
-    """A clip that stands in pieces."""
+    """A clip that excluded spans have split, and the spans of its pieces."""
 
     clip: Clip
     pieces: list[Stretch]
@@ -123,7 +123,7 @@ class Uncut:
 
 @dataclass(slots=True)
 class Made:
-    """What was cut from a recording, where other settings have been applied to its clips since it went."""
+    """The clips first cut from a recording that is gone, kept while other settings are applied to them."""
 
     stamp: str
     clips: list[Clip]
@@ -176,7 +176,7 @@ class SourceRecord:
 
     @property
     def as_made(self) -> "SourceRecord":
-        """As it was when it was last sliced from the recording itself."""
+        """The record as it was when it was last sliced from the recording itself."""
         if not (made := self.made):
             return self
         return replace(
@@ -193,12 +193,12 @@ class SourceRecord:
 
     @property
     def choices(self) -> str:
-        """As its `Source` had them."""
+        """The track, channel and duration options in the stamp, as in `Source.choices`."""
         return "".join(re.findall(r"\t(?:track|channel|longest) [^\t]+", self.stamp))
 
     @property
     def stretch(self) -> str | None:
-        """What tells a table's row from others of the same recording."""
+        """The part of the key that tells a table's row from other rows of the same recording."""
         return self.key.removeprefix(self.source) or None
 
 

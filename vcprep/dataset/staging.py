@@ -23,7 +23,7 @@ def staged_file(root: Path, clip: Clip) -> Path:
 
 
 def install(dataset: Dataset, clips: Iterable[Clip]) -> None:
-    """Those of these clips that wait. Their record is written, and what they replace has been released."""
+    """Move staged clips into place. Call it once their record is written and the old clips are released."""
     for clip in clips:
         if os.path.exists(staged := staged_file(dataset.root, clip)):
             (target := dataset.clip_file(clip)).parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""The encoder that the other trainers convert with, and so the only one whose features they can use."""
+"""ContentVec: the other trainers convert with it, so they can use no other encoder's features."""
 
 import re
 from pathlib import Path
@@ -11,7 +11,7 @@ CONTENTVEC = "lengyue233/content-vec-best"
 
 
 def is_stand_in(name: str | None, own: Path | None) -> bool:
-    """`name` is from --encoder, and `own` is where the trainer keeps its copy."""
+    """Return whether --encoder names something other than ContentVec. `own` is the trainer's copy of that."""
     return not (name is None or Path(name).resolve() == own or re.search(r"content[-_]?vec", Path(name).name, re.I))
 
 

@@ -1,7 +1,6 @@
 """The folder that DDSP-SVC trains its CombSub model from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import yaml
 
 from vcprep.audio import wav
 from vcprep.dataset.features import save_array
-from vcprep.exports.pieces import Exported, Layout, Material, Piece
+from vcprep.exports.pieces import Exported, Layout, Piece, PieceData
 from vcprep.exports.schedule import Schedule
 from vcprep.runtime.names import slug
 from vcprep.runtime.output_folder import OutputFolder
@@ -18,37 +17,43 @@ from vcprep.sizing.cost import Settings
 CONFIG, MODEL = "configs/vcprep.yaml", "CombSubSuperFast"
 _RATE_HZ, _HOP = 44100, 512
 _LOWEST_HZ = 65
+_FOLDERS = ("data/train", "data/val")
 
 
-@dataclass(frozen=True)
-class _Layout(Layout):
-    longest_s, shortest_s, holds_back = 61.0, 2.15, True  # it skips a clip under 2.1 s
-    folders, bytes_per_second = ("data/train", "data/val"), 360_000
-
-    def paths(self, piece: Piece) -> list[str]:
-        # The folder's name begins with the speaker's number, counted from 1.
-        name = f"{piece.number + 1}_{slug(piece.speaker)}/{piece.name}.wav"
-        split = self.folders[piece.validation]
-        return [f"{split}/audio/{name}", *(f"{split}/{kind}/{name}.npy" for kind in ("units", "f0", "volume"))]
-
-    def write(self, paths: Sequence[Path], piece: Piece, material: Material) -> None:
-        audio = material.audio
-        wav.write_pcm16(paths[0], wav.to_pcm16(audio), _RATE_HZ)
-        times_s = np.arange(len(audio) // _HOP + 1) * _HOP / _RATE_HZ
-        units = material.content[np.minimum(np.rint(times_s * 50).astype(int), len(material.content) - 1)]
-        power = np.pad(audio**2, _HOP // 2, mode="reflect")[: len(times_s) * _HOP].reshape(-1, _HOP).mean(1)
-        f0_hz = np.maximum(material.pitch_at(times_s)[0], _LOWEST_HZ)
-        for path, array in zip(paths[1:], (units, f0_hz, np.sqrt(power)), strict=True):
-            save_array(path, array)
+def _paths(piece: Piece) -> list[str]:
+    # The folder's name begins with the speaker's number, counted from 1.
+    name = f"{piece.number + 1}_{slug(piece.speaker)}/{piece.name}.wav"
+    split = _FOLDERS[piece.validation]
+    return [f"{split}/audio/{name}", *(f"{split}/{kind}/{name}.npy" for kind in ("units", "f0", "volume"))]
 
 
-LAYOUT = _Layout(_RATE_HZ)
+def _write(paths: Sequence[Path], piece: Piece, data: PieceData) -> None:
+    audio = data.audio
+    wav.write_pcm16(paths[0], wav.to_pcm16(audio), _RATE_HZ)
+    times_s = np.arange(len(audio) // _HOP + 1) * _HOP / _RATE_HZ
+    units = data.content[np.minimum(np.rint(times_s * 50).astype(int), len(data.content) - 1)]
+    power = np.pad(audio**2, _HOP // 2, mode="reflect")[: len(times_s) * _HOP].reshape(-1, _HOP).mean(1)
+    f0_hz = np.maximum(data.pitch_at(times_s)[0], _LOWEST_HZ)
+    for path, array in zip(paths[1:], (units, f0_hz, np.sqrt(power)), strict=True):
+        save_array(path, array)
+
+
+LAYOUT = Layout(
+    sample_rate=_RATE_HZ,
+    longest_s=61.0,
+    shortest_s=2.15,  # it skips a clip under 2.1 s
+    validates=True,
+    folders=_FOLDERS,
+    bytes_per_second=360_000,
+    paths=_paths,
+    write=_write,
+)
 
 
 def write_config(
     output: OutputFolder, name: str, exported: Exported, settings: Settings, schedule: Schedule, *, caches: bool
 ) -> None:
-    """`caches` holds all the data in RAM."""
+    """With `caches`, the trainer holds all the data in RAM."""
     config = {
         "data": {"sampling_rate": _RATE_HZ, "block_size": _HOP, "duration": 2, "extensions": ["wav"]}
         | {

@@ -1,4 +1,4 @@
-"""What an export hands over: its result, and steps that anyone can follow on the computer that will train."""
+"""What an export tells the user: its summary, and the steps for training with it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class ExportResult:
 
 @dataclass(frozen=True)
 class Reader:
-    """Someone at the computer that the export was planned for, who may never have used a terminal."""
+    """Words steps for a beginner, on the operating system that the export was planned for."""
 
     os: str
 

@@ -1,11 +1,10 @@
 """Export a dataset's clips for another trainer: re-cut to its limits, with pitch and content, and only what is new."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,42 +31,45 @@ _VERSION = 1  # of how a piece is made
 
 
 class Piece(NamedTuple):
+    """A clip, or a part of one that is too long for the trainer."""
+
     name: str
     speaker: str
-    number: int
+    number: int  # of its speaker
     validation: bool
     seconds: float = 0.0
 
 
-class Material(NamedTuple):
+class PieceData(NamedTuple):
     audio: np.ndarray  # (samples,) float32 at the trainer's rate, at the dataset's loudness
     content: np.ndarray  # (n, 768) float32, 50 per second
     track_hz: np.ndarray  # the whole clip's pitch
     start_s: float  # of the piece, in its clip
 
     def pitch_at(self, times_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(Hz with the gaps filled in, voiced or not)."""
+        """Return the pitch in Hz, with unvoiced gaps filled in, and whether each time is voiced."""
         f0_hz, voicing = pitch.at_times(self.track_hz, self.start_s + times_s)
         return f0_hz, voicing >= 0.5
 
 
-@dataclass(frozen=True)
-class Layout(ABC):
-    """How one trainer wants a piece on disk. It travels to the workers."""
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """How one trainer wants a piece on disk. It is pickled for the workers."""
 
     sample_rate: int
-    longest_s: ClassVar[float]
-    shortest_s: ClassVar[float]
-    holds_back: ClassVar[bool]  # whether the trainer validates
-    folders: ClassVar[tuple[str, ...]]  # all that hold pieces
-    bytes_per_second: ClassVar[int]
+    longest_s: float
+    shortest_s: float
+    validates: bool
+    folders: tuple[str, ...]  # all that hold pieces
+    bytes_per_second: int
+    paths: Callable[[Piece], list[str]]  # the WAV first
+    write: Callable[[Sequence[Path], Piece, PieceData], None]
+    options: str = ""  # whatever else shapes the files
 
-    @abstractmethod
-    def paths(self, piece: Piece) -> list[str]:
-        """The piece's files, the WAV first."""
-
-    @abstractmethod
-    def write(self, paths: Sequence[Path], piece: Piece, material: Material) -> None: ...
+    @property
+    def key(self) -> str:
+        """Part of each piece's name: with another spelling, every stored export would be made again."""
+        return f"_Layout(sample_rate={self.sample_rate}{self.options})"
 
 
 @dataclass(frozen=True)
@@ -87,9 +89,9 @@ def export_pieces(
         speakers.setdefault(name, len(speakers))
     inventory.add([header := Entry(FORMAT, speakers, identity(dataset), dataset.root.name, encoder.precision)])
     present = inventory.tidy(layout.folders)
-    held = _held_back(clips) if layout.holds_back else set()
-    recipe = f"{_VERSION}{layout}{encoder.filed_as}{encoder.normalize}{pitch_set(dataset).folder.name}"
-    # A name follows all that shapes the piece, so no cache of the trainer's can outlive the sound that it came from.
+    held = _validation_clips(clips) if layout.validates else set()
+    recipe = f"{_VERSION}{layout.key}{encoder.filed_as}{encoder.normalize}{pitch_set(dataset).folder.name}"
+    # A name hashes all that shapes the piece, so a trainer's cached spectrogram is never used for other audio.
     keys = {c.id: f"{speakers[c.speaker]}_{fingerprint(f'{c.id}{c.digest}{c.id in held}{recipe}', 16)}" for c in clips}
     stems = {clip.id: Piece(keys[clip.id], clip.speaker, speakers[clip.speaker], clip.id in held) for clip in clips}
     done = {row.key: row for row in inventory.rows}
@@ -131,8 +133,8 @@ def export_pieces(
     return Exported(pieces, speakers, notes)
 
 
-def _held_back(clips: Sequence[Clip]) -> set[str]:
-    """A few clips for validation, the same ones each time, and never a speaker's only one."""
+def _validation_clips(clips: Sequence[Clip]) -> set[str]:
+    """Choose the ids of a few clips to validate on: the same each time, and never a speaker's only clip."""
     ranked = sorted(clips, key=lambda clip: clip.digest)
     lasts = {clip.speaker: clip.id for clip in ranked}
     spare = [clip.id for clip in ranked if lasts[clip.speaker] != clip.id]
@@ -144,7 +146,7 @@ def _held_back(clips: Sequence[Clip]) -> set[str]:
 
 
 def cut_points(audio: np.ndarray, sample_rate: int, longest_s: float) -> list[int]:
-    """Sample positions from 0 to the end, at pauses, none further apart than `longest_s`."""
+    """Return sample positions from 0 to the end, at pauses, and at most `longest_s` apart."""
     if len(audio) <= longest_s * sample_rate:
         return [0, len(audio)]
     meter, hop = LevelMeter(sample_rate), frame_samples(sample_rate)
@@ -189,8 +191,8 @@ def _write_pieces(folder: Path, layout: Layout, cut: _Cut, contents: list[np.nda
     checksums: dict[str, int] = {}
     for index, (part, start_s, content) in enumerate(zip(cut.parts, cut.starts_s, contents, strict=True)):
         piece = cut.stem._replace(name=f"{cut.stem.name}_{index}")
-        material = Material(part, content.astype(np.float32), cut.track_hz, start_s)
-        layout.write([folder / path for path in layout.paths(piece)], piece, material)
+        data = PieceData(part, content.astype(np.float32), cut.track_hz, start_s)
+        layout.write([folder / path for path in layout.paths(piece)], piece, data)
         checksums |= {path: files.checksum(folder / path) for path in layout.paths(piece)}
     seconds = [round(len(part) / layout.sample_rate, 4) for part in cut.parts]
     return Entry(key=cut.stem.name, clip=cut.clip.id, seconds=seconds, padded=cut.padded, checksums=checksums)

@@ -3,7 +3,6 @@
 import json
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from vcprep.audio import wav
 from vcprep.audio.spectra import rfft, slaney_filters
 from vcprep.dataset.names import folder_name
 from vcprep.exports import vits
-from vcprep.exports.pieces import Exported, Layout, Material, Piece
+from vcprep.exports.pieces import Exported, Layout, Piece, PieceData
 from vcprep.exports.schedule import Schedule
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
@@ -39,33 +38,38 @@ def spectrograms(audio: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return magnitudes, np.log(np.maximum(slaney_filters(RATE_HZ, _FFT, _MELS) @ magnitudes, 1e-5))
 
 
-@dataclass(frozen=True)
-class _Layout(Layout):
-    longest_s, shortest_s, holds_back = 9.25, 0.3, True  # a longer clip is cropped at random
-    folders, bytes_per_second = ("dataset/44k",), 920_000
-
-    def paths(self, piece: Piece) -> list[str]:
-        # The lists are read as UTF-8, but the paths then pass through libraries that are not all as careful.
-        speaker = folder_name(piece.speaker) if piece.speaker.isascii() else f"speaker-{fingerprint(piece.speaker, 6)}"
-        return [f"dataset/44k/{speaker}/{piece.name}.wav{suffix}" for suffix in ("", ".data.pt")]
-
-    def write(self, paths: Sequence[Path], piece: Piece, material: Material) -> None:
-        import torch
-
-        samples = wav.to_pcm16(material.audio * (0.98 / max(np.abs(material.audio).max(), 1e-4)))
-        wav.write_pcm16(paths[0], samples, RATE_HZ)
-        audio = samples / np.float32(32768)
-        linear, mel = spectrograms(audio)
-        frames = np.arange(linear.shape[1])
-        f0_hz, voiced = material.pitch_at((frames + 0.5) * HOP / RATE_HZ)
-        content = material.content[frames * len(material.content) // len(frames)].T
-        arrays = {"spec": linear, "mel_spec": mel, "f0": f0_hz, "uv": voiced, "content": content, "audio": audio[None]}
-        tensors = {key: torch.from_numpy(np.ascontiguousarray(value, np.float32)) for key, value in arrays.items()}
-        torch.save(tensors | {"spk": torch.tensor(piece.number)}, packed := BytesIO())  # it would hide a full disk
-        files.write_bytes(paths[1], packed.getvalue())
+def _paths(piece: Piece) -> list[str]:
+    # The lists are read as UTF-8, but the paths then pass through libraries that are not all as careful.
+    speaker = folder_name(piece.speaker) if piece.speaker.isascii() else f"speaker-{fingerprint(piece.speaker, 6)}"
+    return [f"dataset/44k/{speaker}/{piece.name}.wav{suffix}" for suffix in ("", ".data.pt")]
 
 
-LAYOUT = _Layout(RATE_HZ)
+def _write(paths: Sequence[Path], piece: Piece, data: PieceData) -> None:
+    import torch
+
+    samples = wav.to_pcm16(data.audio * (0.98 / max(np.abs(data.audio).max(), 1e-4)))
+    wav.write_pcm16(paths[0], samples, RATE_HZ)
+    audio = samples / np.float32(32768)
+    linear, mel = spectrograms(audio)
+    frames = np.arange(linear.shape[1])
+    f0_hz, voiced = data.pitch_at((frames + 0.5) * HOP / RATE_HZ)
+    content = data.content[frames * len(data.content) // len(frames)].T
+    arrays = {"spec": linear, "mel_spec": mel, "f0": f0_hz, "uv": voiced, "content": content, "audio": audio[None]}
+    tensors = {key: torch.from_numpy(np.ascontiguousarray(value, np.float32)) for key, value in arrays.items()}
+    torch.save(tensors | {"spk": torch.tensor(piece.number)}, packed := BytesIO())  # it would hide a full disk
+    files.write_bytes(paths[1], packed.getvalue())
+
+
+LAYOUT = Layout(
+    sample_rate=RATE_HZ,
+    longest_s=9.25,  # a longer clip is cropped at random
+    shortest_s=0.3,
+    validates=True,
+    folders=("dataset/44k",),
+    bytes_per_second=920_000,
+    paths=_paths,
+    write=_write,
+)
 
 
 def write_config(

@@ -1,4 +1,4 @@
-"""The VITS network that so-vits-svc-fork, RVC and Applio all build on: its settings and its appetite."""
+"""The settings and memory use of VITS, the network that so-vits-svc-fork, RVC and Applio build on."""
 
 MB = 2**20
 _WORKSPACE = 1.3  # convolution workspaces and fragmentation, on top of the counted tensors

@@ -7,7 +7,7 @@ import re
 import shutil
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -50,7 +50,7 @@ def replace(source: Path, target: Path) -> None:
 def atomic_write(
     path: Path, *, durable: bool = False, before_rename: Callable[[Path], None] | None = None
 ) -> Iterator[IO[bytes]]:
-    """A file that appears under its name only when complete. `durable` also survives a power cut."""
+    """Open a file that gets its name only when it is complete. With `durable`, it also survives a power cut."""
     unfinished = temporary.name_beside(path)
     if not path.parent.is_dir():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -70,7 +70,7 @@ def atomic_write(
 
 
 def appending(path: Path | str) -> IO[bytes]:
-    """Never through a link: in a stranger's dataset it could lead to any file of the user's."""
+    """Open a file to append to. A link is refused: in a stranger's dataset it could lead to any file of the user's."""
     if os.path.islink(path):
         raise VcprepError(f"{path} is a link, and vcprep does not write through one. Put the file itself there.")
     return open(path, "a+b")
@@ -91,7 +91,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def as_row(record: Any) -> JsonObject:
-    """A dataclass's fields, less the optional ones that are not set. `asdict` would copy every value."""
+    """Return a dataclass's fields, less the optional ones that are None. `asdict` would copy every value."""
     fields = record.__dataclass_fields__
     return {
         name: value
@@ -114,17 +114,12 @@ def json_line(row: Any) -> bytes:
     return encode(re.sub("[\x85\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", text) + "\n")
 
 
-def write_json_lines(path: Path, rows: Iterable[Any]) -> None:
-    with atomic_write(path, durable=True) as file:
-        file.writelines(map(json_line, rows))
-
-
 def read_text(path: Path) -> str:
     return decode(read_bytes(path))[0]
 
 
 def decode(data: bytes) -> tuple[str, str]:
-    """(text as editors and spreadsheets save it, its encoding). Any encoding but ASCII and UTF is a guess."""
+    """Return text as editors and spreadsheets save it, and its encoding. Any but ASCII and UTF is a guess."""
     import chardet
 
     encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"] or "utf-8"
@@ -132,7 +127,7 @@ def decode(data: bytes) -> tuple[str, str]:
 
 
 def unfenced(path: Path, text: str) -> str:
-    """Without the ``` lines that come with what is copied from a chat or a README. Lines keep their numbers."""
+    """Blank the ``` lines round text that was copied from a chat or a README. Lines keep their numbers."""
     if not text or text.isspace():
         raise VcprepError(f"{path} is empty. Write or copy it again.")
     return re.sub(r"(?m)^```\w* *(?=\r|$)", "", text) if text[:100].lstrip().startswith("```") else text
@@ -146,7 +141,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_json(path: Path) -> JsonObject:
-    """A JSON object that a person may have edited."""
+    """Read a JSON object that a person may have edited."""
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> JsonObject:
         found: JsonObject = {}
@@ -184,12 +179,12 @@ def checksum(*paths: Path, start: int = 0) -> int:
 
 
 def is_inside(path: Path, folder: Path) -> bool:
-    """With every link followed. `folder` has none left in its own path."""
+    """Return whether a path is inside `folder` once links are followed. `folder` must be resolved already."""
     return path.resolve().is_relative_to(folder)
 
 
 def remove_empty_folders(folder: Path, top: Path) -> None:
-    """From `folder` upwards, as far as just below `top`."""
+    """Remove `folder` and its parents while they are empty, stopping below `top`."""
     with suppress(OSError):
         while top in folder.parents:
             folder.rmdir()
@@ -197,7 +192,7 @@ def remove_empty_folders(folder: Path, top: Path) -> None:
 
 
 def list_files(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Every file below a folder of vcprep's own, as (relative path with forward slashes, entry)."""
+    """Yield every file below a folder, as (relative path with forward slashes, entry)."""
     with suppress(FileNotFoundError, NotADirectoryError):
         for entry in list(os.scandir(folder)):
             if entry.is_dir(follow_symlinks=False):

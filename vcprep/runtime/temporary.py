@@ -22,21 +22,21 @@ def _host() -> str:
 
 
 def name_beside(path: Path) -> Path:
-    """It does not hold the file's own name, which may be as long as a name can be."""
+    """Return a temporary path in the same folder. It omits the file's name, which may be as long as a name can be."""
     own = zlib.crc32(os.fsencode(path.name))
     return path.with_name(f".{_host()}-{os.getpid()}-{threading.get_native_id():x}_{own:x}{SUFFIX}")
 
 
 @contextmanager
 def scratch_folder(inside: Path | None = None) -> Iterator[Path]:
-    """In the system's place for them, unless the work is large enough to belong on the dataset's disk."""
+    """Make a temporary folder, in the system's place for them or `inside` another."""
     remove_abandoned(inside or Path(tempfile.gettempdir()))
     with tempfile.TemporaryDirectory(SUFFIX, f"vcprep-{_host()}-{os.getpid()}-", inside, True) as folder:
         yield Path(folder)
 
 
 def remove_abandoned(folder: Path) -> None:
-    """For a folder in which others may be writing: only what a process of this machine left when it died."""
+    """Delete what dead processes of this machine left in a folder. Others may be writing there."""
     import psutil
 
     with suppress(OSError):
@@ -46,7 +46,7 @@ def remove_abandoned(folder: Path) -> None:
 
 
 def find_all(folder: Path, *, below: bool = True) -> list[Path]:
-    """Links to other folders are not followed."""
+    """Return the temporary files and folders, without following links."""
     found = []
     for parent, folders, names in os.walk(folder):
         found += [Path(parent, name) for name in (*folders, *names) if name.endswith(SUFFIX)]
@@ -55,7 +55,7 @@ def find_all(folder: Path, *, below: bool = True) -> list[Path]:
 
 
 def remove_all(folder: Path, *, below: bool = True) -> None:
-    """For a folder that nobody else is writing in."""
+    """Delete all temporary files. Nobody else may be writing in the folder."""
     for path in find_all(folder, below=below):
         remove(path)
 

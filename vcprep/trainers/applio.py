@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from vcprep.errors import VcprepError
 from vcprep.exports.instructions import Reader
-from vcprep.exports.rvc_folder import RvcLayout, write_shared
+from vcprep.exports.rvc_folder import write_shared
 from vcprep.exports.schedule import Schedule
 from vcprep.runtime import files
 from vcprep.sizing.cost import Cost, Settings
@@ -33,10 +33,6 @@ _VERSIONS = {
     (*_FIRST, "overtraining_detector", "overtraining_threshold", *_LAST): "Applio 3.2.9 to 3.6.3",
 }
 _SUPPORTED = "Applio 3.2.9 to 3.7.0"
-
-
-class _Layout(RvcLayout):
-    folders = ("sliced_audios", "extracted", "f0", "f0_voiced")
 
 
 def _check_install(job: Job) -> None:
@@ -173,7 +169,7 @@ def _checkpoints_of(job: Job, name: str) -> list[Checkpoint]:
 
 _VARIANT = Variant(
     name="applio",
-    layout_class=_Layout,
+    folders=("sliced_audios", "extracted", "f0", "f0_voiced"),
     precisions=("fp32", "fp16", "bf16"),
     gpu_kinds=("cuda", "mps"),
     shortest_used_s=0.39,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vcprep.errors import VcprepError
 from vcprep.exports.instructions import Reader
-from vcprep.exports.rvc_folder import RvcLayout
+from vcprep.exports.pieces import Layout
 from vcprep.exports.schedule import Schedule
 from vcprep.models.hub import EncoderSource, asks_for_normalizing
 from vcprep.runtime.machine.cards import number_of
@@ -25,10 +25,6 @@ _FLAGS = {"-e", "-sr", "-f0", "-v", "-bs", "-te", "-se", "-l", "-c", "-sw", "-g"
 _SUPPORTED = "RVC 2.2.231006 (RVC1006) or 2.3.260718"
 
 
-class _Layout(RvcLayout):
-    folders = ("0_gt_wavs", "3_feature768", "2a_f0", "2b-f0nsf")
-
-
 def _locate(path: Path | None, python: str | None) -> Install:
     found = find_checkout("RVC", path, python, (_OLDER, _CURRENT, _OLDEST), ("rvc", "retrieval-based"))
     if (found.folder.parent / "core.py").exists():  # Applio has an rvc/train/train.py too
@@ -45,8 +41,8 @@ def _is_older(job: Job) -> bool:
         return False
 
 
-def _layout(job: Job) -> RvcLayout:
-    return replace(_VARIANT.layout(job), fills_gaps=not _is_older(job))  # each as its own pitch tracker leaves them
+def _layout(job: Job) -> Layout:
+    return _VARIANT.layout(job, fills_gaps=not _is_older(job))  # each as its own pitch tracker leaves them
 
 
 def _check_install(job: Job) -> None:
@@ -145,7 +141,7 @@ def _build_index(job: Job) -> Path | None:
 
 _VARIANT = Variant(
     name="rvc",
-    layout_class=_Layout,
+    folders=("0_gt_wavs", "3_feature768", "2a_f0", "2b-f0nsf"),
     precisions=("fp32", "fp16"),
     gpu_kinds=("cuda",),  # the older one asks whether MPS is there, and then leaves its model on the CPU
     shortest_used_s=0.76,

@@ -16,7 +16,8 @@ from vcprep.errors import UsageError, VcprepError
 from vcprep.exports import vits
 from vcprep.exports.instructions import Reader
 from vcprep.exports.inventory import Inventory
-from vcprep.exports.rvc_folder import MOST_SPEAKERS, RATES, RvcLayout, write_config, write_file_list
+from vcprep.exports.pieces import Layout
+from vcprep.exports.rvc_folder import LONGEST_S, MOST_SPEAKERS, RATES, rvc_layout, write_config, write_file_list
 from vcprep.exports.schedule import Schedule
 from vcprep.runtime import files, temporary, wording
 from vcprep.runtime.files import GB
@@ -37,7 +38,7 @@ class Variant:
     """The facts in which RVC and Applio differ, with the shared functions that depend on them."""
 
     name: str
-    layout_class: type[RvcLayout]
+    folders: tuple[str, ...]  # as `rvc_layout` takes them
     precisions: tuple[str, ...]
     gpu_kinds: tuple[str, ...]
     shortest_used_s: float
@@ -80,11 +81,11 @@ class Variant:
                 return f"{files.read_json(job.data_folder / 'config.json')['data'][self.rate_key] // 1000}k"
         return None
 
-    def layout(self, job: Job) -> RvcLayout:
-        return self.layout_class(int(self.rate(job)[:2]) * 1000, fills_gaps=False)
+    def layout(self, job: Job, *, fills_gaps: bool = False) -> Layout:
+        return rvc_layout(self.folders, int(self.rate(job)[:2]) * 1000, fills_gaps=fills_gaps)
 
     def cost(self, job: Job) -> Cost:
-        return self._cost(*job.pieces(self.layout_class.longest_s))
+        return self._cost(*job.pieces(LONGEST_S))
 
     def _cost(self, longest_s: float, items: int) -> Cost:
         return Cost(
@@ -168,7 +169,7 @@ class Variant:
         ]
 
     def _read_projects(self, folder: Path) -> list[Project]:
-        audio_folder = self.layout_class.folders[0]
+        audio_folder = self.folders[0]
         projects = []
         for experiment in (folder, *sorted(folder.glob("logs/*")), *sorted(folder.glob("*"))):
             if experiment.name.startswith("mute") or not (audio := sorted((experiment / audio_folder).glob("*.wav"))):

@@ -26,7 +26,7 @@ PIP_INSTALL = ("install", "--disable-pip-version-check", "--prefer-binary")
 
 
 class PipError(Exception):
-    """Its text is what pip wrote to stderr."""
+    """pip failed. The message is what it wrote to stderr."""
 
 
 def check_python() -> None:
@@ -40,7 +40,7 @@ def check_python() -> None:
 
 
 def other_python() -> str:
-    """How to go on with a Python that will do."""
+    """Return advice on how to go on with a supported Python."""
     minors = range(NEWEST_PYTHON[1], OLDEST_PYTHON[1] - 1, -1)
     if found := next((f"python3.{minor}" for minor in minors if shutil.which(f"python3.{minor}")), None):
         return f"This computer has one: run {found} install.py"
@@ -52,7 +52,7 @@ def other_python() -> str:
 
 
 def choose_build() -> tuple[str, str, str]:
-    """(the build, or "" for PyPI's own; what it was chosen for; a warning about the driver, or "")."""
+    """Return the torch build ("" for PyPI's own), what it was chosen for, and a warning about the driver or ""."""
     from vcprep.runtime.machine import builds, drivers
 
     system = drivers.operating_system()
@@ -68,7 +68,7 @@ def choose_build() -> tuple[str, str, str]:
 
 
 def choose_place(asked: Path | None, build: str) -> Path:
-    """The environment's folder: one in which Windows can make torch's deepest folder."""
+    """Return a folder for the environment whose path is short enough for Windows to unpack torch in."""
     from vcprep.runtime.machine import support
 
     place = (asked or HERE / ".venv").resolve()
@@ -96,7 +96,7 @@ def answer(environment: Path, code: str) -> str:
 
 
 def make_environment(environment: Path) -> None:
-    """Make it, or finish one that an earlier attempt left half made."""
+    """Create the virtual environment, or finish one that an earlier attempt left half made."""
     kind = (
         "import platform, sys; "
         f"print({OLDEST_PYTHON} <= sys.version_info[:2] <= {NEWEST_PYTHON}, platform.machine(), sys.maxsize)"
@@ -133,13 +133,13 @@ def provide_pip(environment: Path) -> None:
 
 
 def system_pip_reaches_environments() -> bool:
-    """`pip --python` came with this file, in pip 22.3."""
+    """Return whether the system's pip has `--python`, which came with `__pip-runner__.py` in pip 22.3."""
     found = importlib.util.find_spec("pip")
     return bool(found and found.origin and Path(found.origin).with_name("__pip-runner__.py").exists())
 
 
 def run(command: list[str | Path], *, quiet: bool = False) -> None:
-    """Progress goes straight to the screen. Errors are shown too, and kept, to find the cause in."""
+    """Run a command with its output on the screen. If it fails, raise `PipError` with what it wrote to stderr."""
     errors = []
     with subprocess.Popen(
         command,
@@ -185,7 +185,7 @@ def install_torch(environment: Path, build: str) -> None:
 
 
 def compile_everything(environment: Path, *more: Path) -> None:
-    """Where Python may not write bytecode, as in many containers, torch would otherwise be compiled at every start."""
+    """Write bytecode now. Where Python may not, as in many containers, torch would be compiled at every start."""
     subprocess.run(  # Some packages ship samples that do not compile, so a failure means nothing.
         [program(environment, "python"), "-m", "compileall", "-qq", "-j0", "-x", NEVER_IMPORTED, environment, *more],
         stderr=subprocess.DEVNULL,
@@ -193,7 +193,7 @@ def compile_everything(environment: Path, *more: Path) -> None:
 
 
 def write_starter(environment: Path, folder: Path) -> Path | None:
-    """Something to double-click. Without it, the terminal still works."""
+    """Write the double-click launchers, and return the first; or None if they cannot be written."""
     from vcprep.runtime.shell import starters
 
     try:

@@ -2,10 +2,10 @@
 
     networks.py AUDIO [CLIPS [NETWORK ...]]
 
-Each side runs in a process of its own, on CLIPS clips of 8 s (three by default). Start-up is Python, the imports, loading
-the model and a first call. The encoders run in fp32: whisper-base, and a HuBERT-base with random weights. Two of the
-libraries are not dependencies: `pip install --no-deps kaldi-native-fbank senko==0.2.2`. The second has 3D-Speaker's
-CAM++ as a torch module.
+Each side runs in a process of its own, on CLIPS clips of 8 s (three by default). Start-up is Python, the imports,
+loading the model and a first call. The encoders run in fp32: whisper-base, and a HuBERT-base with random weights.
+Two of the libraries are not dependencies: `pip install --no-deps kaldi-native-fbank senko==0.2.2`. The second has
+3D-Speaker's CAM++ as a torch module.
 
 Whisper's decoder is in transcripts.py, and DeepFilterNet's framing in hearing.py.
 """

@@ -110,7 +110,7 @@ GPU 1: NVIDIA A100 (UUID: GPU-aa22-0000)
 )
 def test_only_the_cards_that_cuda_would_show_are_found(monkeypatch, chosen, expected):
     cards = "Tesla T4, 15360, 15000, 580.88, 7.5\nNVIDIA A100, 40960, 40000, 580.88, 8.0\n"
-    monkeypatch.setattr(drivers, "_nvidia_smi", lambda first, *rest: LISTING if first == "-L" else cards)
+    monkeypatch.setattr(drivers, "nvidia_smi", lambda first, *rest: LISTING if first == "-L" else cards)
     found = drivers._visible(drivers.nvidia_cards(), {"CUDA_VISIBLE_DEVICES": chosen})
     assert [(gpu.name, gpu.vram_gb) for gpu in found] == expected
 

@@ -56,8 +56,8 @@ def test_a_reading_holds_the_traffic_since_the_one_before(monkeypatch):
 )
 def test_the_card_that_is_read_is_the_one_that_torch_uses(monkeypatch, answer, expected):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3, 2")
-    monkeypatch.setattr(cards, "_ask_driver", lambda *words: answer if "--id=2" in words else "1, 1")
-    assert (cards.load_and_free_bytes(1), cards.card_load(1)) == (expected, expected[0])
+    monkeypatch.setattr(cards, "nvidia_smi", lambda *words: answer if "--id=2" in words else "1, 1")
+    assert cards.load_and_free_bytes(1) == expected
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_the_card_that_is_read_is_the_one_that_torch_uses(monkeypatch, answer, e
     ],
 )
 def test_the_number_of_a_card_named_by_uuid(monkeypatch, listing, uuid, number):
-    monkeypatch.setattr(cards, "_ask_driver", lambda *words: listing)
+    monkeypatch.setattr(cards, "nvidia_smi", lambda *words: listing)
     assert cards.number_of(uuid) == number
 
 

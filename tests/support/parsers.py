@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from vcprep.audio import headers, links
-from vcprep.audio.container import Window
+from vcprep.audio.container import FileRange
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
@@ -16,7 +16,7 @@ PROGRAMME_MAP = b"GP\0\x10\0\2\xb0\x12\0\1\xc1\0\0\xe1\0\xf0\0%c\xe1\0\xf0\0"
 
 
 def read_headers(data):
-    file = Window(io.BytesIO(data), 0, len(data))
+    file = FileRange(io.BytesIO(data), 0, len(data))
     kinds.kind_by("a", data[: kinds.HEAD_BYTES])
     headers.wav_data_size(file, len(data))
     headers.ogg_is_cut_short(file, len(data))

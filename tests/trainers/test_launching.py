@@ -194,7 +194,7 @@ def test_rvc_gets_the_number_of_a_card_that_is_named_by_uuid(dataset, home, monk
         "rvc", Context(), Dataset(dataset), TrainOptions(trainer_path=home, trainer_python=sys.executable)
     )
     on_card = Settings(1, 4, "fp16", "cuda")
-    monkeypatch.setattr(cards, "_ask_driver", lambda *words: "GPU 0: T4 (UUID: GPU-a-1)\nGPU 1: T4 (UUID: GPU-b-2)\n")
+    monkeypatch.setattr(cards, "nvidia_smi", lambda *words: "GPU 0: T4 (UUID: GPU-a-1)\nGPU 1: T4 (UUID: GPU-b-2)\n")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-b-2")
     command = _command(rvc, on_card, Schedule(1, 1, 1), older=False)
     assert (command[command.index("-g") + 1], rvc.program.environment(rvc, on_card)["CUDA_DEVICE_ORDER"]) == (

@@ -1,4 +1,4 @@
-"""How high a recording reaches, not counting what was put above its band afterwards."""
+"""Estimate a recording's real bandwidth, ignoring what upsampling or an encoder put above it."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _CLIFF_HZ, _CLIFF_DB, _SURE_CLIFF_DB, _LEVEL_DB = 350, 20, 27, 4
 
 
 def bandwidth_hz(power: np.ndarray, sample_rate: int) -> int:
-    """(frames, bins) -> the highest frequency that holds sound of its own."""
+    """Return the highest frequency that holds real sound, from power spectra (frames, bins)."""
     spectrum = np.convolve(power[1:-1].mean(0), np.ones(5) / 5, "same")
     bin_hz = sample_rate / 2 / (len(spectrum) - 1)
     floor = max(1e-7 * spectrum.max(), 8 * _QUANTISATION_POWER)  # rounding noise and leakage
@@ -22,7 +22,7 @@ def bandwidth_hz(power: np.ndarray, sample_rate: int) -> int:
 
 
 def _mirror(power: np.ndarray, bin_hz: float) -> list[float]:
-    """The lowest bin, if any, about which the detail is symmetric, as repeating or interpolating samples makes it."""
+    """Return the lowest bin, if any, about which the spectrum is mirrored, as crude upsampling leaves it."""
     level = power.sum(1)
     detail = np.log(power[level >= np.median(level)]).T
     if detail.shape[1] < 6:
@@ -33,16 +33,16 @@ def _mirror(power: np.ndarray, bin_hz: float) -> list[float]:
     detail /= detail.std(1, keepdims=True) + 1e-6
     products = np.fft.irfft((np.fft.rfft(detail, 2 * len(detail), axis=0) ** 2).mean(1))[:-1]
     pairs = len(detail) - np.abs(np.arange(len(products)) - len(detail) + 1)
-    likeness = np.where(pairs * bin_hz > 2 * _LOWEST_HZ, products / pairs, 0)
+    correlation = np.where(pairs * bin_hz > 2 * _LOWEST_HZ, products / pairs, 0)
     # Harmonics are symmetric about each other too, but never about one bin alone.
-    beside = np.maximum(np.roll(wide := sliding_max(likeness, 31), 21), np.roll(wide, -21))
-    sure = np.flatnonzero((likeness > _MIRRORED + 3 / detail.shape[1]) & (likeness > 2 * beside))
+    beside = np.maximum(np.roll(wide := sliding_max(correlation, 31), 21), np.roll(wide, -21))
+    sure = np.flatnonzero((correlation > _MIRRORED + 3 / detail.shape[1]) & (correlation > 2 * beside))
     # Images that fold back at the new rate make weaker mirrors, some of them a little lower than the true one.
-    return [max(sure[sure < 1.5 * sure[0]], key=likeness.__getitem__) / 2 + 2] if len(sure) else []
+    return [max(sure[sure < 1.5 * sure[0]], key=correlation.__getitem__) / 2 + 2] if len(sure) else []
 
 
 def _cliffs(power: np.ndarray, bin_hz: float) -> list[int]:
-    """The bins at which the sound ends as only a filter ends it, with hiss or an encoder's noise beyond."""
+    """Return the bins at which the spectrum falls as steeply as a low-pass filter, with only noise beyond."""
     level_db, reach = 10 * np.log10(sliding_mean(power.mean(0), 3)), max(3, round(_CLIFF_HZ / bin_hz))
     beyond_db = np.maximum.accumulate(level_db[::-1])[::-1]
     falls_db = np.pad(level_db[:-reach] - beyond_db[reach:], (reach, 0))

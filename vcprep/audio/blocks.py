@@ -1,4 +1,4 @@
-"""Samples as decoders give them: (frames, channels), int16 or finite float32."""
+"""Blocks of decoded samples: (frames, channels), int16 or finite float32."""
 
 from typing import Any, Literal, NamedTuple
 
@@ -8,8 +8,8 @@ BLOCK_SAMPLES = 2**19
 _LARGEST_SAMPLE = 2.0**31  # floats are sometimes stored on an integer scale; more than this is garbage
 
 
-class Form(NamedTuple):
-    """Blocks of one form are mixed to mono in one way."""
+class BlockFormat(NamedTuple):
+    """What may change within a file. The mix-down weights are chosen for each format apart."""
 
     link: int
     sample_rate: int  # as stored
@@ -21,7 +21,7 @@ Cause = Literal["damage", "gap"]
 
 class Block(NamedTuple):
     samples: np.ndarray
-    form: Form
+    form: BlockFormat
     cause: Cause | None = None  # of silence that stands in for sound, so that later times stay right
 
 
@@ -31,7 +31,7 @@ class Silence(NamedTuple):
 
 
 def samples_of(frame: Any) -> np.ndarray:
-    """Of one of FFmpeg's frames."""
+    """Convert an FFmpeg frame to an array (frames, channels)."""
     channels = frame.layout.nb_channels
     if frame.format.is_planar and channels >= 8:  # PyAV reads past the plane list of eight or more planes
         import av
@@ -49,6 +49,7 @@ def samples_of(frame: Any) -> np.ndarray:
 
 
 def finite(block: np.ndarray) -> np.ndarray:
+    """Replace NaN, infinite and absurdly large samples with 0."""
     if block.min() >= -_LARGEST_SAMPLE and block.max() <= _LARGEST_SAMPLE:  # false for NaN too
         return block
     return np.where(np.abs(block) <= _LARGEST_SAMPLE, block, np.float32(0))

@@ -19,15 +19,15 @@ _CONTAINERS = (
 
 
 class Link(NamedTuple):
-    """The bytes of one whole file, which is usually all there is."""
+    """The byte range of one of several files that were joined end to end. An ordinary file has one."""
 
     start: int
     stop: int
     ignore_length: bool = False  # its header's is too small
 
 
-class Window:
-    """Some bytes of a file, without its name, so that FFmpeg judges the content alone."""
+class FileRange:
+    """A byte range as a file object. It has no name, so that FFmpeg judges the content alone."""
 
     def __init__(self, file: BinaryIO, start: int, stop: int) -> None:
         self._file, self._start, self._size, self._at = file, start, stop - start, 0
@@ -62,7 +62,7 @@ def open_container(path: Path, link: Link, known_format: str | None = None) -> I
     # Before version 19, which has no such argument, PyAV refuses a file whose tags are not UTF-8.
     lenient: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
     with open(path, "rb") as file:
-        source: Any = Window(file, link.start, link.stop)
+        source: Any = FileRange(file, link.start, link.stop)
         with av.open(source, "r", known_format, container_options=options, **lenient) as container:
             yield container
 
@@ -76,13 +76,13 @@ def is_decodable(stream: Any) -> bool:
 
 
 def stream_of(container: Any, track: int) -> Any:
-    """`track` counts from 0. A later link may have fewer than the first."""
+    """Return the audio stream numbered `track` from 0, or another that can be decoded: a later link may lack it."""
     streams = container.streams.audio
     return next((stream for stream in (*streams[track:], *streams) if is_decodable(stream)), None)
 
 
 def declared_seconds(container: Any, stream: Any) -> tuple[float, bool]:
-    """Where a player shows the sound to end, and whether that is the track's own end and not a picture's."""
+    """Return the end time that a player shows, and whether it is the audio track's own and not the video's."""
     origin_s = (container.start_time or 0) / 1e6
     if clock := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
         return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3]) - origin_s, True

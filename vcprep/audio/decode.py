@@ -1,16 +1,18 @@
 """Stream samples from a file, whole or in parts that different processes can take."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import soundfile
 
-from vcprep.audio.blocks import BLOCK_SAMPLES, Block, Form, finite
-from vcprep.audio.ffmpeg import FFmpegDecoder
+from vcprep.audio.blocks import BLOCK_SAMPLES, Block, BlockFormat, finite
+from vcprep.audio.ffmpeg import FFmpegDecoder, RateChangedError
 from vcprep.audio.info import AudioInfo, Faults, check_limits
 from vcprep.audio.probe import open_sndfile
+from vcprep.runtime.parallel.executor import Task
 
 _PART_S = 120
 _MP3_PART_BYTES = 3 * 2**20
@@ -18,7 +20,7 @@ _SIXTEEN_BITS_OR_FEWER = ("PCM_16", "PCM_S8", "PCM_U8", "ULAW", "ALAW")
 
 
 class Part(NamedTuple):
-    """A stretch of a file: frames for PCM and FLAC, bytes for MP3. `stop` is None for the last."""
+    """A range of a file: frames for PCM and FLAC, bytes for MP3. `stop` is None for the last."""
 
     start: int = 0
     stop: int | None = None
@@ -28,7 +30,7 @@ WHOLE = Part()
 
 
 def split(info: AudioInfo) -> list[Part]:
-    """Parts that decode independently. They depend on the file alone, so any number of jobs gives the same bytes."""
+    """Split a file into parts that decode independently. They never depend on the number of jobs."""
     if info.kind in ("stream", "spool"):
         return [WHOLE]
     if info.kind == "mp3":
@@ -40,7 +42,7 @@ def split(info: AudioInfo) -> list[Part]:
 
 
 class Decoder:
-    """Damage is noted, not raised."""
+    """Iterates over the blocks of a file or a part. Damage is recorded in `faults`, not raised."""
 
     def __init__(self, info: AudioInfo, part: Part = WHOLE) -> None:
         self.info, self.part = info, part
@@ -49,7 +51,7 @@ class Decoder:
 
     @property
     def faults(self) -> Faults:
-        """Apart from the silence, which blocks tell of."""
+        """The faults met so far. Inserted silence is not counted here, but marked on its blocks."""
         return self._faults + self._ffmpeg.faults
 
     def __iter__(self) -> Iterator[Block]:
@@ -60,7 +62,7 @@ class Decoder:
             yield block
 
     def _sndfile_blocks(self) -> Iterator[Block]:
-        form = Form(0, self.info.sample_rate, self.info.channels)
+        form = BlockFormat(0, self.info.sample_rate, self.info.channels)
         with open(self.info.path, "rb") as file, open_sndfile(file) as sound:
             dtype = "int16" if sound.subtype in _SIXTEEN_BITS_OR_FEWER else "float32"  # int16 reads ten times faster
             left = min(self.part.stop or sound.frames, sound.frames) - self.part.start
@@ -89,6 +91,21 @@ class Decoder:
                 yield Block(samples.T, form, cause)
 
 
-def must_be_read_in_one_go(info: AudioInfo, faults: Faults, parts: int) -> bool:
-    """FFmpeg then gets past the damage, and finds whatever follows it."""
-    return faults.stopped_early and (info.kind == "flac" or (info.kind == "mp3" and parts > 1))
+def until_decoded(
+    info: AudioInfo, make_tasks: Callable[[AudioInfo], Sequence[Task]]
+) -> Generator[Sequence[Task], list[Any], tuple[AudioInfo, list[Any], Faults]]:
+    """Yield a task for each part of a file, and start again as one stream if its rate changes or a part breaks off.
+
+    Each task's result has `faults`. Returns the `AudioInfo` that worked, the results, and their faults together.
+    """
+    while True:
+        try:
+            done = yield make_tasks(info)
+        except RateChangedError as error:
+            info = replace(info, kind="stream", sample_rate=error.sample_rate)
+            continue
+        faults = sum((part.faults for part in done), Faults())
+        # From the start of the file, FFmpeg gets past the damage and finds whatever follows it.
+        if not (faults.stopped_early and (info.kind == "flac" or (info.kind == "mp3" and len(done) > 1))):
+            return info, done, faults
+        info = replace(info, kind="stream")

@@ -1,11 +1,11 @@
-"""Decode with FFmpeg's libraries: link by link, each stretch by its own format, at the times that a player shows."""
+"""Decode with FFmpeg's libraries, following changes of format and keeping the times that a player shows."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from vcprep.audio.blocks import BLOCK_SAMPLES, Block, Form, Silence, samples_of, to_float
+from vcprep.audio.blocks import BLOCK_SAMPLES, Block, BlockFormat, Silence, samples_of, to_float
 from vcprep.audio.container import Link, declared_seconds, format_of, open_container, stream_of
 from vcprep.audio.info import AudioInfo, Faults, check_limits
 from vcprep.audio.timeline import TIMED_CONTAINERS, Timeline
@@ -16,8 +16,8 @@ _SHORT_BLOCK = 256  # frames: the most that FFmpeg takes off the end of Vorbis i
 _TAGS = (b"ID3", b"TAG", b"APETAGEX")
 
 
-class OtherRateError(Exception):
-    """The file must be read again from its start, in one go and at this rate."""
+class RateChangedError(Exception):
+    """The sample rate changes, so the file must be read again from its start, as one stream at this rate."""
 
     def __init__(self, sample_rate: int) -> None:
         super().__init__(sample_rate)
@@ -35,20 +35,20 @@ class FFmpegDecoder:
         import av
 
         for number, link in enumerate(self._info.links):
-            shaper = _Shaper(self._info, number, is_part=bool(self._start or self._stop))
+            builder = _BlockBuilder(self._info, number, is_part=bool(self._start or self._stop))
             try:
-                for frame in self._frames(link, shaper):
+                for frame in self._frames(link, builder):
                     if isinstance(frame, Silence):
-                        yield from shaper.silence(frame)
-                    elif not shaper.takes(frame):
-                        yield from shaper.flush(before=frame)
+                        yield from builder.silence(frame)
+                    elif not builder.try_add(frame):
+                        yield from builder.flush(before=frame)
             except (av.FFmpegError, EOFError):
-                is_unread = len(self._info.links) > 1 and not shaper.has_begun
+                is_unread = len(self._info.links) > 1 and not builder.has_begun
                 self.faults += Faults(unread_bytes=link.stop - link.start) if is_unread else Faults(stopped_early=True)
-            yield from shaper.flush()
+            yield from builder.flush()
 
-    def _frames(self, link: Link, shaper: "_Shaper") -> Iterator[Any]:
-        """Decoded frames, and `Silence`."""
+    def _frames(self, link: Link, builder: "_BlockBuilder") -> Iterator[Any]:
+        """Yield a link's decoded frames, with `Silence` for gaps and damage."""
         if self._start:
             link = link._replace(start=self._start - _MP3_WARM_UP_BYTES)
         with open_container(self._info.path, link, "mp3" if self._start else None) as container:
@@ -61,7 +61,7 @@ class FFmpegDecoder:
             origin_s = None if container.start_time is None else container.start_time / 1e6
             timeline, packets, lost = Timeline(float(stream.time_base), origin_s), container.demux(stream), list[int]()
             if len(container.streams) == 1 and name in ("matroska", "ogg"):
-                packets = _noting_holes(packets, lost)
+                packets = _noting_byte_gaps(packets, lost)
             try:
                 for frame in timeline.with_gaps(self._decoded(packets, stream, link.start)):
                     if lost and isinstance(frame, Silence):
@@ -70,7 +70,7 @@ class FFmpegDecoder:
                     yield frame
                 # FFmpeg leaves the encoder's padding on AAC, and misjudges it where Vorbis fills only one page.
                 if (name, stream.codec_context.name) in (("ogg", "vorbis"), ("mov", "aac")):
-                    shaper.end_at(declared_seconds(container, stream)[0])
+                    builder.end_at(declared_seconds(container, stream)[0])
             finally:
                 self.faults += Faults(closed_s=timeline.closed_s)
 
@@ -93,8 +93,8 @@ class FFmpegDecoder:
                 yield from frames
 
 
-def _noting_holes(packets: Iterator[Any], lost: list[int]) -> Iterator[Any]:
-    """FFmpeg passes over damage without a word. It leaves a gap in the bytes too, which a pause in a call does not."""
+def _noting_byte_gaps(packets: Iterator[Any], lost: list[int]) -> Iterator[Any]:
+    """Add to `lost` where the demuxer skipped bytes. FFmpeg reports no damage, and a mere pause skips none."""
     used, unused, last_size = 0, None, 0
     for packet in packets:
         if (position := packet.pos) is not None:
@@ -105,23 +105,23 @@ def _noting_holes(packets: Iterator[Any], lost: list[int]) -> Iterator[Any]:
         yield packet
 
 
-class _Shaper:
-    """Gathers FFmpeg's tiny frames into blocks. A stretch at a lower rate than the file's highest is resampled."""
+class _BlockBuilder:
+    """Gathers FFmpeg's tiny frames into blocks, and resamples any that are below the file's highest rate."""
 
     def __init__(self, info: AudioInfo, link: int, *, is_part: bool) -> None:
         self._rate, self._is_part = info.sample_rate, is_part
-        self._form = Form(link, info.sample_rate, info.channels)
+        self._form = BlockFormat(link, info.sample_rate, info.channels)
         self._shape: tuple[int, int, str] | None = None
         self._fifo: Any = None
         self._resampler: Any = None
         self._samples = 0
-        self._given = self._last_frames = self._spare = 0  # in frames: all so far, FFmpeg's last, and its padding
+        self._yielded = self._last_frames = self._padding = 0  # in frames: all so far, FFmpeg's last, and its padding
 
     @property
     def has_begun(self) -> bool:
         return self._shape is not None
 
-    def takes(self, frame: Any) -> bool:
+    def try_add(self, frame: Any) -> bool:
         if self._samples >= BLOCK_SAMPLES or self._fifo is None or _shape_of(frame) != self._shape:
             return False
         self._add(frame)
@@ -134,23 +134,23 @@ class _Shaper:
         self._last_frames = frame.samples
 
     def end_at(self, seconds: float) -> None:
-        """Before the last `flush`. A length that is further off than padding could be is not believed."""
+        """Have the last `flush` trim the encoder's padding. A length further off than padding could be is ignored."""
         if self._samples and self._form.sample_rate == self._rate:
-            spare = self._given + self._fifo.samples - round(seconds * self._rate)
-            self._spare = spare if -_SHORT_BLOCK <= spare < self._last_frames else 0
+            padding = self._yielded + self._fifo.samples - round(seconds * self._rate)
+            self._padding = padding if -_SHORT_BLOCK <= padding < self._last_frames else 0
 
     def flush(self, before: Any = None) -> Iterator[Block]:
-        """Give what has gathered, and begin the next block with the frame `before`."""
+        """Yield the gathered frames as a block, and begin the next block with the frame `before`."""
         import av
 
-        goes_on = before is not None and _shape_of(before) == self._shape
+        continues = before is not None and _shape_of(before) == self._shape
         if self._samples:
             block = samples_of(self._fifo.read())
-            if self._spare:
-                block = np.pad(block, ((0, _SHORT_BLOCK), (0, 0)))[: len(block) - self._spare]
+            if self._padding:
+                block = np.pad(block, ((0, _SHORT_BLOCK), (0, 0)))[: len(block) - self._padding]
             if self._form.sample_rate != self._rate:
-                block = self._resampled(block, last=not goes_on)
-            self._given += len(block)
+                block = self._resampled(block, last=not continues)
+            self._yielded += len(block)
             if len(block):
                 yield Block(block, self._form)
         self._fifo, self._samples = None, 0
@@ -158,8 +158,8 @@ class _Shaper:
             rate, channels, _ = self._shape = _shape_of(before)
             check_limits(rate, channels, 0)
             if rate > self._rate or (rate != self._rate and self._is_part):
-                raise OtherRateError(max(rate, self._rate))
-            self._form, self._fifo = Form(self._form.link, rate, channels), av.AudioFifo()
+                raise RateChangedError(max(rate, self._rate))
+            self._form, self._fifo = BlockFormat(self._form.link, rate, channels), av.AudioFifo()
             self._add(before)
 
     def _resampled(self, block: np.ndarray, *, last: bool) -> np.ndarray:
@@ -172,7 +172,7 @@ class _Shaper:
     def silence(self, silence: Silence) -> Iterator[Block]:
         yield from self.flush()
         frames, most = round(silence.seconds * self._rate), BLOCK_SAMPLES // self._form.channels
-        self._given += frames
+        self._yielded += frames
         for first in range(0, frames, most):
             yield Block(np.zeros((min(most, frames - first), self._form.channels), np.int16), self._form, silence.cause)
 

@@ -1,4 +1,4 @@
-"""A noise gate empties the pauses, where noise is usually measured. Under the words it shows between the harmonics."""
+"""Measure noise in gated recordings. A gate empties the pauses, but the noise still shows between the harmonics."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _CLOSED_DB, _CLOSING_DB = 14, 16  # how far the pauses lie under the noise, and 
 
 
 def gated_snr_db(mono: np.ndarray) -> float | None:
-    """(samples,) at 16 kHz -> how far the words stand above the noise in them. None where no gate is at work.
+    """Return the SNR within the words of (samples,) at 16 kHz, or None if no noise gate was used.
 
     A clean voice leaves something between its harmonics too, but seldom reads under 19 dB.
     """
@@ -28,7 +28,7 @@ def gated_snr_db(mono: np.ndarray) -> float | None:
 
 
 def reopened(mono: np.ndarray, sample_rate: int) -> tuple[np.ndarray, np.ndarray]:
-    """With noise like that under the words in its pauses; and for each sample, how open the gate was, from 0 to 1."""
+    """Undo a gate: fill the pauses with noise like that under the words. Also returns each sample's gate, 0 to 1."""
     size = sample_rate // 250 * 2 * _BAND_BINS
     power = power_spectra(mono, size, size // 4)[:, :-1].reshape(-1, size // 2 // _BAND_BINS, _BAND_BINS)
     bands = _noise(words if len(words := _words(power)) else power)
@@ -40,11 +40,11 @@ def reopened(mono: np.ndarray, sample_rate: int) -> tuple[np.ndarray, np.ndarray
 
 
 def _words(power: np.ndarray) -> np.ndarray:
-    """(frames, bands, bins) -> the frames within 20 dB of the voice, without those in which a gate moves."""
+    """Keep the frames of (frames, bands, bins) within 20 dB of the voice, less those in which a gate moves."""
     level = power.sum((1, 2))
     return power[sliding_min(level > level[level >= level.mean() / 10].mean() / 100, 3)]
 
 
 def _noise(words: np.ndarray) -> np.ndarray:
-    """In one bin of each band. Of noise alone, this percentile is a fiftieth of the mean."""
+    """Estimate each band's noise power per bin. For pure noise, the 2nd percentile is a fiftieth of the mean."""
     return 50 * np.percentile(words, 2, axis=(0, 2))

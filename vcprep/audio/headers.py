@@ -1,12 +1,12 @@
-"""What a file's header claims, where the decoders would believe it without a word."""
+"""Check what a file's header claims, where the decoders would silently trust it."""
 
 import re
 import struct
 from typing import BinaryIO, Literal
 
-from vcprep.audio.container import Window
+from vcprep.audio.container import FileRange
 
-File = BinaryIO | Window
+File = BinaryIO | FileRange
 # Sizes that programs write when they cannot seek back: ffmpeg, and sox or arecord (about 2 GiB).
 _UNKNOWN_SIZE = 0xFFFFFFFF
 _PIPED_SIZES = range(0x7FFF0000, 0x80000001)
@@ -14,7 +14,7 @@ _LONGEST_OGG_PAGE = 65307
 
 
 def wav_data_size(file: File, file_bytes: int) -> Literal["right", "too small", "too large"]:
-    """How the declared size of a WAV file's samples compares with what the file holds."""
+    """Compare the declared size of a WAV file's samples with what the file holds."""
     file.seek(0)
     head = file.read(36)
     if head[:4] not in (b"RIFF", b"RIFX", b"RF64"):
@@ -50,7 +50,7 @@ def _starts_chunk(data: bytes, layout: str, room_bytes: int) -> bool:
 
 
 def ogg_is_cut_short(file: File, file_bytes: int) -> bool:
-    """Ogg declares no length, but its last page is whole and marked as the last."""
+    """Return whether the last page is incomplete, or not marked as the last. Ogg declares no length."""
     file.seek(max(0, file_bytes - _LONGEST_OGG_PAGE))
     tail = file.read()
     page = tail[tail.rfind(b"OggS\0") :]
@@ -61,14 +61,14 @@ def ogg_is_cut_short(file: File, file_bytes: int) -> bool:
 
 
 def mp3_declares_length(file: File, first_frame_byte: int, file_bytes: int) -> bool:
-    """Without such a frame, or with more joined on, an MP3's stated length is a guess from its first bit rate."""
+    """Return whether a Xing or VBRI frame covers the whole file. If not, its length is guessed from the bit rate."""
     file.seek(max(0, first_frame_byte - 1500))
     found = re.search(rb"(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f]....(....)|VBRI......(....)", file.read(1600), re.DOTALL)
     return bool(found and file_bytes - first_frame_byte < 1.06 * int.from_bytes(found[1] or found[2]))
 
 
 def id3_bytes(head: bytes) -> int:
-    """The size of the tag that these bytes begin, or 0."""
+    """Return the size of the ID3 tag at the start of these bytes, or 0."""
     if not re.match(rb"ID3[\x02-\x04]..[\0-\x7f]{4}", head, re.DOTALL):
         return 0
     return 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:10])))

@@ -18,7 +18,7 @@ _HIGHEST_HZ = 1700
 _LOWEST_NOTE_HZ = 75
 _DRIFTS_HZ = np.linspace(-0.5, 0.5, 101)
 _FEWEST_FRAMES = 12
-_SURE = 25
+_SIGNIFICANCE = 25
 _STEADY_S = 12
 _SMOOTHING = np.hanning(61)  # three seconds, over which the mains are steady
 
@@ -29,12 +29,12 @@ class Hum(NamedTuple):
 
 
 def is_too_short(mono: np.ndarray, sample_rate: int) -> bool:
-    """To tell whether it has hum."""
+    """Return whether the sound is too short to detect hum in."""
     return len(mono) / sample_rate < (_WINDOW + _FEWEST_FRAMES * _HOP + 1) / _RATE_HZ
 
 
 def find_hum(mono: np.ndarray, sample_rate: int, *, or_note: bool = False) -> Hum | None:
-    """(samples,) float32. None where there is none to hear. With `or_note`, a note that is as steady counts too."""
+    """Return the hum in (samples,) float32, or None if none is audible. With `or_note`, a steady note counts too."""
     if is_too_short(mono, sample_rate):
         return None
     low = resample(mono, sample_rate, _RATE_HZ)
@@ -58,7 +58,7 @@ def find_hum(mono: np.ndarray, sample_rate: int, *, or_note: bool = False) -> Hu
 
 
 def remove_hum(mono: np.ndarray, sample_rate: int) -> bool:
-    """In place. Returns whether there was any."""
+    """Subtract any hum in place, and return whether there was some."""
     if hum := find_hum(mono, sample_rate):
         samples = resample(np.pad(hum.samples, (0, 2)), _RATE_HZ, sample_rate)
         mono -= samples[: len(mono)]
@@ -66,30 +66,30 @@ def remove_hum(mono: np.ndarray, sample_rate: int) -> bool:
 
 
 def without_hum(mono: np.ndarray, sample_rate: int) -> np.ndarray:
-    """Of any length. With no hum, `mono` itself."""
+    """Return a sound of any length with its hum removed, or the same array if it has none."""
     cleaned = mono.copy()
     return cleaned if sum(remove_hum(piece, sample_rate) for piece in steady_pieces(cleaned, sample_rate)) else mono
 
 
 def steady_pieces(mono: np.ndarray, sample_rate: int) -> list[np.ndarray]:
-    """Views of it. The mains drift, so a long sound is taken piece by piece."""
+    """Split a sound into views short enough that the mains frequency does not drift within one."""
     return np.array_split(mono, max(1, round(len(mono) / sample_rate / _STEADY_S)))
 
 
 def _is_note(power: np.ndarray, lines: list[tuple[float, np.ndarray]]) -> bool:
-    """The lines are the harmonics of a pitch that can be sung, and are the voice rather than something under it."""
+    """Return whether the lines are the harmonics of a sung note, and not hum under the voice."""
     hz, levels = np.array([(hz, np.median(np.abs(amplitudes) ** 2)) for hz, amplitudes in lines]).T
-    chief_hz = hz[(levels > levels.max() / 30) & (hz < max(650, hz[levels.argmax()] + 1))]
+    main_hz = hz[(levels > levels.max() / 30) & (hz < max(650, hz[levels.argmax()] + 1))]
     bins_hz, verdicts = np.arange(power.shape[1]) * _RATE_HZ / _WINDOW, []
-    for pitch_hz in chief_hz[0] / np.arange(1, chief_hz[0] // _LOWEST_NOTE_HZ + 1):
-        if np.abs(chief_hz / pitch_hz - np.rint(chief_hz / pitch_hz)).max() < 0.01:
+    for pitch_hz in main_hz[0] / np.arange(1, main_hz[0] // _LOWEST_NOTE_HZ + 1):
+        if np.abs(main_hz / pitch_hz - np.rint(main_hz / pitch_hz)).max() < 0.01:
             # Vibrato spreads each harmonic, and above the fifth they may fill all that lies between.
             nearest_hz = np.maximum(np.rint(bins_hz / pitch_hz), 1) * pitch_hz
             is_harmonic = np.abs(bins_hz - nearest_hz) < 10 + 0.035 * nearest_hz
             counts = (bins_hz > 70) & (bins_hz < 5.5 * pitch_hz)
             own, rest = (power[:, counts & side].sum(1) for side in (is_harmonic, ~is_harmonic))
             # The mains go on when the voice stops or moves to another note.
-            line = power[:, round(chief_hz[0] * _WINDOW / _RATE_HZ)]
+            line = power[:, round(main_hz[0] * _WINDOW / _RATE_HZ)]
             stops = np.percentile(line, 2) < np.percentile(line, 30) / 6
             verdicts.append(np.percentile(rest / own, 50 if stops else 95) < 0.1)
     return any(verdicts)
@@ -98,29 +98,29 @@ def _is_note(power: np.ndarray, lines: list[tuple[float, np.ndarray]]) -> bool:
 def _lines(
     spectra: np.ndarray, power: np.ndarray, starts_s: np.ndarray, mains_hz: int
 ) -> tuple[float, list[tuple[float, np.ndarray]]]:
-    """Their power together; and for each, its frequency and its complex amplitude in every frame."""
+    """Find the harmonics of `mains_hz`. Returns their total power, and each one's frequency and complex amplitudes."""
     numbers = np.arange(1, _HIGHEST_HZ // mains_hz + 1)
     bins = numbers * mains_hz * _WINDOW // _RATE_HZ
     beside = np.mean([power[:, bins + step] for step in (-4, -3, 3, 4)], axis=0)
     own_floor, noise = np.percentile(power[:, bins], 30, axis=0), np.percentile(beside, 30, axis=0)
-    if not len(chief := np.flatnonzero(own_floor > 6 * noise)[:4]) or numbers[chief[0]] > 6:
+    if not len(main := np.flatnonzero(own_floor > 6 * noise)[:4]) or numbers[main[0]] > 6:
         return 0.0, []
     weights = 1 / (np.maximum(power[:, bins] - 1.5 * own_floor, 0) + beside + noise)
     weights /= weights.sum(0)
 
-    def at_rest(hz: np.ndarray, lines: np.ndarray) -> np.ndarray:
-        """(drifts, frames, lines), turned back by the phase that a line at this frequency would have gained."""
+    def demodulated(hz: np.ndarray, lines: np.ndarray) -> np.ndarray:
+        """Return the lines' bins as (drifts, frames, lines), less the phase that each frequency would have gained."""
         turns = hz[:, None, None] * starts_s[:, None] + (hz[:, None, None] - mains_hz) * _WINDOW / 2 / _RATE_HZ
         return spectra[:, bins[lines]] * np.exp(-2j * np.pi * turns * numbers[lines])
 
-    steadiness = np.abs((at_rest(mains_hz + _DRIFTS_HZ, chief) * weights[:, chief]).sum(1)) ** 2 / own_floor[chief]
+    steadiness = np.abs((demodulated(mains_hz + _DRIFTS_HZ, main) * weights[:, main]).sum(1)) ** 2 / own_floor[main]
     hz = mains_hz + _DRIFTS_HZ[steadiness.sum(1).argmax()]
     if steadiness.max() < 0.6:
         return 0.0, []
     total, lines = 0.0, []
-    for number, line, weight in zip(numbers, at_rest(np.array([hz]), numbers - 1)[0].T, weights.T, strict=True):
+    for number, line, weight in zip(numbers, demodulated(np.array([hz]), numbers - 1)[0].T, weights.T, strict=True):
         mean = weight @ line
-        if abs(mean) ** 2 > _SURE * weight**2 @ np.abs(line - mean) ** 2:  # far beyond the error of that mean
+        if abs(mean) ** 2 > _SIGNIFICANCE * weight**2 @ np.abs(line - mean) ** 2:  # far beyond the error of that mean
             # Where the voice never leaves a line, the mean of the whole takes over.
             amplitudes = (_smooth(weight * line) + 0.05 * mean) / (_smooth(weight) + 0.05)
             total += 2 * float(np.median(np.abs(amplitudes) ** 2))

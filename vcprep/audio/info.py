@@ -1,10 +1,10 @@
-"""What is known of a recording before it is read, and what reading it adds."""
+"""A recording's format and length, the faults found in decoding it, and the limits that it must keep."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from vcprep.audio.blocks import Cause, Form
+from vcprep.audio.blocks import BlockFormat, Cause
 from vcprep.audio.container import Link
 from vcprep.errors import UnusableAudioError
 from vcprep.runtime import wording
@@ -17,7 +17,7 @@ UNKNOWN_FORMAT = "unreadable: not a known audio format, or its header is damaged
 
 @dataclass(frozen=True)
 class Faults:
-    """What a decoder met on its way."""
+    """The damage and timestamp gaps that a decoder found."""
 
     damaged_s: float = 0.0
     gaps_s: float = 0.0
@@ -35,11 +35,11 @@ class Faults:
         )
 
     def notes(self) -> list[str]:
-        said = [
+        notes = [
             (self.gaps_s, "{} of gaps in its timestamps kept as silence"),
             (self.closed_s, "its clock leaps by {}, which was closed up, so later times are not a player's"),
         ]
-        return [text.format(wording.span(seconds)) for seconds, text in said if seconds >= 0.1]
+        return [text.format(wording.span(seconds)) for seconds, text in notes if seconds >= 0.1]
 
     @property
     def damage(self) -> str | None:
@@ -52,7 +52,7 @@ class Spooled(NamedTuple):
 
     first: int
     frames: int
-    form: Form
+    form: BlockFormat
     cause: Cause | None
     dtype: str
     path: str
@@ -82,7 +82,7 @@ class AudioInfo:
         return self.kind in ("pcm", "spool")
 
     def shortfall(self, frames: int, faults: Faults) -> str | None:
-        """What is missing from a file that decoded to so many frames, or None if it is whole."""
+        """Describe what is missing from a file that decoded to so many frames, or return None if it is whole."""
         seconds = frames / self.sample_rate
         if faults.unread_bytes:
             return f"damaged: it is several files joined, of which {wording.size(faults.unread_bytes)} cannot be read"

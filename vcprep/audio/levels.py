@@ -1,4 +1,4 @@
-"""Boil a recording down to a few figures per 10 ms: all that choosing its cuts needs."""
+"""Reduce a recording to three figures per 10 ms, which is all that choosing its cuts needs."""
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class LevelMeter:
                 self._flush()
 
     def finish(self) -> np.ndarray:
-        """(3, frames) int16, in hundredths: level in dBFS, level of the highs in dB, and tonality from 0 to 1."""
+        """Return (3, frames) int16, in hundredths: level in dBFS, level of the highs in dB, and tonality, 0 to 1."""
         if self._filled:
             self._flush()
         return np.concatenate(self._tracks, axis=1)
@@ -66,7 +66,7 @@ class LevelMeter:
         self._tracks.append(track)
 
     def _tonality(self, frames: np.ndarray) -> np.ndarray:
-        """The share of energy in narrow peaks above mains hum. It tells a held note from hiss, as level cannot."""
+        """Return the share of energy in narrow peaks above mains hum, which tells a held note from hiss."""
         flat, size = frames.reshape(-1), len(_TONE_WINDOW)
         if len(flat) < size:
             return np.zeros(len(frames))

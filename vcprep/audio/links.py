@@ -1,4 +1,4 @@
-"""Files that were joined end to end, such as a chained Ogg. Decoders stop at the first, or make noise of the rest."""
+"""Find the links of a file: files joined end to end, as in a chained Ogg. Decoders misread all but the first."""
 
 import re
 from collections.abc import Iterator
@@ -17,12 +17,12 @@ _MP4 = re.compile(rb"\0\0..ftyp", re.DOTALL)
 _HEAD_BYTES = 128
 _CHUNK_BYTES = 2**18
 _UNSIZED_REACH_BYTES = 2**26  # searching all of a crashed recorder's WAV would take as long as slicing it
-_PROGRAMME = re.compile(rb"G[\x40-\x5f].[\x10-\x1f]\0\x02\xb0.{181}", re.DOTALL)  # a transport stream's map of tracks
+_PROGRAM_MAP = re.compile(rb"G[\x40-\x5f].[\x10-\x1f]\0\x02\xb0.{181}", re.DOTALL)  # a transport stream's map of tracks
 _SOUND_TYPES = b"\x03\x04\x06\x0f\x11\x81\x87"
 
 
 def link_starts(file: BinaryIO, file_bytes: int) -> list[int]:
-    """The byte at which each begins. For an ordinary file, [0]."""
+    """Return the byte at which each link begins: [0] for an ordinary file."""
     head = _read(file, 0, 400)
     if b"GG" in (head[0:189:188], head[4:197:192]):
         starts = [0, *_changes_of_track(file, file_bytes)]
@@ -63,7 +63,7 @@ def _next_start(file: BinaryIO, start: int, file_bytes: int) -> int | None:
 
 
 def _start_near(file: BinaryIO, end: int) -> int | None:
-    """A file of any kind, where another has ended. An odd size may be padded."""
+    """Return `end`, or the byte after a padded odd size, if a file of any known format begins there."""
     for at in (end, end + 1):
         head = _read(file, at + (tag_bytes := id3_bytes(_read(file, at))))
         is_mp3 = tag_bytes and re.match(rb"\xff[\xe2-\xfb]", head)  # two bytes alone could be a sample
@@ -84,7 +84,7 @@ def _search(file: BinaryIO, magic: bytes, kind: re.Pattern[bytes], first: int, s
 
 
 def _matroska_end(head: bytes, start: int) -> int | None:
-    """Of its segment. One that was written live has a size of all ones, which lies beyond any file."""
+    """Return the byte at which the segment ends, or None if its size is unknown, as in a live recording."""
     at = head.find(b"\x18S\x80g") + 4
     if at < 4 or not any(head[at : at + 1]):
         return None
@@ -104,7 +104,7 @@ def _after_mp4(file: BinaryIO, at: int, file_bytes: int) -> int | None:
 
 
 def _changes_of_track(file: BinaryIO, file_bytes: int) -> Iterator[int]:
-    """Where a transport stream's sound gets another codec or number. Only if samples differ is all of it read."""
+    """Yield the bytes at which a transport stream's audio changes codec or PID. Spot checks spare a full read."""
     step = max(4 * _CHUNK_BYTES, file_bytes // 16)
     origins = [*range(0, file_bytes, step), max(0, file_bytes - 4 * _CHUNK_BYTES)]
     if len({track for at in origins for _, track in _sound_tracks(file, at, at + 4 * _CHUNK_BYTES)}) < 2:
@@ -119,9 +119,9 @@ def _changes_of_track(file: BinaryIO, file_bytes: int) -> Iterator[int]:
 
 
 def _sound_tracks(file: BinaryIO, first: int, stop: int) -> Iterator[tuple[int, bytes]]:
-    """Each map's place, and the type and number of its first sound track."""
+    """Yield each program map's position, and the type and PID of its first audio track."""
     for origin in range(first, stop, _CHUNK_BYTES):
-        for found in _PROGRAMME.finditer(_read(file, origin, _CHUNK_BYTES + 187)):
+        for found in _PROGRAM_MAP.finditer(_read(file, origin, _CHUNK_BYTES + 187)):
             packet = found[0]
             at, end = 17 + packet[16], min(183, 4 + packet[7])
             while at < end and packet[at] not in _SOUND_TYPES:

@@ -25,7 +25,7 @@ def measure_loudness(audio: np.ndarray, sample_rate: int) -> float:
 
 
 def float_samples(audio: np.ndarray, sample_rate: int) -> np.ndarray:
-    """A caller's array, checked, as float32 of shape (frames, channels) with full scale at 1."""
+    """Check a caller's array, and return it as float32 (frames, channels) with full scale at 1."""
     audio = np.asarray(audio)
     if audio.ndim not in (1, 2) or not audio.size or (audio.ndim == 2 and audio.shape[1] > 64):
         raise UsageError(f"Audio must be shaped (frames,) or (frames, channels), not {audio.shape}.")
@@ -61,7 +61,7 @@ def gated_loudness(powers: np.ndarray) -> float:
 
 
 def gain_to_reach(powers: np.ndarray, target_lufs: float) -> float:
-    """The linear gain that brings these blocks to the target. The absolute gate moves with it, so go round again."""
+    """Return the linear gain that brings these blocks to the target. It iterates, since gating depends on gain."""
     if not powers.any():
         return 1.0
     gain = math.sqrt(10 ** (target_lufs / 10) / powers.max())
@@ -128,18 +128,18 @@ def _run_matrices(sample_rate: int) -> tuple[np.ndarray, np.ndarray, np.ndarray,
     inverse = np.linalg.inv(basis)
     carry, carries = inverse @ state[_RUN:] @ basis, []
     while np.abs(carry).max() > 1e-5:
-        carries.append(_single(carry))
+        carries.append(_to_float32(carry))
         carry = carry @ carry
-    return _single(signal[:_RUN]), _single(state[:_RUN] @ basis), _single(inverse @ signal[_RUN:]), carries
+    return _to_float32(signal[:_RUN]), _to_float32(state[:_RUN] @ basis), _to_float32(inverse @ signal[_RUN:]), carries
 
 
-def _single(matrix: np.ndarray) -> np.ndarray:
+def _to_float32(matrix: np.ndarray) -> np.ndarray:
     return np.where(np.abs(matrix) < 1e-12, 0, matrix).astype(np.float32)  # denormal numbers are slow
 
 
 @cache
 def _interpolator() -> np.ndarray:
-    """(taps, 15): the signal at every eighth of a sample between a sample's two neighbours."""
+    """Return filters (taps, 15) that interpolate at every eighth of a sample between a sample's two neighbours."""
     distance = np.arange(-_PEAK_TAPS, _PEAK_TAPS + 1)[:, None] - np.arange(-7, 8) / 8
     return (np.sinc(distance) * np.cos(np.pi * distance / (2 * _PEAK_TAPS + 2)) ** 2).astype(np.float32)
 

@@ -15,26 +15,26 @@ _CENTRE = 2
 _CACHED_FRAMES = 2**15  # this many, and their temporaries, stay in a core's own cache
 
 
-class Changes(NamedTuple):
-    """Weights that follow a recording: from each of these frames to the next, they move in a straight line."""
+class WeightCurve(NamedTuple):
+    """Mix-down weights that vary over a recording, interpolated linearly between these frames."""
 
     frames: np.ndarray  # (n,), of the file
     weights: np.ndarray  # (n, channels) float32
 
 
-class ChannelFrames(NamedTuple):
-    """Figures of each channel through time: (channels, frames), or (frames,)."""
+class ChannelStatistics(NamedTuple):
+    """Each channel's statistics over time: (channels, frames), or (frames,)."""
 
     power: np.ndarray
-    shared: np.ndarray  # its covariance with the anchor
-    anchors: np.ndarray  # the channel that the others are compared with
-    starts: np.ndarray = np.zeros(0, int)  # in frames of the file. A survey gives nothing from here on.
+    shared: np.ndarray  # its covariance with the reference
+    references: np.ndarray  # the channel that the others are compared with
+    starts: np.ndarray = np.zeros(0, int)  # in frames of the file. A survey leaves this and the rest empty.
     raw_power: np.ndarray = np.zeros(0)  # with its DC offset
-    bends: np.ndarray = np.zeros(0)  # the power of its fourth differences, in which a corner stands out
+    roughness: np.ndarray = np.zeros(0)  # the power of its fourth differences, in which a corner stands out
 
     @staticmethod
-    def joined(pieces: Sequence["ChannelFrames"]) -> "ChannelFrames":
-        return ChannelFrames(*(np.concatenate(column, axis=-1) for column in zip(*pieces, strict=True)))
+    def joined(pieces: Sequence["ChannelStatistics"]) -> "ChannelStatistics":
+        return ChannelStatistics(*(np.concatenate(column, axis=-1) for column in zip(*pieces, strict=True)))
 
 
 def even_weights(channels: int) -> Weights:
@@ -53,8 +53,8 @@ def mix(block: np.ndarray, weights: Weights) -> np.ndarray:
     return mono
 
 
-def mix_along(block: np.ndarray, first: int, changes: Changes) -> np.ndarray:
-    """As `mix`, for a block that begins at frame `first`. A frame gets the same value in whatever block it comes."""
+def mix_by_curve(block: np.ndarray, first: int, changes: WeightCurve) -> np.ndarray:
+    """Mix as `mix` does, with varying weights. The block begins at frame `first`; block sizes do not matter."""
     low, high = np.searchsorted(changes.frames, [first, first + len(block)])
     near = changes.weights[max(0, low - 1) : high + 1]
     if (near == near[0]).all():
@@ -66,7 +66,7 @@ def mix_along(block: np.ndarray, first: int, changes: Changes) -> np.ndarray:
 
 
 def _mean_of_stereo(block: np.ndarray) -> np.ndarray:
-    """The commonest case. With each frame as one 32-bit word the shifts vectorise, which strided columns do not."""
+    """Average int16 stereo quickly. With each frame as one 32-bit word the shifts vectorise; columns would not."""
     mono = np.empty(len(block), np.float32)
     for first in range(0, len(block), _CACHED_FRAMES):
         words, part = block.view(np.int32)[first : first + _CACHED_FRAMES, 0], mono[first : first + _CACHED_FRAMES]
@@ -79,7 +79,7 @@ def _mean_of_stereo(block: np.ndarray) -> np.ndarray:
 
 
 class ChannelSurvey:
-    """Gathers, over a whole recording, what each channel carries."""
+    """Accumulates the channels' power and covariance over a whole recording, from a subsample of its frames."""
 
     STEP = _STRIDE * _WINDOW  # frames of the file, to one of `frames`
 
@@ -87,7 +87,7 @@ class ChannelSurvey:
         self.covariance = np.zeros((channels, channels))
         self.loudest = np.zeros(channels)
         self.quietest = np.full(channels, np.inf)
-        self.frames: list[ChannelFrames] = []
+        self.frames: list[ChannelStatistics] = []
 
     def add(self, block: np.ndarray) -> None:
         channels = block.shape[1]
@@ -99,10 +99,12 @@ class ChannelSurvey:
         power = np.einsum("cwn,cwn->cw", windows, windows)
         flat = windows.reshape(channels, -1)
         self.covariance += np.einsum("an,bn->ab", flat, flat)
-        anchor = _anchor(power.sum(1))
-        shared = np.einsum("cwn,wn->cw", windows, windows[anchor])
+        reference = _reference(power.sum(1))
+        shared = np.einsum("cwn,wn->cw", windows, windows[reference])
         scale = np.float32((1 / 32768 if block.dtype == np.int16 else 1) ** 2 / _WINDOW)
-        self.frames.append(ChannelFrames(power * scale, shared * scale, np.full(power.shape[1], anchor, np.int8)))
+        self.frames.append(
+            ChannelStatistics(power * scale, shared * scale, np.full(power.shape[1], reference, np.int8))
+        )
         self.loudest = np.maximum(self.loudest, power.max(1))
         # The lower fifth, not the minimum: a codec fades even steady hiss in and out.
         fifth = power.shape[1] // 5
@@ -114,11 +116,11 @@ class ChannelSurvey:
         self.quietest = np.minimum(self.quietest, other.quietest)
         self.frames += other.frames
 
-    def anchor(self) -> int:
-        return _anchor(np.diag(self.covariance) * np.abs(self.weights()))
+    def reference(self) -> int:
+        return _reference(np.diag(self.covariance) * np.abs(self.weights()))
 
     def weights(self) -> Weights:
-        """The mean of the channels that carry something, with any in opposite phase turned round."""
+        """Return weights that average the channels that carry sound, inverting any in opposite phase."""
         power = np.diag(self.covariance)
         if not power.any():
             return even_weights(len(power))
@@ -134,6 +136,6 @@ class ChannelSurvey:
         return tuple(float(weight) for weight in signs * live / live.sum())
 
 
-def _anchor(power: np.ndarray) -> int:
-    """The first of the strong channels, so that among copies it is always the same one."""
+def _reference(power: np.ndarray) -> int:
+    """Return the first of the strong channels, so that among copies it is always the same one."""
     return int(np.argmax(power >= power.max() / 1.5))

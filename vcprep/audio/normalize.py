@@ -63,7 +63,7 @@ def _duck_click(mono: np.ndarray, sample_rate: int, peak: float) -> bool:
 
 
 def fade_edges(mono: np.ndarray, sample_rate: int) -> None:
-    """Five milliseconds at each end, in place, so that no cut clicks."""
+    """Fade five milliseconds at each end, in place, so that no cut clicks."""
     length = min(round(0.005 * sample_rate), len(mono) // 2)
     ramp = np.sin(np.linspace(0, np.pi / 2, length, dtype=np.float32)) ** 2
     mono[:length] *= ramp

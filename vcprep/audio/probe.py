@@ -9,7 +9,7 @@ from typing import BinaryIO
 import soundfile
 
 from vcprep.audio import headers
-from vcprep.audio.container import Link, Window, declared_seconds, format_of, is_decodable, open_container, stream_of
+from vcprep.audio.container import FileRange, Link, declared_seconds, format_of, is_decodable, open_container, stream_of
 from vcprep.audio.info import UNKNOWN_FORMAT, AudioInfo, check_limits
 from vcprep.audio.links import link_starts
 from vcprep.errors import UnusableAudioError
@@ -21,14 +21,14 @@ _SHORTFALL_IN_LOG = re.compile(r"(?:SSND|data|riff|Data Size) +: (\d+) \(should 
 
 
 def probe(path: Path, track: int | None = None) -> AudioInfo:
-    """`track` counts from 1, as users do. Without it, the one with the voice is chosen."""
+    """Find a file's format and length. `track` counts from 1; without it, the one with the voice is chosen."""
     try:
         file_bytes = path.stat().st_size
         if file_bytes == 0:
             raise UnusableAudioError("empty: the file has no bytes; copy or record it again")
         with open(path, "rb") as file:
             spans = list(pairwise([*link_starts(file, file_bytes), file_bytes]))
-            sizes = [headers.wav_data_size(Window(file, *span), span[1] - span[0]) for span in spans]
+            sizes = [headers.wav_data_size(FileRange(file, *span), span[1] - span[0]) for span in spans]
             links = tuple(Link(*span, size == "too small") for span, size in zip(spans, sizes, strict=True))
             info = _probe_sndfile(path, file) if len(links) == 1 and not links[0].ignore_length else None
             info = info or _probe_links(path, file, links, track)
@@ -66,7 +66,7 @@ def _probe_sndfile(path: Path, file: BinaryIO) -> AudioInfo | None:
 
 
 def _probe_links(path: Path, file: BinaryIO, links: tuple[Link, ...], track: int | None) -> AudioInfo:
-    """The first that can be read stands for all. The decoder tells of any that cannot."""
+    """Probe every link, and describe the file by the first readable one. The decoder reports the unreadable."""
     found, errors = list[AudioInfo](), []
     for link in links:
         try:
@@ -89,7 +89,7 @@ def _probe_links(path: Path, file: BinaryIO, links: tuple[Link, ...], track: int
 
 
 def _probe_link(path: Path, file: BinaryIO, link: Link, asked: int | None, chosen: int | None) -> AudioInfo:
-    """How FFmpeg's libraries see it. They also get past damage that stops libsndfile."""
+    """Probe one link with FFmpeg's libraries, which also get past damage that stops libsndfile."""
     import av
 
     note = None
@@ -109,7 +109,7 @@ def _probe_link(path: Path, file: BinaryIO, link: Link, asked: int | None, chose
             first_byte = (next(container.demux(stream)).pos or 0) if name == "mp3" else 0
     except (av.FFmpegError, EOFError, StopIteration):
         raise UnusableAudioError(UNKNOWN_FORMAT) from None
-    own, size = Window(file, link.start, link.stop), link.stop - link.start
+    own, size = FileRange(file, link.start, link.stop), link.stop - link.start
     declared = headers.mp3_declares_length(own, first_byte, size) if name == "mp3" else name in _EXACT_LENGTH_CONTAINERS
     return AudioInfo(
         path,

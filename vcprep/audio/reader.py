@@ -1,4 +1,4 @@
-"""The one way to read a recording: decode it once, mix it to mono and measure its levels; then read any stretch."""
+"""Read a recording: decode it once, mix it to mono and measure its levels; then read any range of it."""
 
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -11,16 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vcprep.audio import channel_faults, decode
-from vcprep.audio.blocks import Block, Form
-from vcprep.audio.ffmpeg import OtherRateError
+from vcprep.audio.blocks import Block, BlockFormat
 from vcprep.audio.info import AudioInfo, Faults
 from vcprep.audio.levels import LevelMeter, frame_samples
-from vcprep.audio.mixdown import Changes, ChannelFrames, ChannelSurvey, Weights, even_weights, mix, mix_along
+from vcprep.audio.mixdown import ChannelStatistics, ChannelSurvey, WeightCurve, Weights, even_weights, mix, mix_by_curve
 from vcprep.errors import UnusableAudioError
 from vcprep.runtime.parallel.executor import Task, watcher
 
 Steps = Generator[Sequence[Task], list[Any], Any]
-Mixing = Mapping[Form, Weights]  # of the forms whose channels do not all count alike
 
 
 class Decoded(NamedTuple):
@@ -33,14 +31,15 @@ class Decoded(NamedTuple):
 
 @dataclass(frozen=True)
 class Mono:
-    """Any stretch of a scanned recording, as one channel. PCM is read again; the rest was kept from the scan."""
+    """Random access to a scanned recording as one channel. PCM is read again; other formats were kept by the scan."""
 
     info: AudioInfo
-    weights: Mixing
+    weights: Mapping[BlockFormat, Weights]  # for the formats whose channels are not simply averaged
     decoded: tuple[Decoded, ...]
-    changes: Mapping[Form, Changes] = field(default_factory=dict)  # of the forms that no one set of weights suits
+    changes: Mapping[BlockFormat, WeightCurve] = field(default_factory=dict)  # where no fixed weights suit
 
     def only(self, start: int, stop: int) -> "Mono":
+        """Return a copy that holds only the decoded pieces that these frames need, to send to a worker."""
         return replace(self, decoded=tuple(p for p in self.decoded if p.first < stop and start < p.first + p.frames))
 
     def read(self, start: int, stop: int) -> np.ndarray:
@@ -55,12 +54,12 @@ class Mono:
         return mono
 
     def mixed(self, block: Block, first: int) -> np.ndarray:
-        """`first` is the frame of the file at which the block begins."""
+        """Mix a block to mono. It begins at frame `first` of the file."""
         channels, only = block.form.channels, self.info.channel
         if only is not None and only < channels:
             return mix(block.samples, tuple(float(number == only) for number in range(channels)))
         if changes := self.changes.get(block.form):
-            return mix_along(block.samples, first, changes)
+            return mix_by_curve(block.samples, first, changes)
         return mix(block.samples, self.weights.get(block.form) or even_weights(channels))
 
     def _blocks(self, start: int, stop: int) -> Iterator[np.ndarray]:
@@ -93,7 +92,7 @@ class TooLongForMemoryError(Exception):
 class _PartScan(NamedTuple):
     frames: int
     track: Path | np.ndarray  # in a file where there are many parts: the parent would hold ten hours' twice over
-    surveys: dict[Form, ChannelSurvey]
+    surveys: dict[BlockFormat, ChannelSurvey]
     kept: Path | np.ndarray | None
     faults: Faults
 
@@ -102,36 +101,27 @@ IN_MEMORY_SAMPLES = 6 * 2**20
 
 
 def scan(info: AudioInfo, scratch: Path | None, start_s: float = 0, end_s: float | None = None) -> Steps:
-    """Yields the tasks that scan a recording, or a stretch of it, and returns its `Scan`.
+    """Yield the tasks that scan a recording, or a range of it, and return its `Scan`.
 
-    Its rate is that of `Scan.mono.info`, which is higher than this `info`'s if the file's rises on the way.
+    The result's rate is that of `Scan.mono.info`, which is higher than this `info`'s if the file's rises midway.
     """
-    while True:
-        first, stop = round(start_s * info.sample_rate), None if end_s is None else round(end_s * info.sample_rate)
-        parts, window = _parts(info, first, stop)
+
+    def tasks(mono: Mono, firsts: Sequence[int] = ()) -> list[Task]:
+        parts, window = _parts(mono.info, start_s, end_s)
         if scratch is None and len(parts) > 1:
             raise TooLongForMemoryError
-        spools = [scratch and scratch / f"{index}.f32" for index in range(len(parts))]
-        try:
-            done: list[_PartScan] = yield [
-                partial(_scan_part, Mono(info, {}, ()), part, window, spool)
-                for part, spool in zip(parts, spools, strict=True)
-            ]
-        except OtherRateError as error:
-            info = replace(info, kind="stream", sample_rate=error.sample_rate)
-            continue
-        faults = sum((part.faults for part in done), Faults())
-        if not decode.must_be_read_in_one_go(info, faults, len(parts)):
-            break
-        info = replace(info, kind="stream")
+        return [
+            partial(_scan_part, mono, part, window, scratch and scratch / f"{n}.f32", firsts[n] if firsts else 0)
+            for n, part in enumerate(parts)
+        ]
 
+    info, done, faults = yield from decode.until_decoded(info, lambda info: tasks(Mono(info, {}, ())))
+    first, stop = _in_frames(info, start_s, end_s)
+    parts, window = _parts(info, start_s, end_s)
     firsts = list(accumulate((part.frames for part in done[:-1]), initial=first))
     mono: Mono = yield from _choose_mixing(info, list(zip(parts, firsts, strict=True)), window, done)
     if mono.weights or mono.changes:  # which is rare enough for another pass
-        done = yield [
-            partial(_scan_part, mono, part, window, spool, at)
-            for part, spool, at in zip(parts, spools, firsts, strict=True)
-        ]
+        done = yield tasks(mono, firsts)
 
     frames = sum(part.frames for part in done)
     cut_by_caller = stop is not None and first + frames >= stop
@@ -157,16 +147,16 @@ def scan(info: AudioInfo, scratch: Path | None, start_s: float = 0, end_s: float
 def _choose_mixing(
     info: AudioInfo, parts: Sequence[tuple[decode.Part, int]], window: decode.Part, done: Sequence[_PartScan]
 ) -> Steps:
-    """Returns a `Mono` with nothing decoded. Each part comes with the frame at which it begins."""
-    surveys: dict[Form, ChannelSurvey] = {}
+    """Choose the mix-down, and return it as a `Mono` with nothing decoded. Each part comes with its first frame."""
+    surveys: dict[BlockFormat, ChannelSurvey] = {}
     for form, survey in (each for part in done for each in part.surveys.items()):
         surveys.setdefault(form, ChannelSurvey(form.channels)).merge(survey)
     weights, changes = {form: survey.weights() for form, survey in surveys.items()}, {}
-    if anchors := {
-        form: each.anchor() for form, each in surveys.items() if channel_faults.may_change(each, info.sample_rate)
+    if references := {
+        form: each.reference() for form, each in surveys.items() if channel_faults.may_change(each, info.sample_rate)
     }:
-        measured = yield [partial(_measure_part, info, part, window, first, anchors) for part, first in parts]
-        for form in anchors:
+        measured = yield [partial(_measure_part, info, part, window, first, references) for part, first in parts]
+        for form in references:
             own = [frames for part in measured for frames in part[form]]
             if found := channel_faults.find_changes(own, weights[form], info.sample_rate):
                 changes[form] = found
@@ -175,33 +165,39 @@ def _choose_mixing(
 
 
 def _measure_part(
-    info: AudioInfo, part: decode.Part, window: decode.Part, first: int, anchors: Mapping[Form, int]
-) -> dict[Form, list[ChannelFrames]]:
-    measured: dict[Form, list[ChannelFrames]] = {form: [] for form in anchors}
+    info: AudioInfo, part: decode.Part, window: decode.Part, first: int, references: Mapping[BlockFormat, int]
+) -> dict[BlockFormat, list[ChannelStatistics]]:
+    measured: dict[BlockFormat, list[ChannelStatistics]] = {form: [] for form in references}
     for block in _within(decode.Decoder(info, part), window):
-        if block.form in anchors:
+        if block.form in references:
             measured[block.form].append(
-                channel_faults.measure(block.samples, first, info.sample_rate, anchors[block.form])
+                channel_faults.measure(block.samples, first, info.sample_rate, references[block.form])
             )
         first += len(block.samples)
     return measured
 
 
-def _parts(info: AudioInfo, first: int, stop: int | None) -> tuple[list[decode.Part], decode.Part]:
-    """The parts to decode, and which of each part's frames to keep."""
-    if (first, stop) == decode.WHOLE:
+def _in_frames(info: AudioInfo, start_s: float, end_s: float | None) -> decode.Part:
+    return decode.Part(round(start_s * info.sample_rate), None if end_s is None else round(end_s * info.sample_rate))
+
+
+def _parts(info: AudioInfo, start_s: float, end_s: float | None) -> tuple[list[decode.Part], decode.Part]:
+    """Return the parts to decode, and which of each part's frames to keep."""
+    if (wanted := _in_frames(info, start_s, end_s)) == decode.WHOLE:
         return decode.split(info), decode.WHOLE
     if info.kind in ("pcm", "flac"):
-        return [decode.Part(min(first, round(info.seconds * info.sample_rate)), stop)], decode.WHOLE
-    if info.kind == "spool":
-        return [decode.Part(first, stop)], decode.WHOLE
-    return [decode.WHOLE], decode.Part(first, stop)
+        return [decode.Part(min(wanted.start, round(info.seconds * info.sample_rate)), wanted.stop)], decode.WHOLE
+    return ([wanted], decode.WHOLE) if info.kind == "spool" else ([decode.WHOLE], wanted)
 
 
-def _scan_part(whole: Mono, part: decode.Part, window: decode.Part, spool: Path | None, first: int = 0) -> _PartScan:
-    """`first` is the frame of the file at which the part begins, which only a pass after the first knows and needs."""
+def _scan_part(whole: Mono, part: decode.Part, window: decode.Part, spool: Path | None, first: int) -> _PartScan:
+    """Decode, mix and measure one part. `first`, its frame in the file, is known and needed only on a second pass."""
     info = whole.info
-    decoder, meter, surveys = decode.Decoder(info, part), LevelMeter(info.sample_rate), dict[Form, ChannelSurvey]()
+    decoder, meter, surveys = (
+        decode.Decoder(info, part),
+        LevelMeter(info.sample_rate),
+        dict[BlockFormat, ChannelSurvey](),
+    )
     frames, seconds_by_cause = 0, defaultdict[str | None, float](float)
 
     def blocks() -> Iterator[np.ndarray]:
@@ -260,9 +256,7 @@ def run_here(steps: Steps) -> Any:
 
 def scan_here(info: AudioInfo, scratch: Path, start_s: float = 0, end_s: float | None = None) -> Scan:
     """Scan in this process: in memory if the recording is short, else through the scratch folder."""
-    scanned: Scan
     try:
-        scanned = run_here(scan(info, None, start_s, end_s))
+        return run_here(scan(info, None, start_s, end_s))
     except TooLongForMemoryError:
-        scanned = run_here(scan(info, scratch, start_s, end_s))
-    return scanned
+        return run_here(scan(info, scratch, start_s, end_s))

@@ -1,4 +1,4 @@
-"""Short-time spectra, and what they say of the noise and the room behind a voice."""
+"""Short-time spectra, mel filters, and estimates of noise and reverberation."""
 
 from functools import cache
 
@@ -9,14 +9,14 @@ FFT, HOP = 512, 128  # 8 ms, fine enough that landmarks survive a cut at another
 
 
 def rfft(frames: np.ndarray, size: int | None = None) -> np.ndarray:
-    """As NumPy's, which works on float32 in double precision, five times slower, unless it has to scale the result."""
+    """Compute NumPy's `rfft` in float32. Unless asked to scale, NumPy uses double precision, five times slower."""
     spectra = np.fft.rfft(frames, size, norm="forward")
     spectra *= size or frames.shape[-1]
     return spectra
 
 
 def power_spectra(audio: np.ndarray, size: int, hop: int) -> np.ndarray:
-    """(frames, bins), scaled so that white noise has its own variance in every bin."""
+    """Return power spectra (frames, bins), scaled so that white noise has its own variance in every bin."""
     window = np.blackman(size).astype(np.float32)
     frames = np.lib.stride_tricks.sliding_window_view(np.pad(audio, size // 2), size)[::hop]
     return np.abs(rfft(frames * (window / np.linalg.norm(window)))) ** 2 + np.float32(1e-14)
@@ -24,14 +24,14 @@ def power_spectra(audio: np.ndarray, size: int, hop: int) -> np.ndarray:
 
 @cache
 def mel_filters(sample_rate: int, size: int, count: int, low_hz: float, high_hz: float) -> np.ndarray:
-    """(bins, count) triangles. librosa's would cost each worker seconds of imports."""
+    """Return triangular mel filters (bins, count). librosa's would cost each worker seconds of imports."""
     corners = 700 * np.expm1(np.linspace(np.log1p(low_hz / 700), np.log1p(high_hz / 700), count + 2))
     bins_hz = np.fft.rfftfreq(size, 1 / sample_rate)
     return np.stack([np.interp(bins_hz, corners[i : i + 3], [0, 1, 0]) for i in range(count)], 1).astype(np.float32)
 
 
 def snr_db(bands: np.ndarray) -> float:
-    """Each band falls to the noise now and then, even where the voice as a whole never pauses."""
+    """Estimate the SNR from mel bands. Each band falls to the noise now and then, even if the voice never pauses."""
     frames = len(bands) // 6 * 6
     smooth = bands[:frames].reshape(-1, 6, bands.shape[1]).mean(1)
     sounding = smooth[smooth.sum(1) > 1e-8 * smooth.sum(1).max()]  # digital silence says nothing of the noise
@@ -57,7 +57,7 @@ def speech_bands(power: np.ndarray) -> np.ndarray:
 
 
 def harmonic_snr_db(mono: np.ndarray) -> float:
-    """For singing at 16 kHz. A held note never falls to the noise, but between its harmonics the noise shows."""
+    """Estimate the SNR of singing at 16 kHz from the noise between its harmonics, since a held note has no pauses."""
     power = power_spectra(mono, 1024, 256)[:, 6:446]
     power = power[: len(power) // 2 * 2].reshape(-1, 2, power.shape[1]).mean(1)
     bands = power.reshape(len(power), 22, 20).transpose(1, 0, 2).reshape(22, -1)
@@ -66,14 +66,14 @@ def harmonic_snr_db(mono: np.ndarray) -> float:
 
 
 def shape_change_db(bands: np.ndarray) -> float:
-    """How much the spectrum's shape varies over the loud part. Words, even whispered, give over 5 dB; noise, 1 or 2."""
+    """Measure how the spectrum's shape varies where it is loud. Words, even whispered, give over 5 dB; noise 1 or 2."""
     level = bands[: len(bands) // 8 * 8, 4:].reshape(-1, 8, 9, 4).sum((1, 3))
     loud_db = 10 * np.log10(level[level.sum(1) >= np.percentile(level.sum(1), 90) / 10])
     return round(float(np.median((loud_db - loud_db.mean(1, keepdims=True)).std(0))), 1)
 
 
 def decay_db(bands: np.ndarray) -> float | None:
-    """How far the quickest endings fall in 40 ms. A room lets none be quick. None where noise hides them."""
+    """Measure how far the quickest endings fall in 40 ms, which reverb limits. None where noise hides them."""
     level = 10 * np.log10(bands[:, 4:36].reshape(len(bands), 8, 4).sum(2))
     floor, peak = np.percentile(level, [3, 95], axis=0)
     before, after = level[:-5], level[5:]

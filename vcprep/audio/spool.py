@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from vcprep.audio import decode
-from vcprep.audio.ffmpeg import OtherRateError
 from vcprep.audio.info import AudioInfo, Faults, Spooled
 from vcprep.audio.reader import Steps
+from vcprep.runtime.parallel.executor import Task
 
 Stretch = tuple[float, float | None]  # in seconds
 
@@ -43,21 +43,14 @@ def _wants_most(info: AudioInfo, stretches: Sequence[Stretch]) -> bool:
 
 def spool(info: AudioInfo, stretches: Sequence[Stretch], folder: Path) -> Steps:
     """Yields the tasks that decode what these stretches need, and returns the `AudioInfo` to read them by."""
-    while True:
+
+    def tasks(info: AudioInfo) -> list[Task]:
         # A part does not know its own time until all are done, so it can skip nothing.
         parts = decode.split(info) if _wants_most(info, stretches) else [decode.WHOLE]
         wanted = sorted(stretches if len(parts) == 1 else [(0.0, None)], key=lambda each: each[0])
-        try:
-            done: list[_Written] = yield [
-                partial(_write, info, part, wanted, folder / f"{index}.pcm") for index, part in enumerate(parts)
-            ]
-        except OtherRateError as error:
-            info = replace(info, kind="stream", sample_rate=error.sample_rate)
-            continue
-        faults = sum((part.faults for part in done), Faults())
-        if not decode.must_be_read_in_one_go(info, faults, len(parts)):
-            break
-        info = replace(info, kind="stream")
+        return [partial(_write, info, part, wanted, folder / f"{index}.pcm") for index, part in enumerate(parts)]
+
+    info, done, faults = yield from decode.until_decoded(info, tasks)
     firsts = accumulate((part.frames for part in done), initial=0)
     pieces = [
         piece._replace(first=piece.first + first)
@@ -68,7 +61,7 @@ def spool(info: AudioInfo, stretches: Sequence[Stretch], folder: Path) -> Steps:
 
 
 def narrowed(info: AudioInfo, stretches: Sequence[Stretch]) -> AudioInfo:
-    """Without the pieces before and after these stretches, since a task is sent all that it is given."""
+    """Drop the spooled pieces before and after these stretches, so that a task is not sent them all."""
     first = min((start_s for start_s, _ in stretches), default=0) * info.sample_rate
     stop = max((end_s or np.inf for _, end_s in stretches), default=0) * info.sample_rate
     low = bisect_left(info.spooled, first, key=lambda piece: piece.first + piece.frames)
@@ -76,7 +69,7 @@ def narrowed(info: AudioInfo, stretches: Sequence[Stretch]) -> AudioInfo:
 
 
 def _write(info: AudioInfo, part: decode.Part, wanted: list[Stretch], path: Path) -> _Written:
-    """`wanted` is sorted."""
+    """Decode a part, and write to `path` the blocks that overlap the `wanted` stretches, which are sorted."""
     decoder, pieces, rate = decode.Decoder(info, part), [], info.sample_rate
     starts = [start_s * rate - 1 for start_s, _ in wanted]
     reaches = list(accumulate((np.inf if end_s is None else end_s * rate + 1 for _, end_s in wanted), max))

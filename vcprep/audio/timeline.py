@@ -13,12 +13,12 @@ TIMED_CONTAINERS = ("flv", "live_flv", "matroska", "mov", "mpeg", "mpegts", "nut
 LONGEST_GAP_S = 3600  # a longer leap is another recording's clock, or damage
 _LEAST_GAP_S = 0.04
 _RESET_S = 0.5
-_WITNESSES = 5  # frames that must all be late: one alone is jitter, or a damaged stamp
+_CONFIRMING_FRAMES = 5  # frames that must all be late: one alone is jitter, or a damaged stamp
 _LEAST_STEP_S, _MOST_DRIFT_S, _QUIET = 0.008, 0.25, 0.02
 
 
 class Timeline:
-    """Sound is never dropped: where the clock goes back, as in joined streams, it plays on."""
+    """Inserts silence where timestamps jump forward. Where they go back, as in joined streams, nothing is dropped."""
 
     def __init__(self, tick_s: float, origin_s: float | None) -> None:
         self._tick_s, self._origin_s = tick_s, origin_s
@@ -27,7 +27,7 @@ class Timeline:
         self.closed_s = 0.0
 
     def with_gaps(self, frames: Iterable[Any]) -> Iterator[Any]:
-        """Takes and gives FFmpeg's frames, and `Silence`."""
+        """Pass on FFmpeg's frames and `Silence`, adding a `Silence` for each gap."""
         played_s, lag_s, waiting = 0.0, 0.0, self._waiting
         for frame in frames:
             if isinstance(frame, Silence):
@@ -43,7 +43,7 @@ class Timeline:
                 yield frame
                 continue
             waiting.append((lag_s, frame))
-            while waiting and (len(waiting) >= _WITNESSES or self._is_on_time(waiting[0][0])):
+            while waiting and (len(waiting) >= _CONFIRMING_FRAMES or self._is_on_time(waiting[0][0])):
                 yield from self._release()
         while waiting:
             yield from self._release()

@@ -1,4 +1,4 @@
-"""Which of a file's sound tracks has the voice? With no model: speech has a pitch that glides, and pauses around it."""
+"""Choose the audio track that has the voice, with no model: speech has a gliding pitch, and pauses around it."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ _SOME_SHARE, _CLEAR_SHARE = 0.002, 0.012  # of the time. Unbroken speech has abo
 
 
 def choose_track(container: Any, asked: int | None) -> tuple[int, str]:
-    """The track's index from 0, and what to say of it. `asked` counts from 1."""
+    """Return the chosen track's index from 0, and a note for the user. `asked` counts from 1."""
     streams = list(container.streams.audio)
     listed = ", ".join(_described(streams, index) for index in range(len(streams)))
     if asked:
@@ -49,20 +49,20 @@ def _described(streams: Sequence[Any], index: int) -> str:
 
 
 def _survey(container: Any, streams: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-    """For each track, the share of the time that is like speech, and how far its level swings: 0 in silence."""
-    speech_s, heard_s, swings_db = np.zeros((3, len(streams)))
+    """Return each track's share of speech-like time, and how far its level swings: 0 in silence."""
+    speech_s, sampled_s, swings_db = np.zeros((3, len(streams)))
     for stream, mono in _samples(container, list(filter(is_decodable, streams))):
         index = streams.index(stream)
-        heard_s[index] += len(mono) / _RATE_HZ
+        sampled_s[index] += len(mono) / _RATE_HZ
         if len(mono) > 4 * _WINDOW and mono.std() > 1e-4:
             speech_s[index] += speech_frames(mono) * _HOP / _RATE_HZ
             power = mono[: len(mono) // _WINDOW * _WINDOW].reshape(-1, _WINDOW).var(1)
             swings_db[index] += 1 + np.ptp(10 * np.log10(np.percentile(power, [10, 90]) + 1e-9))
-    return speech_s / max(heard_s.max(), 1e-3), swings_db
+    return speech_s / max(sampled_s.max(), 1e-3), swings_db
 
 
 def _samples(container: Any, streams: Sequence[Any]) -> Iterator[tuple[Any, np.ndarray]]:
-    """A few seconds at a time: all of a short file, and from all along a long one."""
+    """Yield excerpts of a few seconds from each stream: all of a short file, and from all along a long one."""
     seconds, origin = (container.duration or 0) / 1e6, container.start_time or 0
     for number in range(_SAMPLES):
         frames: dict[Any, list[Any]] = defaultdict(list)
@@ -83,16 +83,16 @@ def _samples(container: Any, streams: Sequence[Any]) -> Iterator[tuple[Any, np.n
 
 
 def speech_frames(mono: np.ndarray) -> float:
-    """(samples,) at 8 kHz -> how many 10 ms frames lie in a glide of pitch, well above the quiet around it."""
+    """Count the 10 ms frames of (samples,) at 8 kHz whose pitch glides, well above the quiet around them."""
     frames = np.lib.stride_tricks.sliding_window_view(mono, _WINDOW)[::_HOP]
     spectra = np.abs(rfft(frames * _HANN, 512))
     spectra *= np.minimum(1, np.arange(spectra.shape[1]) / 20) ** 2  # without rumble and hum
     level_db = 10 * np.log10((spectra**2).sum(1) + 1e-10)
     # Flattening the spectrum keeps one strong harmonic from passing for the pitch.
-    likeness = np.fft.irfft(spectra**1.2)[:, : _LAGS.stop + 1]
-    likeness /= likeness[:, :1] + 1e-20
-    rows, lags = np.arange(len(frames)), _LAGS.start + likeness[:, _LAGS.start : _LAGS.stop].argmax(1)
-    before, peak, after = (likeness[rows, lags + step] for step in (-1, 0, 1))
+    correlation = np.fft.irfft(spectra**1.2)[:, : _LAGS.stop + 1]
+    correlation /= correlation[:, :1] + 1e-20
+    rows, lags = np.arange(len(frames)), _LAGS.start + correlation[:, _LAGS.start : _LAGS.stop].argmax(1)
+    before, peak, after = (correlation[rows, lags + step] for step in (-1, 0, 1))
     fine = lags + np.clip(0.5 * (before - after) / (before - 2 * peak + after - 1e-9), -0.5, 0.5)
     steps = np.where((peak > 0.42 * _TAPER[lags])[1:], np.abs(np.diff(np.log(fine))), 1)
     runs = np.lib.stride_tricks.sliding_window_view(steps, 5)

@@ -1,4 +1,4 @@
-"""Clips on disk, and changes of sample rate."""
+"""Read and write WAV clips, and resample."""
 
 import struct
 import wave
@@ -33,7 +33,7 @@ def pack_pcm16(file: IO[bytes], samples: np.ndarray, sample_rate: int) -> None:
 
 
 def write_float32(path: Path, mono: np.ndarray, sample_rate: int) -> None:
-    """A bare float WAV. libsndfile would add a chunk that other trainers' readers warn about, once per file."""
+    """Write a bare float WAV. libsndfile would add a chunk that other trainers' readers warn about."""
     data = mono.astype("<f4").tobytes()
     layout = struct.pack("<HHIIHH", 3, 1, sample_rate, 4 * sample_rate, 4, 32)
     header = struct.pack("<4sI4s4sI16s4sI", b"RIFF", 36 + len(data), b"WAVE", b"fmt ", 16, layout, b"data", len(data))
@@ -51,13 +51,13 @@ def to_pcm16(mono: np.ndarray) -> np.ndarray:
 
 
 def read_clip(path: Path, sample_rate: int) -> np.ndarray:
-    """One of the dataset's clips as (frames,) float32 at the given rate."""
+    """Read one of the dataset's clips as (frames,) float32 at the given rate."""
     mono, stored_hz = read_mono(path)
     return resample(mono, stored_hz, sample_rate)
 
 
 def read_mono(path: Path) -> tuple[np.ndarray, int]:
-    """((frames,) float32, its rate). An editor may have saved a clip in stereo, or at another depth."""
+    """Return a clip as (frames,) float32, and its rate. An editor may have saved it in stereo, or at another depth."""
     try:
         with open(path, "rb") as file, soundfile.SoundFile(file) as sound:
             is_plain = sound.subtype == "PCM_16"  # ten times faster as integers

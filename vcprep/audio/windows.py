@@ -4,7 +4,7 @@ import numpy as np
 
 
 def edges(mask: np.ndarray) -> np.ndarray:
-    """(n, 2): where each run of True begins, and the frame after its last."""
+    """Return (n, 2): the frame at which each run of True begins, and the frame after its last."""
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 
@@ -21,7 +21,7 @@ def sliding_min(values: np.ndarray, width: int) -> np.ndarray:
 
 
 def _sliding(combine: np.ufunc, values: np.ndarray, width: int) -> np.ndarray:
-    """In log(width) passes. Unlike a running sum, it keeps precision."""
+    """Combine each window in log(width) passes. Unlike a running sum, this keeps precision."""
     length, half = len(values), width // 2
     doubled = np.concatenate([np.full(half, values[0]), values, np.full(half, values[-1])])
     result, covered, size = doubled[:length], 1, 1
@@ -33,7 +33,7 @@ def _sliding(combine: np.ufunc, values: np.ndarray, width: int) -> np.ndarray:
 
 
 def sliding_gaussian(values: np.ndarray, sigma: float) -> np.ndarray:
-    """As SciPy's `gaussian_filter1d`, which would take a short conversion longer to import than to do."""
+    """Smooth as SciPy's `gaussian_filter1d` does. Importing that takes longer than a short conversion."""
     reach = int(4 * sigma + 0.5)
     kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
     return np.convolve(np.pad(values, reach, mode="symmetric"), kernel / kernel.sum(), "valid").astype(values.dtype)

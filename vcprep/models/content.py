@@ -19,7 +19,7 @@ from vcprep.runtime.machine.transfer import upload
 
 RATE_HZ = 16000
 HOP = 320
-_LONGEST = 1450 * HOP  # Whisper has positions for 30 s
+_LONGEST_SAMPLES = 1450 * HOP  # Whisper has positions for 30 s
 _FIRST_WINDOW = 400
 _BATCH_S = 120  # with its padding
 _LOADING = threading.Lock()
@@ -28,14 +28,9 @@ _LOADING = threading.Lock()
 def load_encoder(
     source: EncoderSource, device: str, precision: Precision = "fp32", *, batched: bool = False
 ) -> "Encoder":
-    """One model for each process, however many tasks and threads use it."""
+    """Return the process's one encoder, loading it at the first call from any thread."""
     with _LOADING:
-        return _loaded(source, device, precision, batched)
-
-
-@lru_cache(maxsize=1)
-def _loaded(source: EncoderSource, device: str, precision: Precision, batched: bool) -> "Encoder":
-    return Encoder(source, device, precision, batched=batched)
+        return _cached_encoder(source, device, precision, batched=batched)
 
 
 def _network(source: EncoderSource, device: torch.device, dtype: torch.dtype) -> Network:
@@ -45,9 +40,9 @@ def _network(source: EncoderSource, device: torch.device, dtype: torch.dtype) ->
             return whisper.Whisper(Weights(source.folder, device, dtype), config, source.layers)
         if hubert.is_base(config):
             return hubert.Hubert(Weights(source.folder, device, dtype), config, source.layers)
-        from vcprep.models.encoders.others import ThroughTransformers
+        from vcprep.models.encoders.transformers_encoder import TransformersEncoder
 
-        return ThroughTransformers(source.folder, device, dtype, source.layers)
+        return TransformersEncoder(source.folder, device, dtype, source.layers)
     except Exception as error:  # the readers of weights raise many kinds
         if isinstance(error, VcprepError) or is_out_of_memory(error):
             raise
@@ -69,7 +64,7 @@ class Encoder:
         Whisper gives samples // 320 + 1 frames, and the others (samples - 400) // 320 + 1.
         """
         pieces = [self._split(clip) for clip in clips]
-        encoded = iter(self._encode_surely([piece for group in pieces for piece in group]) if clips else [])
+        encoded = iter(self._encode_with_fallbacks([piece for group in pieces for piece in group]) if clips else [])
         results = []
         for group in pieces:
             parts = [next(encoded) for _ in group]
@@ -77,8 +72,8 @@ class Encoder:
             results.append(np.concatenate([*whole, parts[-1]]) if whole else parts[-1])
         return results
 
-    def _encode_surely(self, pieces: list[np.ndarray]) -> list[np.ndarray]:
-        """Falls back, for good, to smaller batches when memory runs out, and to fp32 when fp16 overflows."""
+    def _encode_with_fallbacks(self, pieces: list[np.ndarray]) -> list[np.ndarray]:
+        """Encode, switching for good to smaller batches if memory runs out, and to fp32 if fp16 overflows."""
         while True:
             try:
                 encoded, finite = self._encode_sorted(pieces)
@@ -92,14 +87,14 @@ class Encoder:
             self._network, self.precision = _network(self.source, self.device, torch.float32), "fp32"
 
     def _encode_sorted(self, pieces: list[np.ndarray]) -> tuple[list[np.ndarray], bool]:
-        """Batches of like lengths, with one copy to the device and one back. Also says whether all is finite."""
-        sounds = upload(torch.from_numpy(np.concatenate(pieces)), self.device).split(list(map(len, pieces)))
+        """Encode in batches of similar length, with one copy to the device and one back. Also says if all is finite."""
+        waveforms = upload(torch.from_numpy(np.concatenate(pieces)), self.device).split(list(map(len, pieces)))
         waiting, found = sorted(range(len(pieces)), key=lambda index: -len(pieces[index])), {}
         while waiting:
             size = max(1, self._batch_samples // len(pieces[waiting[0]]))
             batch, waiting = waiting[:size], waiting[size:]
-            # Cloned, so that a sound lies at the same alignment, and is summed alike, wherever it stood.
-            for index, content in zip(batch, self.encode_batch([sounds[i].clone() for i in batch]), strict=True):
+            # Cloned, so that a waveform lies at the same alignment, and is summed alike, wherever it stood.
+            for index, content in zip(batch, self.encode_batch([waveforms[i].clone() for i in batch]), strict=True):
                 found[index] = content.half()
         contents = [found[index] for index in range(len(pieces))]
         joined = torch.cat(contents)
@@ -108,7 +103,7 @@ class Encoder:
 
     def _split(self, clip: np.ndarray) -> list[np.ndarray]:
         clip = np.pad(clip, (0, max(0, _FIRST_WINDOW - len(clip))))
-        count = -(-len(clip) // _LONGEST)
+        count = -(-len(clip) // _LONGEST_SAMPLES)
         step = len(clip) // count // HOP * HOP
         return [clip[index * step : (index + 1) * step + 80 if index < count - 1 else None] for index in range(count)]
 
@@ -126,7 +121,10 @@ class Encoder:
         return [joined[index, : length - tail] for index, length in enumerate(lengths)]
 
     def _mask(self, lengths: list[int]) -> torch.Tensor | None:
-        """(batch, frames): which are no padding. None where all are."""
+        """Return a mask (batch, frames) that is False on padding, or None if there is no padding."""
         if len(set(lengths)) == 1:
             return None
         return upload(torch.arange(max(lengths)) < torch.tensor(lengths)[:, None], self.device)
+
+
+_cached_encoder = lru_cache(maxsize=1)(Encoder)

@@ -13,12 +13,12 @@ from vcprep.models import store
 RATE_HZ = 48000
 _HOP, _FFT = 480, 960
 _BANDS, _FILTERED_BINS, _ORDER, _LOOKAHEAD = 32, 96, 5, 2
-_MEMORY = 0.99  # of the running means, from one frame to the next
+_DECAY = 0.99  # of the running means, from one frame to the next
 _WINDOW = np.sin(np.pi / 2 * np.sin(np.pi * (np.arange(_FFT) + 0.5) / _FFT) ** 2).astype(np.float32)
 
 
 def denoise(mono: np.ndarray, *, sparing: bool = False) -> np.ndarray:
-    """(samples,) float32 at 48 kHz -> the same, with no delay. Unless `sparing`, as the makers' library gives it."""
+    """Denoise (samples,) float32 at 48 kHz, with no delay. `sparing` puts back voice that the model removed."""
     padded = np.pad(mono, (_HOP, -len(mono) % _HOP + (1 + _LOOKAHEAD) * _HOP))
     frames = np.lib.stride_tricks.sliding_window_view(padded, _FFT)[::_HOP]
     spectrum = (rfft(frames * _WINDOW) / _FFT).astype(np.complex64)
@@ -28,13 +28,13 @@ def denoise(mono: np.ndarray, *, sparing: bool = False) -> np.ndarray:
     low = np.pad(spectrum[:, :_FILTERED_BINS], ((_ORDER - 1 - _LOOKAHEAD, 0), (0, 0)))
     clean[:, :_FILTERED_BINS] = sum(low[n : n + len(clean)] * taps[_LOOKAHEAD:, :, n] for n in range(_ORDER))
     if sparing:
-        clean += _voice_in(spectrum[:-_LOOKAHEAD] - clean, clean)
+        clean += _removed_voice(spectrum[:-_LOOKAHEAD] - clean, clean)
     halves = np.fft.irfft(clean * _FFT).astype(np.float32) * _WINDOW
     return (halves[:-1, _HOP:] + halves[1:, :_HOP]).reshape(-1)[: len(mono)]
 
 
-def _voice_in(removed: np.ndarray, clean: np.ndarray) -> np.ndarray:
-    """Where far more was removed than the pauses hold, and the voice is there, the excess was voice too."""
+def _removed_voice(removed: np.ndarray, clean: np.ndarray) -> np.ndarray:
+    """Estimate the voice in what was removed: the excess over the pauses' noise, in bins where voice is left."""
     taken, left = np.abs(removed) ** 2, np.abs(clean) ** 2
     loudness = left.sum(1)
     noise = 2 * taken[loudness <= np.percentile(loudness, 40)].mean(0)
@@ -61,16 +61,16 @@ def _predict(spectrum: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _running_mean(values: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    means = (1 - _MEMORY) * values
+    means = (1 - _DECAY) * values
     for row in means:
-        row += _MEMORY * mean
+        row += _DECAY * mean
         mean = row
     return means
 
 
 @cache
 def _band_edges() -> np.ndarray:
-    """Even on the ERB scale, where that leaves each band two bins."""
+    """Return the bins at the bands' edges: evenly spaced on the ERB scale, but at least two bins apart."""
     corner_hz = 24.7 * 9.265
     hz = corner_hz * np.expm1(np.linspace(0, np.log1p(RATE_HZ / 2 / corner_hz), _BANDS + 1))
     edges = np.rint(hz * _FFT / RATE_HZ).astype(int)

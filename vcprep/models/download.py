@@ -1,6 +1,6 @@
-"""Every download that vcprep makes: from the Hugging Face hub into its cache, or of one address into a file.
+"""Every download that vcprep makes: from the Hugging Face hub into its cache, or from a URL into a file.
 
-Each runs in a process of its own, so that it stops at once. Neither the hub's client nor a silent server lets go.
+Each runs in a process of its own, because a stalled request cannot otherwise be cancelled at once.
 """
 
 import io
@@ -11,22 +11,18 @@ from concurrent.futures import wait
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from vcprep.errors import ModelError
 from vcprep.runtime import files, temporary
 from vcprep.runtime.context import Context, Meter
+from vcprep.runtime.parallel.executor import Task
 from vcprep.runtime.parallel.local import ProcessExecutor
 
 OFFLINE = "VCPREP_OFFLINE is set"
 _TIMEOUTS_S = (15, 60)  # to connect, and between bytes
 _PAUSE_S = 1.0  # before a second try, and twice that before a third
-_LOOK_EVERY_S = 0.1
-T = TypeVar("T")
-
-
-class OfflineError(ModelError):
-    """The user has forbidden downloads."""
+_POLL_S = 0.1
 
 
 def is_offline() -> bool:
@@ -34,55 +30,55 @@ def is_offline() -> bool:
 
 
 def cause_of(error: Exception) -> str:
-    """In a few words: the clients' own messages run to paragraphs."""
-    if isinstance(error, OfflineError):
-        return OFFLINE
+    """Say in a few words why a download failed. The clients' own messages run to paragraphs."""
+    if isinstance(error, ModelError):
+        return str(error)
     if (response := getattr(error, "response", None)) is not None:
         return f"the server answered {response.status_code}"
     return getattr(error, "strerror", None) or type(error).__name__
 
 
 def in_hub_cache(name: str, file: str, repo_type: str = "model") -> Path | None:
-    """It asks no server, as the hub's download would even for a file that it has."""
+    """Return a file's path in the hub's cache, or None, without asking any server."""
     from huggingface_hub import try_to_load_from_cache
 
     return Path(found) if isinstance(found := try_to_load_from_cache(name, file, repo_type=repo_type), str) else None
 
 
 def download(context: Context, name: str, patterns: list[str], repo_type: str = "model") -> Path:
-    """From the hub. Returns the folder that holds the files."""
+    """Download the matching files of a hub repository, and return the folder that holds them."""
     with temporary.scratch_folder() as scratch, context.progress("Downloading", 1) as meter:
         counts = scratch / "counts"
 
-        def look() -> None:
+        def poll() -> None:
             with suppress(OSError):
                 done, meter.total = map(float, counts.read_bytes().split())
                 meter.advance(done - meter.done)
 
-        return _apart(context, partial(_snapshot, name, patterns, repo_type, counts), look)
+        return _in_subprocess(context, partial(_snapshot, name, patterns, repo_type, counts), poll)
 
 
 def download_address(context: Context, meter: Meter, url: str, path: Path, *, tries: int) -> None:
-    """It goes on from where a connection broke, until `tries` in a row have brought nothing new."""
+    """Download a URL to `path`, resuming after breaks, until `tries` in a row have brought nothing new."""
     before = meter.done
     path.write_bytes(b"")
     task = partial(_get, url, path, tries, _TIMEOUTS_S, _PAUSE_S)
-    _apart(context, task, lambda: meter.advance(before + path.stat().st_size - meter.done))
+    _in_subprocess(context, task, lambda: meter.advance(before + path.stat().st_size - meter.done))
 
 
-def _apart(context: Context, task: Callable[[], T], look: Callable[[], None]) -> T:
+def _in_subprocess(context: Context, task: Task, poll: Callable[[], None]) -> Any:
     import psutil
 
     if is_offline():
-        raise OfflineError(OFFLINE)
+        raise ModelError(OFFLINE)
     unfinished = []
     try:
         with closing(ProcessExecutor(1, [{}])) as executor:
             pid, future = executor.submit(os.getpid), executor.submit(task)
             try:
-                while not wait([future], _LOOK_EVERY_S).done:
+                while not wait([future], _POLL_S).done:
                     context.check()
-                    look()
+                    poll()
             except BaseException:
                 # The hub's client names each attempt's file anew, so nothing would ever use or remove these.
                 with suppress(psutil.Error, TimeoutError):
@@ -92,9 +88,8 @@ def _apart(context: Context, task: Callable[[], T], look: Callable[[], None]) ->
     finally:
         for path in unfinished:
             temporary.remove(path)
-    look()
-    result: T = future.result()
-    return result
+    poll()
+    return future.result()
 
 
 def _snapshot(name: str, patterns: list[str], repo_type: str, counts: Path) -> Path:
@@ -103,8 +98,8 @@ def _snapshot(name: str, patterns: list[str], repo_type: str, counts: Path) -> P
 
     most_bytes = 0.0
 
-    class Relay(tqdm):
-        """The hub tells its progress only to bars, of bytes received and of bytes written. These draw nothing."""
+    class ProgressFile(tqdm):
+        """A bar that draws nothing and writes its byte counts to a file. The hub reports progress only to bars."""
 
         def __init__(self, *arguments: Any, name: str = "", **options: Any) -> None:
             super().__init__(*arguments, **options | {"file": io.StringIO(), "disable": False})
@@ -116,7 +111,7 @@ def _snapshot(name: str, patterns: list[str], repo_type: str, counts: Path) -> P
                 most_bytes = self.n
                 files.write_text(counts, f"{self.n} {self.total}")
 
-    return Path(snapshot_download(name, repo_type=repo_type, allow_patterns=patterns, tqdm_class=Relay))
+    return Path(snapshot_download(name, repo_type=repo_type, allow_patterns=patterns, tqdm_class=ProgressFile))
 
 
 def _get(url: str, path: Path, tries: int, timeouts_s: tuple[float, float], pause_s: float) -> None:

@@ -14,7 +14,7 @@ _USUAL_LOG_POWER, _MOST_LIFT, _LOG_FLOOR = 24.0, 8.0, 7.0  # in the filter bank'
 
 
 def detect_events(bank: np.ndarray) -> np.ndarray:
-    """The filter bank (frames, 80) -> probabilities (frames, 3). They do not exclude each other."""
+    """Turn a filter bank (frames, 80) into probabilities (frames, 3), which do not exclude each other."""
     session, mean, deviation = _load()
     return session.run(None, {"feat": ((bank - mean) / deviation)[None]})[0][0]
 
@@ -22,9 +22,8 @@ def detect_events(bank: np.ndarray) -> np.ndarray:
 @cache
 def _load() -> tuple[Any, np.ndarray, np.ndarray]:
     # A Kaldi matrix of doubles: the sums with their count last, and then the sums of squares.
-    sums, squares = np.frombuffer(store.path_of(store.EVENT_STATISTICS).read_bytes()[-2 * 81 * 8 :], "<f8").reshape(
-        2, 81
-    )
+    matrix = store.path_of(store.EVENT_STATISTICS).read_bytes()[-2 * 81 * 8 :]
+    sums, squares = np.frombuffer(matrix, "<f8").reshape(2, 81)
     mean = sums[:80] / sums[80]
     deviation = np.sqrt(squares[:80] / sums[80] - mean**2)
     return store.onnx_session(store.path_of(store.EVENTS)), mean.astype(np.float32), deviation.astype(np.float32)

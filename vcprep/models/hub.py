@@ -40,7 +40,7 @@ class EncoderSource:
         return filed_as(self.key, self.precision)
 
     def made(self, stored_key: str) -> bool:
-        """Whether a model or a checkpoint that names this key was trained on this encoder."""
+        """Return whether a model or a checkpoint that names this key was trained on this encoder."""
         return stored_key in (self.key, self.coarse_key)
 
     @property
@@ -53,7 +53,10 @@ def filed_as(key: str, precision: str | None) -> str:
 
 
 def find_encoder(context: Context, name: str, *, last_layer: bool = False, trusted: bool = False) -> EncoderSource:
-    """`last_layer` is for other trainers. `trusted` admits a trainer's own folder whose weights are a torch archive."""
+    """Locate or download an encoder.
+
+    `last_layer` selects the output that other trainers use. `trusted` admits pickled weights in a trainer's own folder.
+    """
     local = os.path.isdir(name) and (_holds_model(Path(name)) or not HUB_NAME.fullmatch(name))
     folder = Path(name).resolve() if local else _download(context, name)
     if not (folder / "config.json").is_file() or not (weights := _weights(folder)):
@@ -67,7 +70,7 @@ def find_encoder(context: Context, name: str, *, last_layer: bool = False, trust
     if (family := config.get("model_type")) not in _FAMILIES:
         raise VcprepError(f"{name} is a {family!r} model. Choose one of these families: {', '.join(_FAMILIES)}.")
     depth = config.get("encoder_layers") or config.get("num_hidden_layers", 12)
-    layers = (depth,) if last_layer else default_layers(family, depth)
+    layers = (depth,) if last_layer else _default_layers(family, depth)
     width = config.get("d_model") or config.get("hidden_size", 768)
     normalize = not last_layer and asks_for_normalizing(folder)  # other trainers mostly ignore the model's wish
     key, coarse_key = (
@@ -78,7 +81,7 @@ def find_encoder(context: Context, name: str, *, last_layer: bool = False, trust
 
 
 def _identity(weights: Path) -> str:
-    """A hash of a sample from every tensor of the encoder, however they are spread over files."""
+    """Hash a sample from every tensor of the encoder, however they are spread over files."""
     if weights.suffix == ".bin":  # where its tensors lie is known only to a pickle
         with open(weights, "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -97,7 +100,7 @@ def weights_identity(folder: Path, without: str | None = None) -> str:
 
 
 def _sample_tensors(path: Path) -> dict[str, bytes]:
-    """The middle of each, read directly: safetensors' NumPy reader knows no bf16, and the other imports torch."""
+    """Read the middle bytes of each tensor. safetensors' NumPy reader knows no bf16, and the other imports torch."""
     with open(path, "rb") as file:
         header = parse_json(file.read(min(int.from_bytes(file.read(8), "little"), 2**24)))
         header.pop("__metadata__", None)
@@ -120,8 +123,8 @@ def asks_for_normalizing(folder: Path) -> bool:
     return path.exists() and bool(files.read_json(path).get("do_normalize"))
 
 
-def default_layers(family: str, depth: int) -> tuple[int, ...]:
-    """Late layers know the words and early ones the sounds. The last of a wav2vec2 model knows only its own task."""
+def _default_layers(family: str, depth: int) -> tuple[int, ...]:
+    """Choose a middle layer for sounds and a late one for words. wav2vec2's last suits only its training task."""
     shares = {"whisper": (2 / 3, 5 / 6), "hubert": (2 / 3, 1)}.get(family, (1 / 2, 3 / 4))
     return tuple(sorted({max(1, round(share * depth)) for share in shares}))
 
@@ -131,7 +134,7 @@ def _weights(folder: Path) -> Path | None:
 
 
 def _holds_model(folder: Path) -> bool:
-    """With all of its shards: a download that was stopped leaves only some."""
+    """Return whether a folder has a config and every weight shard: a stopped download leaves only some."""
     weights = weight_files(folder) if (folder / "config.json").is_file() else []
     return bool(weights) and all(path.is_file() for path in weights)
 
@@ -156,9 +159,9 @@ def _download(context: Context, name: str) -> Path:
                 break
     except Exception as error:
         context.check()
-        namesake = f"The folder {name} is no model: that needs config.json and model.safetensors. "
+        folder_note = f"The folder {name} is no model: that needs config.json and model.safetensors. "
         raise VcprepError(
-            f"{namesake if os.path.isdir(name) else ''}"
+            f"{folder_note if os.path.isdir(name) else ''}"
             f"The encoder {name} could not be downloaded ({cause_of(error)}). Check the name and the connection; "
             "where huggingface.co is blocked, set HF_ENDPOINT to a mirror. Or fetch it on another machine with "
             f"`hf download {name} --local-dir FOLDER`, and give --encoder FOLDER."

@@ -35,7 +35,7 @@ class OnnxFile:
         return _array(next(each for each in self._model.graph.initializer if each.name == name))
 
     def widen(self, channels: int, wider: int) -> None:
-        """Every constant's axes of this length are filled up with zeros."""
+        """Pad with zeros, to `wider`, every constant's axes of length `channels`."""
         for tensor in self._model.graph.initializer:
             if channels in tensor.dims:
                 array = np.pad(_array(tensor), [(0, (wider - size) * (size == channels)) for size in tensor.dims])

@@ -33,29 +33,29 @@ def checked_tracker(name: str) -> str:
 
 def track(mono: np.ndarray, tracker: str = "swiftf0") -> np.ndarray:
     """(samples,) at 16 kHz -> (frames,) float32 in Hz. Frame k is centred on sample 256 k."""
-    clear = without_hum(mono, RATE_HZ)  # or that would be tracked, in the pauses and under the voice
-    f0_hz = _track(clear, tracker)
-    if clear is not mono or is_too_short(mono, RATE_HZ):
-        f0_hz[_is_mains(f0_hz, clear, mono - clear)] = 0
+    dehummed = without_hum(mono, RATE_HZ)  # or that would be tracked, in the pauses and under the voice
+    f0_hz = _track(dehummed, tracker)
+    if dehummed is not mono or is_too_short(mono, RATE_HZ):
+        f0_hz[_is_mains(f0_hz, dehummed, mono - dehummed)] = 0
     return f0_hz
 
 
 def may_have_hum(mono: np.ndarray) -> bool:
-    """Or a note that is as steady. Only on such sound do the versions of `track` differ."""
+    """Return whether there may be hum or an equally steady note: the only sound on which `track`'s versions differ."""
     steady = (find_hum(piece, RATE_HZ, or_note=True) for piece in steady_pieces(mono, RATE_HZ))
     return is_too_short(mono, RATE_HZ) or any(steady)
 
 
-def _is_mains(f0_hz: np.ndarray, clear: np.ndarray, hum: np.ndarray) -> np.ndarray:
-    """The tracker follows even the faint buzz that is left: pauses, with the pitch of the mains or of a whistle."""
-    frames = np.pad(clear, (HOP // 2, HOP))[: len(f0_hz) * HOP].reshape(-1, HOP)
+def _is_mains(f0_hz: np.ndarray, dehummed: np.ndarray, hum: np.ndarray) -> np.ndarray:
+    """Return a mask of the pauses in which the tracker followed leftover buzz, at a mains or whistle pitch."""
+    frames = np.pad(dehummed, (HOP // 2, HOP))[: len(f0_hz) * HOP].reshape(-1, HOP)
     power = sliding_mean(np.square(frames).mean(1), 3)
     is_pause = power < min(power.max() / 30, hum.var() / 2 if hum.any() else np.inf)
     return is_pause & ((np.abs(f0_hz[:, None] / _MAINS_HZ - 1).min(1) < 0.03) | (f0_hz > _WHISTLE_HZ))
 
 
 def _track(mono: np.ndarray, tracker: str) -> np.ndarray:
-    # SwiftF0 goes deaf on quiet input, so every input meets it at one level. A percentile ignores a click.
+    # SwiftF0 finds no pitch in quiet input, so every input is brought to one level. A percentile ignores a click.
     loud = float(np.percentile(np.abs(mono[:: 1 + len(mono) // 20000]), 99.9)) if len(mono) else 0.0
     if loud < 1e-6:
         return np.zeros(max(1, len(mono) // HOP), np.float32)
@@ -85,7 +85,7 @@ def statistics(f0_hz: np.ndarray) -> Statistics:
 
 
 def at_times(f0_hz: np.ndarray, times_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A track read at other times: (Hz with the gaps filled in, voicing from 0 to 1). All 0 if never voiced."""
+    """Resample a pitch track. Returns Hz with the gaps filled in, and voicing from 0 to 1; all 0 if never voiced."""
     known_s, voiced = np.arange(len(f0_hz)) * FRAME_S, f0_hz > 0
     if not voiced.any():
         return np.zeros(len(times_s), np.float32), np.zeros(len(times_s), np.float32)

@@ -37,10 +37,10 @@ def find_weights(context: Context) -> Path:
     if not find_spec("demucs"):
         raise ModelError("--separate needs Demucs. In vcprep's folder and environment, run: pip install .[separate]")
     context.say(_LICENCE)
-    if given := store.given_copy(WEIGHTS):
+    if given := store.user_copy(WEIGHTS):
         _check(given)
         return given
-    if (cached := in_hub_cache(_REPOSITORY, WEIGHTS)) and store.is_whole(cached, PINNED):  # where Demucs keeps it
+    if (cached := in_hub_cache(_REPOSITORY, WEIGHTS)) and store.has_right_hash(cached, PINNED):  # where Demucs keeps it
         return cached
     from huggingface_hub import hf_hub_url  # which obeys HF_ENDPOINT
 
@@ -48,12 +48,12 @@ def find_weights(context: Context) -> Path:
 
 
 def _check(path: Path) -> None:
-    """Demucs imports whatever the file's header names, and a copy that the user gives may be a fine-tune."""
+    """Refuse a file whose header names any other class, which Demucs would import. A fine-tune has no known hash."""
     try:
         with safe_open(path, "numpy") as file:
             header = file.metadata() or {}
-        told = [parse_json(header.get(key, "0")) for key in ("structure", "args", "kwargs")]
-        is_plain = header["klass"] == _CLASS and "_class" not in json.dumps(told[0])
+        structure, *_ = [parse_json(header.get(key, "0")) for key in ("structure", "args", "kwargs")]
+        is_plain = header["klass"] == _CLASS and "_class" not in json.dumps(structure)
     except (SafetensorError, OSError, KeyError, ValueError):
         is_plain = False
     if not is_plain:
@@ -61,7 +61,7 @@ def _check(path: Path) -> None:
 
 
 def vocals(mono: np.ndarray, weights: Path, device: str = "cpu") -> np.ndarray:
-    """(samples,) float32 at 44.1 kHz -> the same. The rest of the mix is the difference."""
+    """Separate the vocals from (samples,) float32 at 44.1 kHz. The rest of the mix is the difference."""
     import torch
     from demucs.apply import apply_model
 

@@ -1,6 +1,6 @@
 """Speaker embeddings: the CAM++ network, written as matrix products.
 
-The same lines run on NumPy, so that a worker needs no torch, and on torch where there is a GPU. Stretches of any length
+The same lines run on NumPy, so that a worker needs no torch, and on torch where there is a GPU. Segments of any length
 lie end to end with a gap between them, so nothing is padded and each comes out as it would alone.
 """
 
@@ -27,10 +27,10 @@ _GROWTH = 32
 Array = Any  # NumPy's or torch's
 
 
-def embed(stretches: Sequence[np.ndarray], device: str | None = None) -> np.ndarray:
+def embed(segments: Sequence[np.ndarray], device: str | None = None) -> np.ndarray:
     """Filter banks, each (4 to 200, 80) -> (n, 192), of unit length. `device` is torch's; None is NumPy."""
     network, limit = _network(device), _GPU_FRAMES if device else _CPU_FRAMES
-    found = np.concatenate([np.zeros((0, DIMENSIONS), np.float32), *map(network, batches(stretches, len, limit))])
+    found = np.concatenate([np.zeros((0, DIMENSIONS), np.float32), *map(network, batches(segments, len, limit))])
     return found / np.linalg.norm(found, axis=1, keepdims=True)
 
 
@@ -46,13 +46,13 @@ def _network(device: str | None) -> "_Network":
 
 
 def unpack() -> None:
-    """Call this before the workers start, or at the first use each of them would load torch."""
+    """Convert the weights into the cache before the workers start, or each of them would load torch to do it."""
     if not cache_file("models", store.SPEAKERS.sha256).exists():
         _weights()
 
 
 def _weights() -> dict[str, np.ndarray]:
-    """The makers' file needs torch to open, so its arrays are kept in the cache."""
+    """Return the weights as arrays. The makers' file needs torch to open, so they are kept in the cache."""
     path = cache_file("models", store.SPEAKERS.sha256)
     with suppress(OSError, SafetensorError):
         return load(path.read_bytes())
@@ -67,19 +67,19 @@ def _weights() -> dict[str, np.ndarray]:
 
 class _Network:
     def __init__(
-        self, stored: dict[str, np.ndarray], xp: Any, put: Callable[..., Array], zeros: Callable[..., Array]
+        self, stored: dict[str, np.ndarray], xp: Any, to_device: Callable[..., Array], zeros: Callable[..., Array]
     ) -> None:
-        self._stored, self._xp, self._put, self._zeros = stored, xp, put, zeros
+        self._stored, self._xp, self._to_device, self._zeros = stored, xp, to_device, zeros
         self._norm, self._layer = cache(self._norm_of), cache(self._layer_of)
 
     def _scale_and_shift(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """A batch normalisation, as (channels, 1) each."""
+        """Return a batch normalisation's scale and shift, as (channels, 1) each."""
         get = self._stored.get
         scale = get(f"{name}.weight", 1) / np.sqrt(self._stored[f"{name}.running_var"] + np.float32(1e-5))
         return scale[:, None], (get(f"{name}.bias", 0) - scale * self._stored[f"{name}.running_mean"])[:, None]
 
     def _norm_of(self, name: str) -> tuple[Array, ...]:
-        return tuple(map(self._put, self._scale_and_shift(name)))
+        return tuple(map(self._to_device, self._scale_and_shift(name)))
 
     def _layer_of(self, name: str, norm: str | None = None) -> tuple[Array, Array]:
         """A convolution and its normalisation in one: (taps in time x out, taps in frequency x in), and (out, 1)."""
@@ -89,9 +89,9 @@ class _Network:
         if norm:
             scale, bias = self._scale_and_shift(norm)
             weight = weight * scale[..., None, None]
-        return self._put(
+        return self._to_device(
             np.ascontiguousarray(weight.transpose(3, 0, 2, 1)).reshape(weight.shape[3] * len(weight), -1)
-        ), self._put(bias)
+        ), self._to_device(bias)
 
     def _convolve(self, x: Array, layer: tuple[Array, Array], dilation: int = 1) -> Array:
         """(in, T) -> (out, T). All taps are one product, whose parts are then moved in time and added."""
@@ -103,7 +103,7 @@ class _Network:
         out += layer[1]
         return out
 
-    def _plane(
+    def _conv2d(
         self, x: Array, name: str, norm: str, mask: Array, stride: int = 1, skip: Callable[[int], Array] | None = None
     ) -> Array:
         """A 3 by 3 convolution and its ReLU on (1 + frequencies + 1, channels, T), whose outer rows are zero."""
@@ -122,8 +122,8 @@ class _Network:
                 return x[row + 1]
             return self._convolve(x[2 * row + 1], self._layer(f"{name}.shortcut.0", f"{name}.shortcut.1"))
 
-        inner = self._plane(x, f"{name}.conv1", f"{name}.bn1", mask, stride)
-        return self._plane(inner, f"{name}.conv2", f"{name}.bn2", mask, skip=skip)
+        inner = self._conv2d(x, f"{name}.conv1", f"{name}.bn1", mask, stride)
+        return self._conv2d(inner, f"{name}.conv2", f"{name}.bn2", mask, skip=skip)
 
     def _activate(self, x: Array, name: str) -> Array:
         scale, shift = self._norm(f"{name}.batchnorm")
@@ -132,27 +132,31 @@ class _Network:
         return self._relu(x)
 
     def _relu(self, x: Array) -> Array:
-        """In place, and against a row of zeros: NumPy takes twice as long against a single one."""
+        """Apply ReLU in place, against a row of zeros: NumPy takes twice as long against a scalar."""
         return self._xp.maximum(x, self._zeros(1, x.shape[1]), out=x)
 
-    def __call__(self, stretches: Sequence[np.ndarray]) -> np.ndarray:
-        starts = np.cumsum([0, *(len(each) + len(each) % 2 + _GAP for each in stretches)])
-        bank, member = np.zeros((82, 1, starts[-1]), np.float32), np.zeros((len(stretches), starts[-1]), np.float32)
-        for index, (start, each) in enumerate(zip(starts, stretches, strict=False)):
+    def __call__(self, segments: Sequence[np.ndarray]) -> np.ndarray:
+        starts = np.cumsum([0, *(len(each) + len(each) % 2 + _GAP for each in segments)])
+        bank, membership = np.zeros((82, 1, starts[-1]), np.float32), np.zeros((len(segments), starts[-1]), np.float32)
+        for index, (start, each) in enumerate(zip(starts, segments, strict=False)):
             bank[1:-1, 0, start : start + len(each)] = (each - each.mean(0)).T
-            member[index, start : start + len(each)] = 1
-        mask = self._put(member.sum(0))
-        x = self._plane(self._put(bank), "head.conv1", "head.bn1", mask)
+            membership[index, start : start + len(each)] = 1
+        mask = self._to_device(membership.sum(0))
+        x = self._conv2d(self._to_device(bank), "head.conv1", "head.bn1", mask)
         for name, stride in (("1.0", 2), ("1.1", 1), ("2.0", 2), ("2.1", 1)):
             x = self._residual(x, f"head.layer{name}", mask, stride)
-        x = self._plane(x, "head.conv2", "head.bn2", mask, 2)[1:-1].swapaxes(0, 1).reshape(-1, starts[-1])
+        x = self._conv2d(x, "head.conv2", "head.bn2", mask, 2)[1:-1].swapaxes(0, 1).reshape(-1, starts[-1])
         x = self._convolve(x, self._layer("xvector.tdnn.linear", "xvector.tdnn.nonlinear.batchnorm"))[:, ::2].clip(
             min=0
         )
 
-        member = member[:, ::2].copy()  # (stretches, T), at the halved rate
-        counts = member.sum(1)
-        mask, spread, pool = self._put(member.sum(0)), self._put(member), self._put(member.T / counts)
+        membership = membership[:, ::2].copy()  # (segments, T), at the halved rate
+        counts = membership.sum(1)
+        mask, spread, pool = (
+            self._to_device(membership.sum(0)),
+            self._to_device(membership),
+            self._to_device(membership.T / counts),
+        )
         for number, (layers, dilation) in enumerate(_BLOCKS, 1):
             grown = self._zeros(len(x) + layers * _GROWTH, x.shape[1])
             grown[: len(x)] = x
@@ -168,6 +172,6 @@ class _Network:
             name = f"xvector.transit{number}"
             x = self._convolve(self._activate(grown, f"{name}.nonlinear"), self._layer(f"{name}.linear"))
         mean = (x := self._activate(x, "xvector.out_nonlinear")) @ pool
-        deviation = (((x - mean @ spread) ** 2 @ pool) * self._put(counts / (counts - 1))) ** 0.5
+        deviation = (((x - mean @ spread) ** 2 @ pool) * self._to_device(counts / (counts - 1))) ** 0.5
         last = self._layer("xvector.dense.linear", "xvector.dense.nonlinear.batchnorm")
         return np.array(self._convolve(self._xp.concatenate([mean, deviation]), last).T.tolist(), np.float32)

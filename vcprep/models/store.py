@@ -17,7 +17,7 @@ from vcprep.runtime.cache import cache_folder
 from vcprep.runtime.context import Context
 
 _TRIES, _OPTIONAL_TRIES = 4, 2
-_REST_S = 600  # after a failed download, for commands that can do without
+_RETRY_AFTER_S = 600  # after a failed download, for commands that can do without
 
 
 @dataclass(frozen=True)
@@ -61,27 +61,27 @@ DENOISER = ModelFile(
 FOR_HEARING = (EVENTS, EVENT_STATISTICS, SPEAKERS)
 
 
-def given_copy(name: str) -> Path | None:
+def user_copy(name: str) -> Path | None:
     folder = os.environ.get("VCPREP_MODELS")
     return path if folder and (path := Path(folder, name)).is_file() else None
 
 
 def find(model: ModelFile) -> Path | None:
-    """Only a file with the makers' hash is ever handed out."""
-    if given := given_copy(model.name):
-        if not is_whole(given, model):
+    """Return a model's path, or None if it must be downloaded. Only a file with the makers' hash is returned."""
+    if given := user_copy(model.name):
+        if not has_right_hash(given, model):
             raise ModelError(f"{given} is not its makers' file, or is cut short. Fetch it again: {model.url}")
         return given
     cached = cache_folder("models") / model.name
-    return cached if cached.is_file() and is_whole(cached, model) else None
+    return cached if cached.is_file() and has_right_hash(cached, model) else None
 
 
 def path_of(model: ModelFile) -> Path:
-    """For a worker. One on another machine may have to fetch its own."""
+    """Return a model's path, downloading it if need be, as a worker on another machine may have to."""
     return find(model) or fetch(Context(), [model])[0]
 
 
-def is_whole(path: Path, model: ModelFile) -> bool:
+def has_right_hash(path: Path, model: ModelFile) -> bool:
     return _hash(path, (status := path.stat()).st_size, status.st_mtime_ns) == model.sha256
 
 
@@ -92,12 +92,12 @@ def _hash(path: Path, *_stamp: int) -> str:
 
 
 def fetch(context: Context, models: Sequence[ModelFile], *, optional: bool = False) -> list[Path]:
-    """An `optional` call does not wait again for a network that has just failed."""
+    """Download any missing models, and return all their paths. If `optional`, a recent failure is not tried again."""
     if wanted := [model for model in models if not find(model)]:
         failure, why = cache_folder("models") / "last-failure", None
         if is_offline():
             why = OFFLINE
-        elif optional and failure.exists() and time.time() - failure.stat().st_mtime < _REST_S:
+        elif optional and failure.exists() and time.time() - failure.stat().st_mtime < _RETRY_AFTER_S:
             why = "that failed a moment ago"
         elif why := _download_all(context, wanted, _OPTIONAL_TRIES if optional else _TRIES):
             with suppress(OSError):
@@ -112,7 +112,7 @@ def fetch(context: Context, models: Sequence[ModelFile], *, optional: bool = Fal
 
 
 def _download_all(context: Context, models: Sequence[ModelFile], tries: int) -> str | None:
-    """Returns why it failed, if it did."""
+    """Download the models into the cache, and return why that failed, if it did."""
     total, folder = sum(model.bytes for model in models), cache_folder("models")
     credits = "; ".join(dict.fromkeys(model.credit for model in models))
     context.say(f"Downloading {wording.size(total)} of models, once: {credits}.")
@@ -123,7 +123,7 @@ def _download_all(context: Context, models: Sequence[ModelFile], tries: int) -> 
                 folder.mkdir(parents=True, exist_ok=True)
                 temporary.remove_abandoned(folder)
                 download_address(context, meter, model.url, unfinished, tries=tries)
-                if not is_whole(unfinished, model):
+                if not has_right_hash(unfinished, model):
                     return f"what came as {model.name} is not its makers' file"
                 files.replace(unfinished, folder / model.name)
             except OSError as error:  # as all of requests' errors are
@@ -134,7 +134,7 @@ def _download_all(context: Context, models: Sequence[ModelFile], tries: int) -> 
 
 
 def onnx_session(model: Path | bytes) -> Any:
-    """On one thread: a process for each core is faster than threads, and gives the same bytes on any number."""
+    """Open a model on one thread: a process for each core is faster than threads, and always gives the same bytes."""
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()  # for a program that imported it before vcprep, and for Windows' tracing

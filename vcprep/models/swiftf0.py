@@ -18,9 +18,9 @@ _KNOWN_SHA256 = "6385e8c2ebc3872e82c9ff5946228de44cd3be77a750ea53698b7dbfe94b0a2
 # For each spectrogram: its window, and the places and values of its filters. Then the three, stacked.
 _FRONT = (("v41", "v123", "v124"), ("v161", "v241", "v242"), ("v262", "v342", "v343"))
 _STACKED, _BANDS = "v352", 128
-_REACH_FRAMES = 7  # of the network, each way
+_CONTEXT_FRAMES = 7  # of the network, each way
 _BLOCK_FRAMES = 320
-_SILENT_PEAK = 1e-3  # on digital silence it answers at random
+_SILENT_PEAK = 1e-3  # on digital silence it outputs at random
 _ANY_PITCH = {"fmin": np.array(0, np.float32), "fmax": np.array(np.inf, np.float32)}
 
 
@@ -63,13 +63,13 @@ class _Detector:
         padded, found = np.pad(mono.astype(np.float32, copy=False), margin), np.empty((2, count))
         for start in range(0, count, _BLOCK_FRAMES):
             stop = min(start + _BLOCK_FRAMES, count)
-            first, last = max(0, start - _REACH_FRAMES), min(count, stop + _REACH_FRAMES)
+            first, last = max(0, start - _CONTEXT_FRAMES), min(count, stop + _CONTEXT_FRAMES)
             stacked = np.empty((1, len(_FRONT), _BANDS, last - first), np.float32)
             for bands, (window, filters) in zip(stacked[0], self._spectrograms, strict=True):
                 frames = np.lib.stride_tricks.sliding_window_view(padded[margin - len(window) // 2 :], len(window))
                 magnitude = np.abs(rfft(frames[first * HOP : last * HOP : HOP] * window)[:, : len(filters)])
                 np.log(filters.T @ magnitude.T + np.float32(1e-8), out=bands)
-            answers = self._session.run(["pitch", "confidence"], {_STACKED: stacked} | _ANY_PITCH)
-            found[:, start:stop] = [answer[0, start - first : stop - first] for answer in answers]
+            outputs = self._session.run(["pitch", "confidence"], {_STACKED: stacked} | _ANY_PITCH)
+            found[:, start:stop] = [output[0, start - first : stop - first] for output in outputs]
         peaks = np.abs(padded[margin : margin + count * HOP]).reshape(count, HOP).max(1)
         return found[0], np.where(peaks < _SILENT_PEAK, 0, found[1])

@@ -1,4 +1,4 @@
-"""What a call runs with: events, cancelling, workers, files, the machine and its device."""
+"""Infrastructure for every call: events, cancelling, workers, files, the machine and its device."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""What this user's vcprep remembers outside any dataset. Losing it costs time, and nothing else."""
+"""The user's cache, outside any dataset. Losing it costs time, and nothing else."""
 
 import os
 import shutil

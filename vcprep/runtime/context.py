@@ -1,4 +1,4 @@
-"""What one call runs with. It is passed down from the public function, so calls in different threads share nothing."""
+"""The listener, cancel flag, workers and device of one call. It is passed down, so concurrent calls share nothing."""
 
 import threading
 import time
@@ -19,7 +19,7 @@ _EVENT_GAP_S = 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    """The default says nothing, and works on every core of the CPU."""
+    """By default it reports no events, and works on every core of the CPU."""
 
     on_event: Listener = lambda event: None
     cancel: threading.Event = field(default_factory=threading.Event)
@@ -34,7 +34,7 @@ class Context:
         self.on_event(Message(text, "warning"))
 
     def check(self) -> None:
-        """Call this where stopping loses nothing."""
+        """Raise `Cancelled` if the call was cancelled. Call this where stopping loses nothing."""
         if self.cancel.is_set():
             raise Cancelled("Cancelled. Finished work is kept: the same call goes on from there.")
 
@@ -49,14 +49,14 @@ class Context:
 
     @contextmanager
     def pool(self, *, worker_bytes: float, shared: Sequence[Path] = ()) -> Iterator[Pool]:
-        """`shared` names what the tasks read and write, which workers elsewhere must be able to see."""
+        """Start workers. `shared` names the paths that the tasks use, which a cluster's workers must be able to see."""
         self.check()
         with closing(self.workers.start(worker_bytes, shared, self.warn)) as executor:
             yield Pool(executor, self.check)
 
 
 class Meter:
-    """One task's progress."""
+    """Tracks one task's progress, and sends it as events."""
 
     def __init__(self, on_event: Listener, task: str, total: float, done: float) -> None:
         self.total, self.done, self.detail = total, done, ""

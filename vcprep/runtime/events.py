@@ -1,4 +1,4 @@
-"""What a call tells its `on_event` while it works."""
+"""The events that a call sends to its `on_event`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -13,7 +13,7 @@ def fingerprint(text: str, length: int = 10) -> str:
 
 
 def slug(text: str, length: int = 24) -> str:
-    """Letters and digits of any script. Dots and underscores go too: other trainers split names at them."""
+    """Keep letters and digits of any script. Dots and underscores go too: other trainers split names at them."""
     kept = "".join(c if unicodedata.category(c)[0] in "LMN" else "-" for c in unicodedata.normalize("NFC", text))
     return re.sub("-+", "-", kept).strip("-")[:length].strip("-")
 

@@ -12,7 +12,7 @@ class TooDeepError(ValueError):
 
 
 def parse_json(data: bytes | str, **options: Any) -> Any:
-    """`json.loads`, for whatever a user or a stranger may have written. It fails only with a ValueError."""
+    """Parse untrusted JSON with a limit on its depth. It fails only with a ValueError."""
     try:
         value = json.loads(data, **options)
     except RecursionError:

@@ -10,12 +10,12 @@ from collections.abc import Iterable
 
 
 def shown(command: Iterable[object], *, windows: bool = os.name == "nt") -> str:
-    """A command spelt so that a POSIX shell, or Command Prompt, passes every word on as it is."""
+    """Quote a command so that a POSIX shell, or Command Prompt, passes every word on as it is."""
     return " ".join((_for_cmd if windows else shlex.quote)(str(word)) for word in command)
 
 
 def starters(program: object, platform: str) -> dict[str, str]:
-    """By their names, the files that run `vcprep ui` at a double-click. Each waits after an error, to be read."""
+    """Return the name and text of each launcher that runs `vcprep ui` at a double-click, and pauses on an error."""
     if platform == "win32":
         command = f'"{str(program).replace("%", "%%")}" ui'
         return {"Start vcprep.bat": f"@echo off\r\nchcp 65001 >nul\r\n{command}\r\nif errorlevel 1 pause\r\n"}
@@ -29,7 +29,7 @@ def starters(program: object, platform: str) -> dict[str, str]:
 
 
 def _for_cmd(word: str) -> str:
-    """`subprocess.list2cmdline` quotes for the program alone, and leaves < > & | ^ and % live for cmd."""
+    """Quote a word for cmd. `subprocess.list2cmdline` quotes for the program alone, and leaves < > & | ^ and % live."""
     if re.fullmatch(r"[\w.:/\\+@-]+", word):
         return word
     # cmd expands %NAME% even between quotes, and a caret guards it only outside them.

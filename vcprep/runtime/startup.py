@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def loading_modules() -> Iterator[None]:
-    """What imports make lasts to the end, so the collector need never look at it: not now, and not at exit."""
+    """Pause the garbage collector during imports, then exempt their objects, which last until exit anyway."""
     gc.disable()
     try:
         yield

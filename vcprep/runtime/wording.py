@@ -1,4 +1,4 @@
-"""Numbers and names as people read them."""
+"""Format numbers and text for people, and parse the times that they write."""
 
 import json
 import math
@@ -12,12 +12,12 @@ _THOUSANDS = re.compile(
 
 
 def printable(text: str) -> str:
-    """File names can hold escape codes and undecodable bytes; neither may reach the terminal."""
+    """Escape control codes and undecodable bytes, which file names can hold, before they reach the terminal."""
     return "".join(c if c == "\n" or c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def as_cell(cell: object) -> object:
-    """A spreadsheet runs a cell that begins like a formula. An apostrophe keeps it text."""
+    """Prepare a value for a CSV cell. Text that a spreadsheet would run as a formula gets an apostrophe."""
     if isinstance(cell, list | dict):
         return json.dumps(cell, ensure_ascii=False)
     if isinstance(cell, str) and re.match(r"\s*[=+@-]|[\t\r]", cell) and not re.fullmatch(r"-\d+([.,]\d+)?", cell):
@@ -30,7 +30,7 @@ def count(number: int, noun: str) -> str:
 
 
 def span(seconds: float) -> str:
-    """A length of time in the unit that a person would use."""
+    """Format a duration in seconds, minutes or hours."""
     if seconds < 60:
         return f"{seconds:.1f} s"
     if seconds < 3 * 3600:
@@ -39,7 +39,7 @@ def span(seconds: float) -> str:
 
 
 def size(number_of_bytes: float) -> str:
-    """In the unit that a person would use."""
+    """Format a size in bytes, kB, MB, GB or TB."""
     for unit, one in (("TB", 2**40), ("GB", 2**30), ("MB", 2**20), ("kB", 2**10)):
         if (amount := number_of_bytes / one) >= 1:
             return f"{amount:.{2 if amount < 10 else 1 if amount < 100 else 0}f} {unit}"
@@ -47,7 +47,7 @@ def size(number_of_bytes: float) -> str:
 
 
 def parse_time(cell: str) -> float | None:
-    """Seconds with a decimal point or comma, or a clock time such as 1:02:03.5."""
+    """Parse seconds with a decimal point or comma, or a clock time such as 1:02:03.5. An empty cell gives None."""
     if not cell:
         return None
     plain = unicodedata.normalize("NFKC", cell).removesuffix("s")  # East Asian keyboards type digits full-width

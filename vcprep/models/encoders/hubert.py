@@ -11,7 +11,7 @@ from vcprep.models.encoders.weights import Weights
 from vcprep.runtime import files
 
 _CPU_FRAMES = 64  # at once through the convolutions: the first one's output for a whole clip is 65 MB
-_AS_BASE = {
+_BASE_CONFIG = {
     "feat_extract_norm": "group",
     "do_stable_layer_norm": False,
     "conv_pos_batch_norm": False,
@@ -23,12 +23,14 @@ _AS_BASE = {
 
 
 def is_base(config: files.JsonObject) -> bool:
-    return config["model_type"] != "wavlm" and all(config.get(key, usual) == usual for key, usual in _AS_BASE.items())
+    return config["model_type"] != "wavlm" and all(
+        config.get(key, usual) == usual for key, usual in _BASE_CONFIG.items()
+    )
 
 
 class Hubert:
-    def __init__(self, weights: Weights, config: files.JsonObject, wanted: tuple[int, ...]) -> None:
-        self._wanted, self._dtype, epsilon = wanted, weights.dtype, config.get("layer_norm_eps", 1e-5)
+    def __init__(self, weights: Weights, config: files.JsonObject, output_layers: tuple[int, ...]) -> None:
+        self._output_layers, self._dtype, epsilon = output_layers, weights.dtype, config.get("layer_norm_eps", 1e-5)
         front, strides = "feature_extractor.conv_layers", config.get("conv_stride", (5, 2, 2, 2, 2, 2, 2))
         self._filters, self._first_stride = weights[f"{front}.0.conv.weight"][:, 0], strides[0]
         self._gain, self._shift = (weights[f"{front}.0.layer_norm.{name}"] for name in ("weight", "bias"))
@@ -48,26 +50,26 @@ class Hubert:
                 linear(weights, f"{name}.feed_forward.output_dense"),
                 Norm(weights, f"{name}.final_layer_norm", epsilon),
             )
-            for name in (f"encoder.layers.{index}" for index in range(max(wanted)))
+            for name in (f"encoder.layers.{index}" for index in range(max(output_layers)))
         ]
 
     def front(self, clip: Tensor) -> Tensor:
         windows = clip.unfold(0, self._filters.shape[1], self._first_stride)
         first, windows = self._first_layer(windows - windows.mean(0))
-        step, reach = math.prod(each.stride for each in self._convolutions), 1
+        step, receptive_field = math.prod(each.stride for each in self._convolutions), 1
         for each in reversed(self._convolutions):
-            reach = (reach - 1) * each.stride + each.kernel
-        frames = (len(windows) - reach) // step + 1
+            receptive_field = (receptive_field - 1) * each.stride + each.kernel
+        frames = (len(windows) - receptive_field) // step + 1
         at_once, parts = _CPU_FRAMES if clip.device.type == "cpu" else frames, []
         for start in range(0, frames, at_once):
-            hidden = first(windows[start * step : (min(frames, start + at_once) - 1) * step + reach])
+            hidden = first(windows[start * step : (min(frames, start + at_once) - 1) * step + receptive_field])
             for convolution in self._convolutions:
                 hidden = convolution(hidden)
             parts.append(hidden)
         return self._projection(self._front_norm(torch.cat(parts))).float()
 
     def _first_layer(self, centred: Tensor) -> tuple[Linear, Tensor]:
-        """Its norm over the whole clip is folded into its filters. Returns it, and the rows to give it."""
+        """Fold the whole clip's group norm into the first convolution. Returns that layer, and its input rows."""
         if centred.device.type == "cpu":
             exact, filters = centred.double(), self._filters.double()
             variance = ((filters @ (exact.T @ exact / len(exact))) * filters).sum(1).float()
@@ -87,9 +89,9 @@ class Hubert:
         groups = hidden.shape[2] // self._position.shape[1]
         position = F.conv2d(image, self._position, self._position_bias, padding=(0, kernel // 2), groups=groups)
         hidden, outputs = self._norm(hidden + F.gelu(position[:, :, 0, : hidden.shape[1]].transpose(1, 2))), []
-        for number, (attention, first_norm, widen, narrow, second_norm) in enumerate(self._layers, 1):
+        for number, (attention, first_norm, fc1, fc2, second_norm) in enumerate(self._layers, 1):
             hidden = first_norm(hidden + attention(hidden, mask))
-            hidden = second_norm(hidden + narrow(widen(hidden)))
-            if number in self._wanted:
+            hidden = second_norm(hidden + fc2(fc1(hidden)))
+            if number in self._output_layers:
                 outputs.append(hidden)
         return outputs

@@ -1,4 +1,4 @@
-"""What the encoders are built of. Products run in `dtype`; sums and norms stay in fp32, which costs little."""
+"""The encoders' layers. Matrix products run in `dtype`; sums and norms stay in fp32, which costs little."""
 
 from functools import cache
 from typing import Protocol
@@ -15,15 +15,15 @@ _ROWS_HINT = 400
 
 class Network(Protocol):
     def front(self, clip: Tensor) -> Tensor:
-        """(samples,) -> (frames, width). It normalises over a whole clip, so padding would change it."""
+        """Turn one clip (samples,) into (frames, width). It normalises over the clip, so padding would change it."""
 
     def layers(self, hidden: Tensor, mask: Tensor | None) -> list[Tensor]:
-        """(batch, frames, width), and which frames are no padding -> the wanted layers' outputs."""
+        """Run the transformer on (batch, frames, width), and return the chosen layers. `mask` is False on padding."""
 
 
 @cache
 def has_onednn(dtype: torch.dtype) -> bool:
-    """These operators are those of torch's compiler, and not promised to stay."""
+    """Return whether torch's private oneDNN operators exist and work for this type. They are not promised to stay."""
     try:
         weight = torch.ops.mkldnn._reorder_linear_weight(torch.ones(16, 16, dtype=dtype), _ROWS_HINT)
         found = torch.ops.mkldnn._linear_pointwise(torch.ones(2, 16, dtype=dtype), weight, None, "gelu", [], "none")
@@ -33,7 +33,7 @@ def has_onednn(dtype: torch.dtype) -> bool:
 
 
 class Linear:
-    """On a CPU, oneDNN with the weights laid out beforehand. On AMD's, that is twice as fast as torch's default."""
+    """A linear layer. On a CPU it uses oneDNN with prepacked weights: on AMD's, twice as fast as torch's default."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, *, gelu: bool = False) -> None:
         self._dtype, self._gelu = dtype, gelu
@@ -56,7 +56,7 @@ def linear(weights: Weights, name: str, *, gelu: bool = False) -> Linear:
 
 
 def joined_linear(weights: Weights, attention: str, letters: str) -> Linear:
-    """Several of an attention's projections, such as "qkv", as one product."""
+    """Join several of an attention's projections, such as "qkv", into one linear layer."""
     parts = [f"{attention}.{letter}_proj" for letter in letters]
     weight = torch.cat([weights[f"{part}.weight"] for part in parts])
     biases = [weights.get(f"{part}.bias") for part in parts]
@@ -65,7 +65,7 @@ def joined_linear(weights: Weights, attention: str, letters: str) -> Linear:
 
 
 class Convolution:
-    """With a GELU, over (..., frames, channels): each window's frames lie in a row, so it is one matrix product."""
+    """A convolution and GELU over (..., frames, channels), as one matrix product over the flattened windows."""
 
     def __init__(self, weights: Weights, name: str, stride: int) -> None:
         weight = weights[f"{name}.weight"]
@@ -94,14 +94,14 @@ class Attention:
     def __call__(self, hidden: Tensor, mask: Tensor | None) -> Tensor:
         query, key, value = self._all(hidden).unflatten(2, (3, self._heads, -1)).permute(2, 0, 3, 1, 4)
         if mask is None and query.device.type == "cpu" and query.dtype == torch.bfloat16:
-            heard = _attend_in_cache(query, key, value)
+            attended = _attend_in_cache(query, key, value)
         else:
-            heard = F.scaled_dot_product_attention(query, key, value, None if mask is None else mask[:, None, None])
-        return self._out(heard.transpose(1, 2).flatten(2))
+            attended = F.scaled_dot_product_attention(query, key, value, None if mask is None else mask[:, None, None])
+        return self._out(attended.transpose(1, 2).flatten(2))
 
 
 def _attend_in_cache(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    """Each (batch, heads, frames, width). A few heads at a time: torch's own kernel gains nothing from bf16."""
+    """Attend over (batch, heads, frames, width) three heads at a time. torch's kernel gains nothing from bf16."""
     # Softmax ignores what all of a row's scores share. Without it they are smaller, and lose less in rounding.
     parts = (query * query.shape[3] ** -0.5, key - key.mean(2, keepdim=True), value)
     groups = zip(*(part.flatten(0, 1).contiguous().split(3) for part in parts), strict=True)

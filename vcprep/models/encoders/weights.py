@@ -15,7 +15,7 @@ _PREFIXES = ("model.", "hubert.", "wav2vec2.")  # of the models that have a head
 
 
 class Weights:
-    """Gives fp32 on the device. `dtype` is what the network's products are to run in."""
+    """Returns tensors by name, as fp32 on the device. `dtype` is what the network's products are to run in."""
 
     def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
         self._folder, self.device, self.dtype = folder, device, dtype
@@ -23,13 +23,13 @@ class Weights:
         for path in weight_files(folder):
             if path.suffix == ".bin":  # `find_encoder` admits these only from the hub, or from a trainer's own folder
                 stored = torch.load(path, "cpu", weights_only=True)
-                self._readers |= {_bare(name): partial(stored.pop, name) for name in stored}
+                self._readers |= {_plain_name(name): partial(stored.pop, name) for name in stored}
             else:
                 with safe_open(path, "pt") as file:
-                    self._readers |= {_bare(name): partial(_read, path, name) for name in file.keys()}  # noqa: SIM118
+                    self._readers |= {_plain_name(name): partial(_read, path, name) for name in file.keys()}  # noqa: SIM118
 
     def get(self, name: str) -> Tensor | None:
-        """Each can be had once."""
+        """Return a tensor, or None if it is absent or was read before."""
         read = self._readers.pop(name, None)
         return read().to(self.device, torch.float32) if read else None
 
@@ -39,7 +39,7 @@ class Weights:
         return tensor
 
 
-def _bare(name: str) -> str:
+def _plain_name(name: str) -> str:
     name = name.replace("parametrizations.weight.original0", "weight_g")
     name = name.replace("parametrizations.weight.original1", "weight_v")
     return name.partition(".")[2] if name.startswith(_PREFIXES) else name

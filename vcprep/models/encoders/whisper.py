@@ -1,4 +1,4 @@
-"""Whisper's encoder, as far as the last layer that is wanted."""
+"""Whisper's encoder, as far as the last layer that is output_layers."""
 
 import torch
 import torch.nn.functional as F
@@ -19,8 +19,8 @@ def frame_count(clip: Tensor) -> int:
 
 
 class Whisper:
-    def __init__(self, weights: Weights, config: files.JsonObject, wanted: tuple[int, ...]) -> None:
-        self._wanted, device = wanted, weights.device
+    def __init__(self, weights: Weights, config: files.JsonObject, output_layers: tuple[int, ...]) -> None:
+        self._output_layers, device = output_layers, weights.device
         self._mel_filters = torch.from_numpy(slaney_filters(_RATE_HZ, _FFT, config.get("num_mel_bins", 80))).to(device)
         self._window = torch.hann_window(_FFT, device=device)
         self._convolutions = [Convolution(weights, f"encoder.conv{stride}", stride) for stride in (1, 2)]
@@ -33,14 +33,14 @@ class Whisper:
                 linear(weights, f"{name}.fc1", gelu=True),
                 linear(weights, f"{name}.fc2"),
             )
-            for name in (f"encoder.layers.{index}" for index in range(max(wanted)))
+            for name in (f"encoder.layers.{index}" for index in range(max(output_layers)))
         ]
 
     def front(self, clip: Tensor) -> Tensor:
         return self.fronts([clip], None)[0]
 
     def fronts(self, clips: list[Tensor], mask: Tensor | None) -> Tensor:
-        """All at once -> (batch, frames, width): clip by clip, a card's time would go into launches."""
+        """Turn a batch of clips into (batch, frames, width). Clip by clip, a card's time would go into launches."""
         frames = max(map(frame_count, clips))
         padded = pad_sequence(clips, batch_first=True)
         padded = F.pad(padded, (0, frames * _HOP - padded.shape[1]))
@@ -57,9 +57,9 @@ class Whisper:
 
     def layers(self, hidden: Tensor, mask: Tensor | None) -> list[Tensor]:
         outputs = []
-        for number, (first_norm, attention, second_norm, widen, narrow) in enumerate(self._layers, 1):
+        for number, (first_norm, attention, second_norm, fc1, fc2) in enumerate(self._layers, 1):
             hidden = hidden + attention(first_norm(hidden), mask)
-            hidden = hidden + narrow(widen(second_norm(hidden)))
-            if number in self._wanted:
+            hidden = hidden + fc2(fc1(second_norm(hidden)))
+            if number in self._output_layers:
                 outputs.append(F.layer_norm(hidden, hidden.shape[-1:]))
         return outputs

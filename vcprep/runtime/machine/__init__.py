@@ -1,1 +1,1 @@
-"""What this machine has, as one plain record."""
+"""Probing the machine, watching it during a run, and choosing the device."""

@@ -15,7 +15,7 @@ _OLDEST_ROCM = {r"RX 9\d{3}": (6, 4), r"RX 7\d{3}|PRO W7": (5, 7)}
 
 
 def build_for(gpu: Gpu, os_name: str, version: str = TORCH_VERSION) -> str | None:
-    """The build of that torch that can train on this card ("" for PyPI's own), or None if there is none."""
+    """Return the build of that torch that can train on this card ("" for PyPI's own), or None if there is none."""
     if not (release := releases.release_of(version)):
         return None
     if gpu.vendor == "nvidia":
@@ -57,7 +57,7 @@ def right_backend(gpu: Gpu, torch: Torch) -> bool:
 
 
 def has_kernels(gpu: Gpu, torch: Torch) -> bool:
-    """Code for an earlier card of the same generation runs too (sm_60 on sm_61), and PTX runs on anything later."""
+    """Return whether the build has code for the card: for its generation (sm_60 runs on sm_61), or earlier PTX."""
     if not (generation := gpu.generation) or not torch.arch_list:
         return True
     built = [(m[1], (int(m[2]), int(m[3]))) for arch in torch.arch_list if (m := re.match(r"(\w+)_(\d+)(\d)", arch))]

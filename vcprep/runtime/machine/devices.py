@@ -34,7 +34,7 @@ CPU = Device("cpu", (), "The CPU was asked for.")
 
 
 def _can_keep_up(gpu: Gpu, best: Gpu) -> bool:
-    """Every step waits for the slowest card, and every batch must fit the fullest."""
+    """Return whether a card can train beside the best one. Each step waits for the slowest, and must fit them all."""
     return gpu.name == best.name and gpu.vram_free_gb >= 0.7 * best.vram_free_gb
 
 
@@ -67,14 +67,14 @@ def choose_device(machine: Machine, requested: str | None = None) -> Device:
 
 
 def choose_precision(device: Device, cards: int = 1) -> tuple[str, str]:
-    """(precision, reason), for the least able of the first `cards`."""
+    """Return the precision that the least able of the first `cards` supports, and the reason."""
     choices = [precision_for(gpu) for _, gpu in device.gpus[:cards]]
     on_cpu = "fp32", "Half precision is no faster on most CPUs."
     return min(choices, key=lambda choice: ("fp32", "fp16", "bf16").index(choice[0]), default=on_cpu)
 
 
 def precision_for(gpu: Gpu) -> tuple[str, str]:
-    """(precision, reason). Asking torch would not do: it reports emulated bf16 as supported."""
+    """Return a card's precision, and the reason. torch cannot be asked: it reports emulated bf16 as supported."""
     name = " ".join(gpu.name.split())  # one pasted from a web page may hold no-break spaces
     if gpu.vendor == "nvidia":
         generation = gpu.generation or (0, 0)

@@ -32,15 +32,16 @@ def find_gpus(environment: Mapping[str, str] = os.environ) -> list[Gpu]:
 
 
 def nvidia_cards() -> list[Gpu]:
-    """All that the driver has, hidden or not."""
+    """List every NVIDIA card, including those that CUDA_VISIBLE_DEVICES hides."""
     for more in (",compute_cap", ""):
         query = f"--query-gpu=name,memory.total,memory.free,driver_version{more}"
-        if answer := _nvidia_smi(query, "--format=csv,noheader,nounits"):
+        if answer := nvidia_smi(query, "--format=csv,noheader,nounits"):
             return parse_nvidia_smi(answer)
     return []
 
 
-def _nvidia_smi(*arguments: str) -> str:
+def nvidia_smi(*arguments: str) -> str:
+    """Return what nvidia-smi prints, or "" if it is missing or fails."""
     program = shutil.which("nvidia-smi") or shutil.which(
         "nvidia-smi", path=os.pathsep.join([r"C:\Program Files\NVIDIA Corporation\NVSMI", "/usr/lib/wsl/lib"])
     )
@@ -66,11 +67,11 @@ def parse_nvidia_smi(text: str) -> list[Gpu]:
 
 
 def _visible(gpus: list[Gpu], environment: Mapping[str, str]) -> list[Gpu]:
-    """A card that the user or Slurm has hidden is not one that torch is failing to see."""
+    """Keep the cards that CUDA_VISIBLE_DEVICES shows, so that a hidden one is not taken for a fault of torch's."""
     chosen = environment.get("CUDA_VISIBLE_DEVICES")
     if chosen is None:
         return gpus
-    by_uuid = _by_uuid(gpus, _nvidia_smi("-L")) if "GPU-" in chosen or "MIG-" in chosen else {}
+    by_uuid = _by_uuid(gpus, nvidia_smi("-L")) if "GPU-" in chosen or "MIG-" in chosen else {}
     visible = []
     for name in map(str.strip, chosen.split(",")):
         if name.isdecimal():
@@ -84,7 +85,7 @@ def _visible(gpus: list[Gpu], environment: Mapping[str, str]) -> list[Gpu]:
 
 
 def _by_uuid(gpus: list[Gpu], listing: str) -> dict[str, Gpu]:
-    """`nvidia-smi -L` gives each card a line, and under it a line to each of its MIG slices."""
+    """Map UUIDs to cards and MIG slices. In `nvidia-smi -L`, each slice has a line under its card's."""
     found: dict[str, Gpu] = {}
     for gpu, lines in zip(gpus, re.split(r"(?m)^GPU \d+:", listing)[1:], strict=False):
         found |= dict.fromkeys(re.findall(r"UUID: (GPU-[^)]+)", lines), gpu)

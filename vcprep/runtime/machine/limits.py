@@ -11,8 +11,8 @@ import psutil
 
 def usable_cores(root: Path = Path("/"), environment: Mapping[str, str] = os.environ) -> int:
     limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
-    for folder in cgroup_folders(root, "cpu"):
-        quota = read_numbers(folder / "cpu.max") or read_numbers(
+    for folder in _cgroup_folders(root, "cpu"):
+        quota = _read_numbers(folder / "cpu.max") or _read_numbers(
             folder / "cpu.cfs_quota_us", folder / "cpu.cfs_period_us"
         )
         if len(quota) == 2 and min(quota) > 0:
@@ -23,31 +23,41 @@ def usable_cores(root: Path = Path("/"), environment: Mapping[str, str] = os.env
 
 
 def memory_bytes(root: Path = Path("/"), environment: Mapping[str, str] = os.environ) -> tuple[int, int]:
-    """(total, free)."""
+    """Return the total and the free RAM."""
     host = psutil.virtual_memory()
     total, free = host.total, host.available
-    for folder in cgroup_folders(root, "memory"):
-        limits = read_numbers(folder / "memory.max", folder / "memory.high", folder / "memory.limit_in_bytes")
-        if limits and min(limits) < host.total:
-            used = sum(read_numbers(folder / "memory.current", folder / "memory.usage_in_bytes"))
-            total, free = min(total, *limits), min(free, min(limits) - max(0, used - _file_cache_bytes(folder)))
-    per_core_mib = _whole(environment, "SLURM_MEM_PER_CPU") * _slurm_cores(environment)
-    if slurm := (_whole(environment, "SLURM_MEM_PER_NODE") or per_core_mib) * 2**20:
+    for folder, limit in memory_caps(root).items():
+        used = sum(_read_numbers(folder / "memory.current", folder / "memory.usage_in_bytes"))
+        # Cached files count as used, but the kernel gives them up before it kills anything.
+        cached = sum(read_counters(folder / "memory.stat", "inactive_file", "active_file").values())
+        total, free = min(total, limit), min(free, limit - max(0, used - cached))
+    per_core_mib = _integer(environment, "SLURM_MEM_PER_CPU") * _slurm_cores(environment)
+    if slurm := (_integer(environment, "SLURM_MEM_PER_NODE") or per_core_mib) * 2**20:
         total, free = min(total, slurm), min(free, slurm - psutil.Process().memory_info().rss)
     return total, max(0, free)
 
 
+def memory_caps(root: Path) -> dict[Path, int]:
+    """Return the limit in bytes of each cgroup that allows less than the host's RAM."""
+    caps = {}
+    for folder in _cgroup_folders(root, "memory"):
+        limits = _read_numbers(folder / "memory.max", folder / "memory.high", folder / "memory.limit_in_bytes")
+        if limits and min(limits) < psutil.virtual_memory().total:
+            caps[folder] = min(limits)
+    return caps
+
+
 def _slurm_cores(environment: Mapping[str, str]) -> int:
-    return _whole(environment, "SLURM_CPUS_PER_TASK") or _whole(environment, "SLURM_CPUS_ON_NODE")
+    return _integer(environment, "SLURM_CPUS_PER_TASK") or _integer(environment, "SLURM_CPUS_ON_NODE")
 
 
-def _whole(environment: Mapping[str, str], name: str) -> int:
+def _integer(environment: Mapping[str, str], name: str) -> int:
     value = environment.get(name, "")
     return int(value) if value.isdecimal() else 0
 
 
-def cgroup_folders(root: Path, controller: str) -> Iterator[Path]:
-    """This process's groups and their ancestors, in both versions: a limit on any of them binds."""
+def _cgroup_folders(root: Path, controller: str) -> Iterator[Path]:
+    """Yield this process's cgroups (v1 and v2) and their ancestors: a limit on any of them applies."""
     for line in read_if_there(root / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
@@ -56,13 +66,13 @@ def cgroup_folders(root: Path, controller: str) -> Iterator[Path]:
             yield from (mount / folder for folder in (inner, *inner.parents))
 
 
-def _file_cache_bytes(folder: Path) -> int:
-    """Cached files count as used, but the kernel gives them up before it kills anything."""
-    stat = dict(re.findall(r"(\w+) (\d+)", read_if_there(folder / "memory.stat")))
-    return sum(int(stat.get(f"total_{key}", stat.get(key, 0))) for key in ("inactive_file", "active_file"))
+def read_counters(path: Path, *names: str) -> dict[str, int]:
+    """Read a file of `name value` lines. A cgroup v1 counter that includes its children, `total_NAME`, is preferred."""
+    stat = dict(re.findall(r"(\w+) (\d+)", read_if_there(path)))
+    return {name: int(stat.get(f"total_{name}", stat.get(name, 0))) for name in names}
 
 
-def read_numbers(*paths: Path) -> list[int]:
+def _read_numbers(*paths: Path) -> list[int]:
     return [int(word) for path in paths for word in re.findall(r"-?\d+", read_if_there(path))]
 
 

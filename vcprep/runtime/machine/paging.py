@@ -1,4 +1,4 @@
-"""Running totals of what is moved between RAM and swap. Swap that is merely in use costs nothing; traffic does."""
+"""Counters of swap traffic, which slows a run where swap that is merely in use does not."""
 
 import mmap
 import re
@@ -7,58 +7,39 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
-from vcprep.runtime.machine.limits import cgroup_folders, read_if_there, read_numbers
+from vcprep.runtime.machine.limits import memory_caps, read_counters, read_if_there
 
 
 def paged_bytes(root: Path = Path("/")) -> dict[str, int]:
-    """Each counter that this system keeps of the traffic. They overlap, so the one that grows fastest counts."""
-    if group := _capped_group(root):
+    """Return this system's running totals of swap traffic. They overlap, so the one that grows fastest counts."""
+    if caps := memory_caps(root):
         # The host's counters would include other people's jobs. With no swap, it is the program's own code that is
         # dropped and read again, and only the major faults show that.
-        stat = _counters(read_if_there(group / "memory.stat"))
-        names = ("workingset_refault_anon", "pgmajfault")
-        return {name: mmap.PAGESIZE * stat.get(f"total_{name}", stat.get(name, 0)) for name in names}
-    if pages := _counters(read_if_there(root / "proc/vmstat")):
-        return {"pswpin": mmap.PAGESIZE * pages.get("pswpin", 0)}
-    with suppress(OSError, subprocess.SubprocessError):
-        return _windows_paged_bytes() if sys.platform == "win32" else parse_vm_stat(_vm_stat())
-    return {}
+        pages = read_counters(min(caps, key=caps.__getitem__) / "memory.stat", "workingset_refault_anon", "pgmajfault")
+    elif read_if_there(root / "proc/vmstat"):
+        pages = read_counters(root / "proc/vmstat", "pswpin")
+    else:
+        with suppress(OSError, subprocess.SubprocessError):
+            if sys.platform == "win32":
+                return _windows_paged_bytes()
+            return parse_vm_stat(subprocess.check_output(["vm_stat"], timeout=10, encoding="utf-8"))
+        return {}
+    return {name: mmap.PAGESIZE * count for name, count in pages.items()}
 
 
 def kills_for_memory(root: Path = Path("/")) -> int:
-    """How many processes Linux has killed for want of memory. No other system does that."""
-    return _counters(read_if_there(root / "proc/vmstat")).get("oom_kill", 0)
+    """Return how many processes Linux's OOM killer has ended; 0 on other systems."""
+    return read_counters(root / "proc/vmstat", "oom_kill")["oom_kill"]
 
 
 def parse_vm_stat(text: str) -> dict[str, int]:
-    """On macOS psutil gives page-ins, which count every file that is read."""
+    """Read macOS's swap-ins. psutil gives page-ins there, which count every file that is read."""
     found = re.search(r"page size of (\d+) bytes.*Swapins: +(\d+)", text, re.DOTALL)
     return {"swapins": int(found[1]) * int(found[2])} if found else {}
 
 
-def _vm_stat() -> str:
-    return subprocess.check_output(["vm_stat"], timeout=10, encoding="utf-8")
-
-
-def _capped_group(root: Path) -> Path | None:
-    """The cgroup with the lowest memory limit, if that is below the host's RAM."""
-    limits = {
-        folder: min(found)
-        for folder in cgroup_folders(root, "memory")
-        if (found := read_numbers(folder / "memory.max", folder / "memory.high", folder / "memory.limit_in_bytes"))
-        and min(found) < psutil.virtual_memory().total
-    }
-    return min(limits, key=limits.__getitem__, default=None)
-
-
-def _counters(text: str) -> dict[str, int]:
-    return {name: int(value) for name, value in re.findall(r"(\w+) (\d+)", text)}
-
-
 def _windows_paged_bytes() -> dict[str, int]:
-    """psutil's counters are always 0 here. Pages written out are taken, because pages read in include plain files."""
+    """Read Windows' count of pages written out. Pages read in include plain files, and psutil's counts are 0."""
     counters: dict[str, int] = {}
     if sys.platform == "win32":
         import ctypes

@@ -12,7 +12,7 @@ _CONTINUOUS, _SYSTEM_REQUIRED = 0x80000000, 0x1
 
 @contextmanager
 def awake() -> Iterator[None]:
-    """Best effort, and the screen may still go dark. Each method ends with this process, however it dies."""
+    """Prevent sleep where the system allows; the screen may still go dark. It ends with this process at the latest."""
     if sys.platform == "win32":
         ctypes.windll.kernel32.SetThreadExecutionState(ctypes.c_uint(_CONTINUOUS | _SYSTEM_REQUIRED))
         try:
@@ -24,12 +24,14 @@ def awake() -> Iterator[None]:
         command = ["caffeinate", "-i", "-w", str(os.getpid()), "cat"]
     else:
         command = ["systemd-inhibit", "--what=idle:sleep", "--who=vcprep", "--why=Training", "cat"]
-    keeper = None
+    inhibitor = None
     with suppress(OSError):  # `cat` holds the lock until its input closes
-        keeper = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        inhibitor = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
     try:
         yield
     finally:
-        if keeper:
-            keeper.terminate()
-            keeper.communicate()
+        if inhibitor:
+            inhibitor.terminate()
+            inhibitor.communicate()

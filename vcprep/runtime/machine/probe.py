@@ -1,4 +1,4 @@
-"""Look at this machine, or read the record of another."""
+"""Probe this machine, or read the stored record of another."""
 
 import json
 import os
@@ -24,7 +24,7 @@ _VENDORS: dict[str, Any] = {"cuda": "nvidia", "rocm": "amd", "xpu": "intel", "mp
 
 
 def probe_machine(folder: Path = Path(), python: str = sys.executable) -> Machine:
-    """`python` is the interpreter whose torch counts; `folder` is where disk space counts."""
+    """Describe this machine, with the torch of the interpreter `python` and the free disk space at `folder`."""
     total, free = limits.memory_bytes()
     answer, torch_error = _ask_torch(python)
     gpus = merge_gpus(drivers.find_gpus(), answer, free)
@@ -32,7 +32,7 @@ def probe_machine(folder: Path = Path(), python: str = sys.executable) -> Machin
     torch = None
     if "version" in answer:
         torch = Torch(**{each.name: answer[each.name] for each in fields(Torch) if each.name in answer})
-    battery = swap_used = None
+    battery, swap_used = None, 0
     with suppress(Exception):  # both are missing in some containers and virtual machines
         swap_used = psutil.swap_memory().used
     with suppress(Exception):
@@ -42,7 +42,7 @@ def probe_machine(folder: Path = Path(), python: str = sys.executable) -> Machin
         cpus=limits.usable_cores(),
         ram_gb=round(total / GB, 2),
         ram_free_gb=round(free / GB, 2),
-        swap_used_gb=round((swap_used or 0) / GB, 2),
+        swap_used_gb=round(swap_used / GB, 2),
         shm_gb=round(shutil.disk_usage("/dev/shm").free / GB, 4) if Path("/dev/shm").is_dir() else None,
         gpus=gpus,
         torch=torch,
@@ -58,7 +58,7 @@ def probe_machine(folder: Path = Path(), python: str = sys.executable) -> Machin
 
 
 def _ask_torch(python: str) -> tuple[dict[str, Any], str | None]:
-    """(all that the script could find out, why an installed torch could not be imported)."""
+    """Run torch_probe.py. Returns what it printed, and why an installed torch could not be imported, if so."""
     script = Path(__file__).with_name("torch_probe.py")
     try:
         done = subprocess.run([python, str(script)], capture_output=True, stdin=subprocess.DEVNULL, timeout=180)
@@ -71,31 +71,31 @@ def _ask_torch(python: str) -> tuple[dict[str, Any], str | None]:
         with suppress(ValueError):
             answer |= json.loads(line) if line.startswith(b'{"') else {}
     errors = done.stderr.decode("utf-8", "replace").strip().splitlines()
-    last_words = errors[-1] if errors else f"Python ended with status {done.returncode}"
+    last_error = errors[-1] if errors else f"Python ended with status {done.returncode}"
     if not answer:
-        return {}, f"{PYTHON_FAILED}: {last_words}"
-    if "version" in answer or last_words.endswith("No module named 'torch'"):
+        return {}, f"{PYTHON_FAILED}: {last_error}"
+    if "version" in answer or last_error.endswith("No module named 'torch'"):
         return answer, None
     # Torch names this cause on stdout, and then fails with an error about one of its own DLLs.
-    return answer, NO_VISUAL_CPP if b"Visual C++ Redistributable" in done.stdout else last_words
+    return answer, NO_VISUAL_CPP if b"Visual C++ Redistributable" in done.stdout else last_error
 
 
 def merge_gpus(by_driver: list[Gpu], torch_answer: dict[str, Any], free_ram_bytes: float) -> list[Gpu]:
-    """Torch's cards in torch's order, which is the one that `cuda:1` refers to, then those that only a driver knows."""
+    """List torch's cards in torch's order, which `cuda:1` refers to, and then those that only a driver knows."""
     if not torch_answer.get("devices"):
         return by_driver
     vendor = _VENDORS[torch_answer["backend"]]
-    twins = [gpu for gpu in by_driver if gpu.vendor == vendor]
+    unmatched = [gpu for gpu in by_driver if gpu.vendor == vendor]
     merged = []
     for card in torch_answer["devices"]:
         free_gb = min(card["free"], free_ram_bytes if vendor == "apple" else card["free"]) / GB
         gpu = Gpu(vendor, card["name"], round(card["total"] / GB, 2), round(free_gb, 2), card.get("capability"))
-        if twin := next((each for each in twins if each.name == gpu.name), None):
-            twins.remove(twin)
+        if match := next((each for each in unmatched if each.name == gpu.name), None):
+            unmatched.remove(match)
             # On Windows, CUDA counts as free what other programs hold but could be made to give up.
             # Of a MIG slice, though, the driver's listing gives only the size.
-            free_gb = gpu.vram_free_gb if " MIG " in gpu.name else twin.vram_free_gb or gpu.vram_free_gb
-            gpu = replace(gpu, driver=twin.driver, vram_free_gb=min(free_gb, gpu.vram_gb))
+            free_gb = gpu.vram_free_gb if " MIG " in gpu.name else match.vram_free_gb or gpu.vram_free_gb
+            gpu = replace(gpu, driver=match.driver, vram_free_gb=min(free_gb, gpu.vram_gb))
         merged.append(gpu)
     return merged + [gpu for gpu in by_driver if gpu.vendor != vendor]
 

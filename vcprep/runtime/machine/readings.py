@@ -1,4 +1,4 @@
-"""Readings of how the machine is doing during a run, for whoever watches that run."""
+"""Sample swap traffic, free memory and the card's load during a run."""
 
 import platform
 import sys
@@ -13,7 +13,7 @@ from vcprep.runtime.machine.paging import paged_bytes
 
 @dataclass(frozen=True)
 class Reading:
-    """None stands for what the system does not tell."""
+    """One sample. A figure is None where the system does not provide it."""
 
     seconds: float  # since the reading before
     swapped_bytes: int | None  # the traffic in that time
@@ -36,10 +36,10 @@ class Sampler:
 
 
 def is_swapping(bytes_per_second: float, ram_free_bytes: float) -> bool:
-    """With RAM to spare, traffic is only an idle program being woken or put away."""
+    """Return whether swapping slows the run. With RAM to spare, traffic is only an idle program being moved."""
     return bytes_per_second > 2 * 2**20 and ram_free_bytes < 2 * GB
 
 
 def vram_can_spill() -> bool:
-    """Windows' driver, under WSL too, lends ordinary RAM to a full card. Elsewhere a full card is only well used."""
+    """Return whether a full card spills into ordinary RAM, as Windows' driver makes it do, under WSL too."""
     return sys.platform == "win32" or "microsoft" in platform.release().lower()

@@ -59,13 +59,13 @@ class Machine:
 
     @property
     def identity(self) -> str:
-        """What stays the same from one day to the next. Measurements are remembered under it."""
+        """A key made of what stays the same from day to day. Measurements are cached under it."""
         torch = self.torch and (self.torch.version, self.torch.threads)
         return repr((self.os, self.cpu_name, self.cpus, round(self.ram_gb), [gpu.name for gpu in self.gpus], torch))
 
     @property
     def in_python(self) -> str:
-        """Words to follow "torch", since a computer may have several."""
+        """The phrase " in PYTHON", to follow "torch" in a message, since a computer may have several."""
         return f" in {self.python}" if self.python else ""
 
     def __str__(self) -> str:

@@ -63,7 +63,7 @@ CAPABILITIES = {
 
 
 def release_of(version: str) -> Release | None:
-    """None for a torch that is older or newer than the table: builds come and go with every release."""
+    """Return the table's entry for a version, or None outside the table: builds come and go with every release."""
     return next((release for release in RELEASES if numbers(release.torch) == numbers(version)), None)
 
 

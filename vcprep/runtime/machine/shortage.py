@@ -1,8 +1,8 @@
-"""Know an error for want of memory, in all the ways that torch, its backends and the systems put it."""
+"""Recognise out-of-memory errors, in all the wordings of torch, its backends and the systems."""
 
 import re
 
-_WORDS = re.compile(
+_MESSAGES = re.compile(
     r"out of memory|OutOfMemory|MemoryError|can't allocate memory|not enough memory|ALLOC_FAILED"
     r"|Invalid buffer size"  # MPS
     r"|(WinError|error code:?) <?1455",  # Windows' paging file is full; the words after the number are translated
@@ -10,6 +10,6 @@ _WORDS = re.compile(
 )
 
 
-def is_out_of_memory(trouble: BaseException | str) -> bool:
-    """`trouble` is an exception, or a line that another program printed."""
-    return bool(_WORDS.search(trouble if isinstance(trouble, str) else f"{type(trouble).__name__}: {trouble}"))
+def is_out_of_memory(error: BaseException | str) -> bool:
+    """Return whether an exception, or a line that another program printed, means that memory ran out."""
+    return bool(_MESSAGES.search(error if isinstance(error, str) else f"{type(error).__name__}: {error}"))

@@ -14,29 +14,29 @@ _CTRL_CLOSE_EVENT = 2
 
 @contextmanager
 def interruptible() -> Iterator[threading.Event]:
-    """The event is set by the first signal. Ctrl-C a second time interrupts at once."""
-    asked = threading.Event()
+    """Yield an event that the first signal sets. Ctrl-C a second time interrupts at once."""
+    stop = threading.Event()
 
     def handle(number: int, _frame: Any) -> None:
-        if asked.is_set() and number == signal.SIGINT:
+        if stop.is_set() and number == signal.SIGINT:
             raise KeyboardInterrupt
-        asked.set()
+        stop.set()
 
     may_handle = threading.current_thread() is threading.main_thread()
     # `nohup` ignores SIGHUP on purpose.
     wanted = [n for n in _STOPPING if may_handle and (n == signal.SIGINT or signal.getsignal(n) != signal.SIG_IGN)]
     before = {number: signal.signal(number, handle) for number in wanted}
     try:
-        with _closing_delayed(asked):
-            yield asked
+        with _closing_delayed(stop):
+            yield stop
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
 
 
 @contextmanager
-def _closing_delayed(asked: threading.Event) -> Iterator[None]:
-    """When the console window is closed, set `asked` and keep Windows waiting, which it does for up to 5 s.
+def _closing_delayed(stop: threading.Event) -> Iterator[None]:
+    """When the console window is closed, set `stop` and keep Windows waiting, which it does for up to 5 s.
 
     Windows ends the process as soon as a handler of that event returns. The C runtime's passes it on as SIGBREAK and
     returns at once, before Python has run its own. The handler that was added last is called first.
@@ -50,7 +50,7 @@ def _closing_delayed(asked: threading.Event) -> Iterator[None]:
 
     def handle(event: int) -> bool:  # in a thread that Windows starts
         if event == _CTRL_CLOSE_EVENT:
-            asked.set()
+            stop.set()
             finished.wait()
         return False
 

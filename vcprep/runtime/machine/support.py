@@ -1,4 +1,4 @@
-"""What rules out installing torch, known before any download. The installer uses it: standard library only."""
+"""Check, before any download, that torch can be installed. The installer uses it: standard library only."""
 
 import platform
 import re
@@ -42,7 +42,7 @@ def this_host() -> Host:
 
 
 def obstacle(host: Host) -> str | None:
-    """Why torch has no wheel for this host, and what to do."""
+    """Return why torch has no wheel for this host and what to do, or None if it has one."""
     torch = f"torch {TORCH_VERSION}"
     version = tuple(map(int, re.findall(r"\d+", host.version)))
     if host.bits == 32:

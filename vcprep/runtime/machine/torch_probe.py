@@ -12,7 +12,7 @@ from typing import Any
 
 
 def describe_python() -> dict[str, Any]:
-    """Read from pip's records, which outlive a torch that cannot be imported."""
+    """Return the versions of Python and the packages, from pip's records, which work even if torch is broken."""
     packages = {}
     for name in ("torch", "torchaudio", "torchvision", "numpy"):
         with suppress(ImportError):  # the package is absent, or this is Python 3.7

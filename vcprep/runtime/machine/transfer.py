@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def upload(tensor: Tensor, device: torch.device) -> Tensor:
-    """A plain `to` waits for all the work that is queued on the card. A copy from pinned memory joins the queue."""
+    """Copy a tensor through pinned memory, which joins the card's queue. A plain `to` waits for that to empty."""
     if tensor.device.type != "cpu" or device.type == "cpu":
         return tensor.to(device)
     if device.type in ("cuda", "xpu"):

@@ -28,7 +28,7 @@ def _run(task: Task) -> Any:
 
 
 def place_on_host() -> int:
-    """In a task: this worker's number among those on its machine, so that each can take a card of its own."""
+    """Return, in a task, this worker's number among those on its machine, so that each can take its own card."""
     import distributed
 
     worker = distributed.get_worker()
@@ -62,7 +62,7 @@ class ClusterExecutor:
 
     @property
     def jobs(self) -> int:
-        """Counted afresh now and then: under Slurm, workers come and go."""
+        """The number of worker threads, counted again every 10 s: under Slurm, workers come and go."""
         if time.monotonic() - self._counted_at > 10 and self._client.status == "running":
             threads = sum(self._client.nthreads().values())
             if self._threads and not threads:

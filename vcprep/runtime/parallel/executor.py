@@ -1,4 +1,4 @@
-"""What a stage needs from its workers, and how it feeds them."""
+"""The executor interface, and the pool that schedules jobs on an executor."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -28,7 +28,7 @@ class Executor(Protocol):
 
 
 class Watched(list[Task]):
-    """A job's tasks, whose results are also wanted one by one, as they come. `each` returns what the job gets."""
+    """A job's tasks, with a callback that gets each result as it arrives and returns what the job receives."""
 
     def __init__(self, tasks: Iterable[Task], each: Callable[[Any], Any] = lambda result: result) -> None:
         super().__init__(tasks)
@@ -36,12 +36,13 @@ class Watched(list[Task]):
 
 
 def watcher(tasks: Sequence[Task]) -> Callable[[Any], Any]:
+    """Return the callback of `Watched` tasks, or the identity for plain ones."""
     return tasks.each if isinstance(tasks, Watched) else lambda result: result
 
 
 @dataclass
 class _Round:
-    """One job's tasks of the moment."""
+    """The tasks that a job last yielded, and their results so far."""
 
     job: Job
     results: list[Any]

@@ -11,7 +11,7 @@ from contextlib import nullcontext
 from vcprep.runtime.startup import loading_modules
 
 
-def exit_with_parent(parent_pid: int) -> None:
+def _exit_with_parent(parent_pid: int) -> None:
     """End this process within a moment of the parent's death, even in the middle of a task."""
 
     def watch() -> None:
@@ -30,7 +30,7 @@ def exit_with_parent(parent_pid: int) -> None:
 
 
 def serve(parent_pid: int) -> None:
-    exit_with_parent(parent_pid)
+    _exit_with_parent(parent_pid)
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not get into the replies
     is_first = True

@@ -1,4 +1,4 @@
-"""Where the user asked for the work to run."""
+"""Choose between local processes and a cluster, and how many processes fit in memory."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

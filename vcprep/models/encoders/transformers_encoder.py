@@ -12,8 +12,8 @@ from torch import Tensor
 from vcprep.errors import VcprepError
 
 
-class ThroughTransformers:
-    def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype, wanted: tuple[int, ...]) -> None:
+class TransformersEncoder:
+    def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype, output_layers: tuple[int, ...]) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         model, report = transformers.AutoModel.from_pretrained(
@@ -22,13 +22,13 @@ class ThroughTransformers:
         if missing := [key for key in report["missing_keys"] if "encoder." in key]:
             raise VcprepError(f"The encoder in {folder} lacks weights such as {min(missing)}. Download it again.")
         self._model: Any = model.eval().to(device)
-        self._device, self._dtype, self._ends_last = device, dtype, wanted[-1] == len(model.encoder.layers)
-        self._caught = threading.local()  # threads share the model
-        for number in wanted:
-            model.encoder.layers[number - 1].register_forward_hook(self._catch)
+        self._device, self._dtype, self._ends_last = device, dtype, output_layers[-1] == len(model.encoder.layers)
+        self._hooked = threading.local()  # threads share the model
+        for number in output_layers:
+            model.encoder.layers[number - 1].register_forward_hook(self._keep_output)
 
-    def _catch(self, _layer: Any, _inputs: Any, output: Any) -> None:
-        self._caught.outputs.append(output[0] if isinstance(output, tuple) else output)
+    def _keep_output(self, _layer: Any, _inputs: Any, output: Any) -> None:
+        self._hooked.outputs.append(output[0] if isinstance(output, tuple) else output)
 
     def _precision(self) -> AbstractContextManager[object]:
         return nullcontext() if self._dtype == torch.float32 else torch.autocast(self._device.type, self._dtype)
@@ -39,7 +39,7 @@ class ThroughTransformers:
         return (front[0] if isinstance(front, tuple) else front)[0]
 
     def layers(self, hidden: Tensor, mask: Tensor | None) -> list[Tensor]:
-        outputs = self._caught.outputs = list[Tensor]()
+        outputs = self._hooked.outputs = list[Tensor]()
         with self._precision():
             last = self._model.encoder(hidden, attention_mask=mask)[0]
         return [*outputs[:-1], last] if self._ends_last else outputs  # after the closing norm, where there is one

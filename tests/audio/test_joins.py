@@ -1,6 +1,7 @@
 """A file that changes on the way is read part by part, and its times are those that a player shows."""
 
 import io
+import re
 
 import numpy as np
 import pytest
@@ -154,7 +155,7 @@ def test_what_an_earlier_version_misread_is_sliced_again_and_nothing_else(tmp_pa
     (raw / "joined.wav").write_bytes(2 * plain)
     vcprep.slice(raw, out := tmp_path / "out")
     before, records = manifest(out), out / "records/slices.jsonl"
-    records.write_bytes(records.read_bytes().replace(b'"version": 2', b'"version": 1'))
+    records.write_bytes(re.sub(rb'"version": \d+', b'"version": 1', records.read_bytes()))
     assert [vcprep.slice(raw, out).sliced_now for _ in range(2)] == [1, 0]
     assert manifest(out) == before
 

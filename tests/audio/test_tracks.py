@@ -62,7 +62,7 @@ def test_the_choice_is_said_and_kept_and_can_be_changed(tmp_path):
     assert tracks == [1, 2, None]
     assert used(track=1)[1:] == used()[1:] != (tracks, chosen)
     said, tracks, _ = used(track=3)
-    assert "failed: game.mkv: it has no track 3" in said
+    assert "gone: game.mkv: it has no track 3" in said  # its clips stay, as for any file that became unreadable
     assert "plain.mkv: its only track is used" in said
     assert used(track="auto")[2] == chosen
     with pytest.raises(vcprep.VcprepError, match="from 1"):

@@ -42,6 +42,7 @@ def test_a_clips_features_do_not_depend_on_its_batch(request, family):
 def test_features_are_those_that_other_trainers_compute(tmp_path, kind, changes, pickled):
     torch.manual_seed(0)
     sizes = {"hidden_size": 96, "num_hidden_layers": 3, "intermediate_size": 64, "conv_dim": [32] * 7}
+    sizes["num_conv_pos_embedding_groups"] = 6  # wide enough for bf16
     model = getattr(transformers, f"{kind}Model")(getattr(transformers, f"{kind}Config")(**sizes | changes)).eval()
     for parameter in model.parameters():  # so that no norm is the identity, and no bias zero
         parameter.data += 0.03 * torch.randn_like(parameter)
@@ -56,6 +57,13 @@ def test_features_are_those_that_other_trainers_compute(tmp_path, kind, changes,
     exact, quick = (torch.tensor(Encoder(source, "cpu", each).encode([clip])[0]).float() for each in ("fp32", "bf16"))
     assert (exact - expected).abs().max() < 0.005
     assert 0.99 < torch.cosine_similarity(quick, expected).mean() < 1 - 1e-6
+
+
+def test_a_narrow_encoder_ignores_bf16_which_some_cpus_convolve_wrongly(tmp_path):
+    config = transformers.HubertConfig(hidden_size=96, num_hidden_layers=1, intermediate_size=32, conv_dim=[16] * 7)
+    transformers.HubertModel(config).save_pretrained(tmp_path)
+    source, clips = find_encoder(Context(), str(tmp_path)), [phrase(1).astype(np.float32)]
+    assert np.array_equal(*(Encoder(source, "cpu", each).encode(clips) for each in ("fp32", "bf16")))
 
 
 @pytest.mark.heavy

@@ -38,6 +38,9 @@ def _network(source: EncoderSource, device: torch.device, dtype: torch.dtype) ->
     try:
         if source.family == "whisper":
             return whisper.Whisper(Weights(source.folder, device, dtype), config, source.layers)
+        # With AMX, oneDNN's bf16 gets the positional convolution wrong where a group has under 16 channels.
+        if device.type == "cpu" and source.width < 16 * config.get("num_conv_pos_embedding_groups", 16):
+            dtype = torch.float32 if dtype == torch.bfloat16 else dtype
         if hubert.is_base(config):
             return hubert.Hubert(Weights(source.folder, device, dtype), config, source.layers)
         from vcprep.models.encoders.transformers_encoder import TransformersEncoder

@@ -30,7 +30,7 @@ def lacking(reason):
 @pytest.fixture(scope="module")
 def models():
     folder = os.environ.get("VCPREP_TEST_MODELS", "")
-    if not all(os.path.isfile(os.path.join(folder, each.name)) for each in (*store.FOR_HEARING, store.DENOISER)):
+    if not all(os.path.isfile(os.path.join(folder, each.name)) for each in (*store.FOR_DIARIZATION, store.DENOISER)):
         lacking("needs the pretrained models, in the folder that VCPREP_MODELS names")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VCPREP_MODELS", os.path.abspath(folder))

@@ -58,7 +58,7 @@ DENOISER = ModelFile(
     7_983_136,
     "DeepFilterNet3 by Hendrik Schröter, under MIT or Apache-2.0",
 )
-FOR_HEARING = (EVENTS, EVENT_STATISTICS, SPEAKERS)
+FOR_DIARIZATION = (EVENTS, EVENT_STATISTICS, SPEAKERS)
 
 
 def user_copy(name: str) -> Path | None:

@@ -34,7 +34,7 @@ def analyze_recordings(
     digests = {source.key: digest for source in sources if (digest := _digest(dataset, source, separate))}
     failed: dict[str, str] = {}
     if missing := missing_segments(dataset.root, digests.values()):
-        store.fetch(context, store.FOR_HEARING)
+        store.fetch(context, store.FOR_DIARIZATION)
         speaker.unpack()
         todo = list({digests[s.key]: s for s in sources if digests.get(s.key) in missing}.values())
         failed = _analyze(context, dataset, enhance(context, dataset, todo, separate=separate), digests)

@@ -41,7 +41,7 @@ def analyze_gone(context: Context, dataset: Dataset, keys: Sequence[str], absent
 
 
 def _analyze(context: Context, dataset: Dataset, todo: Mapping[str, list[Original]]) -> None:
-    store.fetch(context, store.FOR_HEARING)
+    store.fetch(context, store.FOR_DIARIZATION)
     speaker.unpack()
     stored = segment_set(dataset.root)
 

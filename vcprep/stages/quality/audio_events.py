@@ -34,7 +34,7 @@ def ensure_heard(context: Context, dataset: Dataset, clips: Sequence[Clip]) -> s
     heard, embeds = clip_set(dataset), not dataset.settings.voice
     if heard.missing(clips):
         try:
-            store.fetch(context, store.FOR_HEARING, optional=True)
+            store.fetch(context, store.FOR_DIARIZATION, optional=True)
         except ModelError as error:
             return str(error)
         if embeds:

@@ -41,7 +41,7 @@ def fetch_models(context: Context, settings: SliceSettings, *, to_diarize: bool 
     if settings.clean or (to_diarize and settings.voice):
         from vcprep.models import store
 
-        needed = store.FOR_HEARING if to_diarize else (store.EVENTS, store.EVENT_STATISTICS)
+        needed = store.FOR_DIARIZATION if to_diarize else (store.EVENTS, store.EVENT_STATISTICS)
         store.fetch(context, [*needed, *[store.DENOISER] * settings.clean])
     if settings.sentences:
         from vcprep.models.words.source import SENTENCE_MODEL, find_whisper

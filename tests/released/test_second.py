@@ -33,7 +33,8 @@ def test_it_opens_whole_and_its_transcripts_leave_the_features(out, tmp_path, ha
     assert files.read_json(out / "dataset.json")["vcprep_format"] == 3
     shutil.rmtree(out / "features")
     vcprep.report(out, jobs=1)
-    assert texts_of(out) == texts
+    # The text beside a recording is not what the model heard in it, so it gives way.
+    assert texts_of(out) == [("what was said", "model") if each[1] == "subtitles" else each for each in texts]
     columns = ("id", "digest", "start", "end", "kept", "edited_from")
     assert [[*map(row.get, columns)] for row in manifest(out)] == [[*map(row.get, columns)] for row in before]
     assert contents(out, "clips/**/*", "uncut/*", "[cd]*.jsonl") == clips

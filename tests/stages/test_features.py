@@ -15,6 +15,7 @@ from vcprep.runtime.machine.devices import Device
 from vcprep.runtime.parallel.workers import Workers
 from vcprep.stages.features import precision
 from vcprep.voice.training.preparation import prepare
+from vcprep.voice.vocoder import NEWEST
 
 
 def test_the_manifest_has_each_clips_pitch(dataset):
@@ -40,6 +41,7 @@ def test_cores_that_feed_a_card_give_what_cores_alone_do(dataset, tiny_whisper, 
             opened.clips(),
             replace(find_encoder(Context(), str(tiny_whisper)), precision="fp16"),
             1,
+            NEWEST,
         )
         return np.concatenate([store.load(clip.digest) for store in stores.contents for clip in opened.clips()])
 

@@ -87,7 +87,7 @@ def test_decisions_survive_slicing_again_where_the_clip_is_unchanged(tmp_path):
         save(tmp_path / f"raw/{name}.wav", phrase(3))
     vcprep.slice(tmp_path / "raw", out := tmp_path / "out")
     vcprep.exclude(out, ["a.wav", "b.wav"])
-    save(tmp_path / "raw/b.wav", phrase(4))
+    save(tmp_path / "raw/b.wav", talk(4, seed=7, hz=230)[0])
     vcprep.slice(tmp_path / "raw", out, lufs=-20, speaker="me")
     assert excluded(out) == ["a.wav"]
 

@@ -125,7 +125,9 @@ def test_the_path_for_a_card_hears_the_same(podcast, monkeypatch):
     shutil.rmtree(out / "heard")
     monkeypatch.setattr(analysis, "_WORTH_A_GPU_BYTES", 0)
     monkeypatch.setattr(speaker, "embed", lambda banks, device: devices.add(device) or embed(banks, device))
-    monkeypatch.setattr("vcprep.pipeline.clips.begin", lambda _: Context(device=lambda: Device("cpu", ((0, 1),), "")))
+    monkeypatch.setattr(
+        "vcprep.pipeline.clips.begin", lambda *_, **__: Context(device=lambda: Device("cpu", ((0, 1),), ""))
+    )
     vcprep.slice(raw, out, voice="each")
     vcprep.slice(raw, out, voice="main")
     assert devices == {"cpu"}

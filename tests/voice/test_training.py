@@ -79,7 +79,7 @@ def test_training_learns_and_leaves_a_model_samples_and_curves(trained):
     assert [event.step for event in curves.Scalars("loss/validation")] == [100]
     for sample in summary(trained)["samples"]:
         assert vcprep.measure_loudness(*soundfile.read(trained / "runs/builtin" / sample)) == pytest.approx(-23, abs=6)
-    assert "Before and after" in (trained / "report.html").read_text("utf-8")
+    assert sample in (trained / "report.html").read_text("utf-8")
 
 
 def test_a_resumed_run_ends_with_the_same_weights_though_it_streams_from_disk(ready, unbroken):
@@ -111,7 +111,7 @@ def test_a_full_disk_loses_nothing_saved(ready, monkeypatch):
         fsync(descriptor)
 
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match="disk is full"):
+    with pytest.raises(vcprep.VcprepError, match="disk is full"):
         vcprep.train(ready, max_steps=4)
     assert contents(ready, "runs/builtin/checkpoints/*", "runs/builtin/model*") == saved
 

@@ -9,7 +9,7 @@ from signals import contents, holds, link, manifest, rows, said, save, talk, ton
 
 import vcprep
 from vcprep.dataset.folder import Dataset
-from vcprep.dataset.inspection import vouch_for
+from vcprep.dataset.inspection import note_written
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
 from vcprep.stages.quality.records import quality_set
@@ -18,7 +18,7 @@ from vcprep.stages.quality.records import quality_set
 def rewrite_first_record(out, change):
     first, *rest = rows(path := out / "records/slices.jsonl")
     change(first)
-    files.write_json_lines(path, [first, *rest])
+    path.write_bytes(b"".join(map(files.json_line, [first, *rest])))
 
 
 def test_an_edited_clip_is_measured_again_and_outlives_slicing(raw, out):
@@ -54,7 +54,7 @@ def test_a_zeroed_clip_is_made_again_or_else_named(raw, out):
 def test_damage_that_leaves_no_trace_in_a_files_times_is_mended_by_the_next_command(raw, out):
     before, clip = contents(out, "clips/**/*"), Dataset(out).clips()[1]
     zero(out / clip.path)
-    vouch_for(Dataset(out), [clip])
+    note_written(Dataset(out), [clip])
     with pytest.raises(VcprepError, match="Run the same command again"):
         vcprep.features(out, only="pitch", jobs=1)
     vcprep.features(out, only="pitch", jobs=1)

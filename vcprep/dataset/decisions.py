@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple, Protocol
 
-from vcprep.dataset.editable_lines import Notebook
+from vcprep.dataset.editable_lines import EditableLines
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import Clip, SourceRecord
 
@@ -85,12 +85,12 @@ class Timeline:
         return bisect_right(self.spans, start, key=lambda s: s.end), bisect_left(self.spans, end, key=lambda s: s.start)
 
 
-def decisions_book(dataset: Dataset) -> Notebook[Decision]:
-    return Notebook(dataset.decisions_file, Decision, "decision")
+def decision_lines(dataset: Dataset) -> EditableLines[Decision]:
+    return EditableLines(dataset.decisions_file, Decision, "decision")
 
 
 def _add(dataset: Dataset, new: Iterable[Decision]) -> None:
-    decisions_book(dataset).add(new)
+    decision_lines(dataset).add(new)
     dataset.changed = True
 
 
@@ -102,7 +102,7 @@ class _Line(Protocol):
     def content(self) -> str | None: ...
 
 
-def astray_test(dataset: Dataset) -> Callable[[_Line], bool]:
+def names_nothing(dataset: Dataset) -> Callable[[_Line], bool]:
     """Return a test for typed lines that name no clip or recording. Lines that vcprep wrote never fail it."""
 
     @cache
@@ -165,7 +165,7 @@ def _own_copy(decision: Decision, twins: list[str], records: list[SourceRecord])
 def timelines(dataset: Dataset) -> dict[str, Timeline]:
     """Return the timeline of each record that has decisions, by its key."""
     found: dict[str, Timeline] = defaultdict(Timeline)
-    if made := decisions_book(dataset).read():
+    if made := decision_lines(dataset).read():
         recordings = Recordings(dataset)
         for each in _with_times(dataset, made):
             for record in recordings.about(each):

@@ -15,7 +15,7 @@ _NAMED_LINES = 10
 
 
 @dataclass(frozen=True)
-class Notebook(Generic[R]):
+class EditableLines(Generic[R]):
     path: Path
     kind: type[R]
     noun: str  # for one of its lines
@@ -46,13 +46,13 @@ class Notebook(Generic[R]):
                 files.encode(f"{each}\n") if isinstance(each, str) else files.json_line(each) for each in lines
             )
 
-    def warn_of_damage(self, context: Context, is_astray: Callable[[R], bool]) -> None:
+    def warn_of_damage(self, context: Context, names_nothing: Callable[[R], bool]) -> None:
         problems = []
         for number, (line, said) in enumerate(self.lines(), 1):
             if isinstance(said, ValueError):
                 why = f"{said.msg}, at column {said.colno}" if isinstance(said, JSONDecodeError) else said
                 problems.append((number, f"is not a {self.noun} ({why})", line))
-            elif said is not None and is_astray(said):
+            elif said is not None and names_nothing(said):
                 problems.append((number, "names no clip or recording of this dataset", line))
         for number, problem, line in problems[:_NAMED_LINES]:
             context.warn(

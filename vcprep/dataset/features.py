@@ -79,7 +79,7 @@ class FeatureSet(Generic[S]):
         return FeatureSet(folder, kind, companions)
 
     @property
-    def holds_words(self) -> bool:
+    def holds_transcripts(self) -> bool:
         return self.folder.name.startswith(f"{WORDS}-")
 
     @property
@@ -135,8 +135,8 @@ class FeatureSet(Generic[S]):
                 return False
             if time.monotonic() > read_until:
                 return True
-            verify, claim = cache(partial(self._verify, record)), (record.checksum or 0, record.own_sum)
-            return all(output.matches(claim, status, verify) for status in statuses)
+            verify, expected = cache(partial(self._verify, record)), (record.checksum or 0, record.own_sum)
+            return all(output.matches(expected, status, verify) for status in statuses)
 
         sounds = {clip.digest: clip for clip in clips}
         todo = [clip for digest, clip in sounds.items() if digest not in records or not is_sound(records[digest])]
@@ -153,7 +153,7 @@ class FeatureSet(Generic[S]):
         has_start = all(path.read_bytes()[:8].strip(b"\0") for path in self._paths(record.digest))
         return has_start and bool(array.size == 0 or (array.any() and np.isfinite(array).all()))
 
-    def vouch_for(self, records: Iterable[S]) -> None:
+    def note_written(self, records: Iterable[S]) -> None:
         """Note that these were just written, and need not be read back."""
         output = OutputFolder(self.folder)
         for record in records:

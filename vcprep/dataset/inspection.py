@@ -70,7 +70,7 @@ class Inspection:
         return {clip.id for clip in (*self.gone, *self.damaged)}
 
 
-def _claim(clip: Clip) -> tuple[int, int, float]:
+def _expected(clip: Clip) -> tuple[int, int, float]:
     return int(clip.digest, 16), clip.bytes, clip.duration
 
 
@@ -87,11 +87,11 @@ def inspect_clips(dataset: Dataset, read_until: float = math.inf) -> Inspection:
             continue
         if not entry:
             entries = {name: other for name, other in entries.items() if not _is_same(other, clip, path)}
-        if output.matches(_claim(clip), status):
+        if output.matches(_expected(clip), status):
             found.times.append(_time_mark(clip, status))
         elif status.st_size == clip.bytes and time.monotonic() > read_until:
             continue
-        elif output.matches(_claim(clip), status, partial(_matches, clip, status, read := read_whole(path))):
+        elif output.matches(_expected(clip), status, partial(_matches, clip, status, read := read_whole(path))):
             found.times.append(_time_mark(clip, status))
         elif not read or len(read[0]) < _SHORTEST_EDIT_S * read[1] or path.is_symlink():
             found.damaged.append(clip)
@@ -145,11 +145,11 @@ def note_times(dataset: Dataset, marks: Sequence[int], *, are_all: bool = True) 
         files.write_bytes(_times_file(dataset), array("q", kept).tobytes())
 
 
-def vouch_for(dataset: Dataset, clips: Iterable[Clip]) -> None:
+def note_written(dataset: Dataset, clips: Iterable[Clip]) -> None:
     """Note that these were just written, and need not be read back."""
     output, marks = OutputFolder(dataset.audio_root), []
     for clip in clips:
-        output.note_verified(_claim(clip), status := os.stat(f"{dataset.audio_root}/{clip.path}"))
+        output.note_verified(_expected(clip), status := os.stat(f"{dataset.audio_root}/{clip.path}"))
         marks.append(_time_mark(clip, status))
     output.save_verified()
     note_times(dataset, marks, are_all=False)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vcprep.dataset import identity
-from vcprep.dataset.decisions import DecidedSpan, Decision, Recordings, decisions_book, span_with_pauses
+from vcprep.dataset.decisions import DecidedSpan, Decision, Recordings, decision_lines, span_with_pauses
 from vcprep.dataset.features import TRANSCRIPTS, WORDS, FeatureSet, Stored
 from vcprep.dataset.folder import Dataset, write_marker
 from vcprep.errors import VcprepError
@@ -88,7 +88,7 @@ def identify_recordings(dataset: Dataset, listed: Iterable[RawFile], content_of:
 
 def bind_decisions_to_content(dataset: Dataset) -> None:
     """Give the decisions that name a recording its content too, so that they outlive its renaming."""
-    lines, recordings = decisions_book(dataset).lines(), Recordings(dataset)
+    lines, recordings = decision_lines(dataset).lines(), Recordings(dataset)
 
     def bound(line: str, old: Decision | ValueError | None) -> str | Decision:
         if not isinstance(old, Decision) or old.content or not (records := recordings.named(old.source)):
@@ -101,5 +101,5 @@ def bind_decisions_to_content(dataset: Dataset) -> None:
         return recordings.decision(records[0], DecidedSpan(old.start or 0, old.end or math.inf, old.kept, old.why))
 
     if any(isinstance(old, Decision) and not old.content for _, old in lines):
-        decisions_book(dataset).rewrite([bound(*pair) for pair in lines])
+        decision_lines(dataset).rewrite([bound(*pair) for pair in lines])
         dataset.changed = True

@@ -63,8 +63,7 @@ class SliceSettings:
         return f"{self.max_seconds:g}/{self.sample_rate}/{self.normalize}{lufs}{extras}"
 
     @property
-    def listens(self) -> bool:
-        """Whether slicing must know who and what is heard."""
+    def needs_diarization(self) -> bool:
         return bool(self.voice or self.clean)
 
 

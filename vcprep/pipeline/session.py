@@ -130,7 +130,7 @@ def reading(context: Context, given: StrPath | None) -> Iterator[Dataset]:
     with scratch_folder() as scratch:
         original = Dataset(root)
         kept: list[FeatureSet[Any]] = [*pitch_sets(original), quality_set(original.root), clip_set(original)]
-        words = [store for store in all_feature_sets(original.root) if store.holds_words]
+        words = [store for store in all_feature_sets(original.root) if store.holds_transcripts]
         dataset = working_copy(original, scratch, [*kept, *words])
         settle(context, dataset, alone=False)
         require_clips(dataset)
@@ -139,8 +139,8 @@ def reading(context: Context, given: StrPath | None) -> Iterator[Dataset]:
 
 def warn_of_damage(context: Context, dataset: Dataset) -> None:
     """Warn of unreadable lines in the files that a person may edit."""
-    for lines in (decisions.decisions_book(dataset), corrections_journal(dataset)):
-        lines.warn_of_damage(context, decisions.astray_test(dataset))
+    for lines in (decisions.decision_lines(dataset), corrections_journal(dataset)):
+        lines.warn_of_damage(context, decisions.names_nothing(dataset))
 
 
 def _enter(context: Context, dataset: Dataset, *, alone: bool) -> None:

@@ -92,7 +92,7 @@ def _spare_features(dataset: Dataset) -> Iterator[tuple[Path, str]]:
         kind = re.match("[a-z]*", store.folder.name)[0]  # type: ignore[index]
         if (
             store.folder in in_use
-            or store.holds_words
+            or store.holds_transcripts
             or store.is_linked
             or (encoder_is_gone and kind in ("content", "disguise"))
         ):

@@ -16,7 +16,7 @@ from vcprep.audio.normalize import fade_edges, level
 from vcprep.dataset import clip_files, decisions, names
 from vcprep.dataset.decisions import DecidedSpan, Timeline
 from vcprep.dataset.folder import Dataset
-from vcprep.dataset.inspection import Inspection, is_as_made, read_whole, vouch_for
+from vcprep.dataset.inspection import Inspection, is_as_made, note_written, read_whole
 from vcprep.dataset.originals import UNCUT
 from vcprep.dataset.records import Clip, SourceRecord, Stretch, Uncut
 from vcprep.runtime import files
@@ -93,7 +93,7 @@ def apply_cuts(context: Context, dataset: Dataset, found: Inspection) -> None:
         record.clips = sorted([*(clip for clip in record.clips if clip not in old), *new], key=lambda clip: clip.start)
         dataset.slices.append([record])
         clip_files.remove_released(dataset, old)
-        vouch_for(dataset, new)
+        note_written(dataset, new)
         released += old
     if released:
         dataset.rewrite_records()

@@ -86,7 +86,7 @@ def _analyze(context: Context, dataset: Dataset, todo: Sequence[Source], digests
     work = Work("Listening", partial(_steps, gpu), WORKER_BYTES, 0 if gpu else _BATCH_BYTES, 0.03)
     shared = [dataset.root / MARKER, *(Path(source.path).resolve() for source in todo[:1] if not source.problem)]
     work_through(context, dataset.root, work, todo, record, shared)
-    stored.vouch_for(made)
+    stored.note_written(made)
     return failed
 
 

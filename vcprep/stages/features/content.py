@@ -83,7 +83,7 @@ def fill_contents(
         encode_all(context, encoding, items, lambda item: item[0].duration, record, shared=[dataset.root / MARKER])
     for store, records in zip(stores, made, strict=True):
         if records:
-            store.vouch_for(records)
+            store.note_written(records)
             store.prune(dataset.clips())
 
 

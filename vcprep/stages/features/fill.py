@@ -47,7 +47,7 @@ def fill(
         limit_s = min(_TASK_S, total_s / (8 * pool.executor.jobs))  # small tasks keep every worker busy to the end
         groups = batches(todo, lambda clip: clip.duration + _CLIP_OVERHEAD_S, limit_s)
         pool.run_tasks((partial(_make_all, make, group) for group in groups), record)
-    store.vouch_for(made)
+    store.note_written(made)
     store.prune(dataset.clips())
     return len(todo)
 

@@ -32,7 +32,7 @@ class Renderer:
 
     def left_out_as(self, span: Span) -> LeftOut | None:
         if not span.turn:
-            return "no-voice" if self.settings.listens else None
+            return "no-voice" if self.settings.needs_diarization else None
         return None if span.turn.is_wanted else "other-speaker"
 
     def write(self, mono: Mono, spans: Sequence[Span], gain: float | None) -> list[Clip]:

@@ -10,7 +10,7 @@ from vcprep.audio.info import AudioInfo
 from vcprep.audio.levels import FULL
 from vcprep.audio.loudness import GATE_BLOCK_S
 from vcprep.audio.reader import Scan, Steps, scan
-from vcprep.dataset.inspection import vouch_for
+from vcprep.dataset.inspection import note_written
 from vcprep.dataset.records import SliceSettings, SourceRecord, Stretch, Turn
 from vcprep.runtime.context import Context
 from vcprep.sources.source import Source, content_of
@@ -75,7 +75,9 @@ def cut_and_render(
 
     todo = [_with_turns(source, turns[source.key]) if source.key in turns else source for source in sources]
     work_through(context, dataset.root, work, todo, store, [raw.resolve(), dataset.origin_file])
-    vouch_for(dataset, (clip for source in sources if not known[source.key].gone for clip in known[source.key].clips))
+    note_written(
+        dataset, (clip for source in sources if not known[source.key].gone for clip in known[source.key].clips)
+    )
 
 
 def _with_turns(source: Source, turns: list[Turn]) -> _WithTurns:

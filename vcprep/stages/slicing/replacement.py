@@ -127,9 +127,9 @@ class RecordUpdater:
             clip_files.report_waiting(context, dataset, self._released, clip_files.restore_edits(dataset))
             first_made = [clip for record in dataset.sources.values() if record.made for clip in record.made.clips]
             for feature_set in all_feature_sets(dataset.root):
-                if feature_set.holds_words:
+                if feature_set.holds_transcripts:
                     replace(feature_set, kind=HeardWords).copy(self.same_words)
-                feature_set.prune(dataset.clips() + first_made * feature_set.holds_words)
+                feature_set.prune(dataset.clips() + first_made * feature_set.holds_transcripts)
             remove_unused(dataset)
         self._report(context)
 

@@ -41,7 +41,7 @@ def slice_dataset(
             sources = enhance(context, dataset, stale, separate=settings.separate)
             cut_and_render(context, updater, raw, sources, turns)
             sliced |= changes.stale
-            if changes.note_sliced(dataset, turns) and settings.listens:
+            if changes.note_sliced(dataset, turns) and settings.needs_diarization:
                 turns = _diarize(context, updater, settings, changes, options.example)
                 changes.stale = {key for key in changes.stale if known[key].clips}
 
@@ -63,7 +63,7 @@ def _diarize(
     context: Context, updater: RecordUpdater, settings: SliceSettings, changes: Changes, example: Path | None
 ) -> dict[str, list[Turn]]:
     """Return each recording's turns, if the settings need them. One whose turns have changed becomes stale."""
-    if not settings.listens:
+    if not settings.needs_diarization:
         return {}
     from vcprep.stages.diarize.stage import diarize
 

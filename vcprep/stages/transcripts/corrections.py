@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vcprep.dataset.decisions import Decision, Recordings
-from vcprep.dataset.editable_lines import Notebook
+from vcprep.dataset.editable_lines import EditableLines
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import SourceRecord
 
@@ -39,8 +39,8 @@ class Correction:
         return max(abs(start - self.start), abs(end - self.end)) <= _TOUCHING_S
 
 
-def corrections_journal(dataset: Dataset) -> Notebook[Correction]:
-    return Notebook(dataset.root / "corrections.jsonl", Correction, "correction")
+def corrections_journal(dataset: Dataset) -> EditableLines[Correction]:
+    return EditableLines(dataset.root / "corrections.jsonl", Correction, "correction")
 
 
 def correction(record: SourceRecord, start: float, end: float, text: str | None) -> Correction:

@@ -196,7 +196,7 @@ class _AsrRun:
 
             def record(store: FeatureSet[HeardWords], records: list[HeardWords]) -> None:
                 store.journal.append(records)
-                store.vouch_for(records)
+                store.note_written(records)
                 meter.advance(sum(seconds[each.digest] for each in records))
 
             for code, clips in todo.items():

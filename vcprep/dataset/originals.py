@@ -59,13 +59,18 @@ def store(dataset: Dataset, replaced: Iterable[Original]) -> None:
 
 def remove_unwanted(dataset: Dataset) -> None:
     """Delete the stored originals that no record needs, or that are in use as clips again."""
-    if (folder := dataset.root / ORIGINALS).is_dir() and not folder.is_symlink():
-        wanted = set()
-        for record in dataset.sources.values():
-            if record.made:
-                in_use = {clip.digest for clip in record.clips if dataset.clip_file(clip).exists()}
-                wanted |= {clip.digest for clip in record.made.clips} - in_use
+    wanted = set()
+    for record in dataset.sources.values():
+        if record.made:
+            in_use = {clip.digest for clip in record.clips if dataset.clip_file(clip).exists()}
+            wanted |= {clip.digest for clip in record.made.clips} - in_use
+    keep_only(dataset, ORIGINALS, wanted)
+
+
+def keep_only(dataset: Dataset, name: str, digests: Collection[str]) -> None:
+    """Delete the other clips in ORIGINALS or UNCUT, unless the user has changed them."""
+    if (folder := dataset.root / name).is_dir() and not folder.is_symlink():
         for path in folder.glob("*.wav"):
-            if path.stem not in wanted and is_as_made(path, path.stem):
+            if path.stem not in digests and is_as_made(path, path.stem):
                 path.unlink()
         files.remove_empty_folders(folder, dataset.root)

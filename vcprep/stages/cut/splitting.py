@@ -17,7 +17,7 @@ from vcprep.dataset import clip_files, decisions, names
 from vcprep.dataset.decisions import DecidedSpan, Timeline
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.inspection import Inspection, is_as_made, note_written, read_whole
-from vcprep.dataset.originals import UNCUT
+from vcprep.dataset.originals import UNCUT, keep_only
 from vcprep.dataset.records import Clip, SourceRecord, Stretch, Uncut
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
@@ -74,7 +74,7 @@ def apply_cuts(context: Context, dataset: Dataset, found: Inspection) -> None:
     released: list[Clip] = []
     aside: list[Path] = []
     for record, whole, wanted in cuts_due(dataset):
-        store = _uncut_file(dataset, whole)
+        store = dataset.root / UNCUT / f"{whole.digest}.wav"
         was_cut = any(uncut.clip.id == whole.id for uncut in record.uncut or ())
         if not was_cut and whole.id not in found.absent:
             files.write_bytes(store, dataset.clip_file(whole).read_bytes(), durable=True)
@@ -100,11 +100,7 @@ def apply_cuts(context: Context, dataset: Dataset, found: Inspection) -> None:
         clip_files.forget_pending(dataset)
         clip_files.report_waiting(context, dataset, released, clip_files.restore_edits(dataset))
         clip_files.report_set_aside(context, dataset, aside)
-    _remove_unwanted(dataset)
-
-
-def _uncut_file(dataset: Dataset, whole: Clip) -> Path:
-    return dataset.root / UNCUT / f"{whole.digest}.wav"
+    keep_only(dataset, UNCUT, {uncut.clip.digest for each in dataset.sources.values() for uncut in each.uncut or ()})
 
 
 def _write_piece(
@@ -135,13 +131,3 @@ def _write_piece(
         bytes=wav.HEADER_BYTES + done.samples.nbytes,
         piece_of=whole.id,
     )
-
-
-def _remove_unwanted(dataset: Dataset) -> None:
-    folder = dataset.root / UNCUT
-    if folder.is_dir() and not folder.is_symlink():
-        wanted = {uncut.clip.digest for record in dataset.sources.values() for uncut in record.uncut or ()}
-        for path in folder.glob("*.wav"):
-            if path.stem not in wanted and is_as_made(path, path.stem):
-                path.unlink()
-        files.remove_empty_folders(folder, dataset.root)

@@ -32,7 +32,7 @@ def review_versions(dataset: Dataset, unchanged: Iterable[Source]) -> tuple[int,
     """Return how many records of an earlier algorithm hold as they are, and the keys of those to slice again.
 
     Version 1 misread joined files, gaps and tracks, none of which a plain WAV or FLAC has. Version 2 erased whispers
-    and held notes in cleaning, and missed noise behind a gate. Both mixed some channels wrongly: see below.
+    and held notes in cleaning, and missed noise behind a gate. For wrong mixes, see `forget_wrong_mixes`.
     """
     confirmed, outdated, is_plain = 0, set(), cache(_is_plain)
     for source in unchanged:

@@ -108,9 +108,8 @@ class RecordUpdater:
                 self.absent.add(new.id)
             elif old.path != new.path:
                 clip_files.note_pending(self.dataset.root, [old.digest])
-                clip_files.keep_copy(
-                    self.dataset, self.dataset.clip_file(old), staging.staged_file(self.dataset.root, new)
-                )
+                staged = staging.staged_file(self.dataset.root, new)
+                clip_files.keep_copy(self.dataset, self.dataset.clip_file(old), staged)
                 self._released.append(replace(old, edited_from=None))
 
     def finish(self, context: Context, *, was_interrupted: bool = False) -> None:
@@ -203,9 +202,8 @@ class RecordUpdater:
     def _replace_lost(self, new: SourceRecord) -> list[SourceRecord]:
         """If this is a lost recording, renamed or in another format, return the empty record that ends the old one."""
         self._sliced.add((new.content, new.stretch))
-        for old in (
-            old for mark in (_fingerprints(new) if self._lost else ()) for old in self._lost[mark, new.stretch]
-        ):
+        fingerprints = _fingerprints(new) if self._lost else ()
+        for old in (old for each in fingerprints for old in self._lost[each, new.stretch]):
             if not old.clips or old.key == new.key:
                 continue
             if _is_same(old, new):
@@ -253,6 +251,7 @@ def _seconds(unchanged: Sequence[Unchanged]) -> float:
 
 
 def _fingerprints(record: SourceRecord) -> list[str]:
+    """Return what a renamed or converted recording can be recognised by: its bytes, its levels, or its bare name."""
     return [mark for mark in (record.content, record.sound, f"/{posixpath.splitext(record.source)[0]}") if mark]
 
 

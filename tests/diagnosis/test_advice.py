@@ -13,12 +13,12 @@ from signals import cli, save
 import vcprep
 from vcprep import trainers
 from vcprep.dataset.folder import Dataset
-from vcprep.diagnosis.advice import Wishes, prescribe
+from vcprep.diagnosis.advice import TunerInputs, recommend
 from vcprep.diagnosis.epoch_time import epoch_seconds
 from vcprep.diagnosis.project import Project
 from vcprep.diagnosis.project_rules import examine_settings
 from vcprep.errors import VcprepError
-from vcprep.pipeline.doctor.projects import usual_preset
+from vcprep.pipeline.doctor.projects import default_preset
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.runtime.machine.record import Gpu, Torch
@@ -59,9 +59,9 @@ def test_following_the_advice_leaves_nothing_to_find_and_the_advice_the_same(cos
         project = Project(
             trainer=name, clip_seconds=[5] * items, cost=cost, settings=own, where="it", config_file=tmp_path
         )
-        wishes = Wishes(usual_preset(record))
+        inputs = TunerInputs(default_preset(record))
         try:
-            first = prescribe(project, record, wishes)
+            first = recommend(project, record, inputs)
         except VcprepError:
             assert ram_gb == 8
             continue
@@ -71,7 +71,7 @@ def test_following_the_advice_leaves_nothing_to_find_and_the_advice_the_same(cos
             assert quoted
             assert all(json.dumps(first.advice.values[key]) == value for key, value in quoted)
         followed = replace(project, settings=replace(own, **first.advice.values))
-        assert (second := prescribe(followed, record, wishes)) == first
+        assert (second := recommend(followed, record, inputs)) == first
         assert examine_settings(followed, second) == []
     assert faulted > 300
 

@@ -79,9 +79,9 @@ def test_the_number_of_a_card_named_by_uuid(monkeypatch, listing, uuid, number):
 def test_the_built_in_trainer_minds_lasting_traffic_and_not_a_burst(monkeypatch, traffic, said):
     taken = (readings.Reading(20, gigabytes * 2**30, 2**28) for gigabytes in traffic)
     monkeypatch.setattr(readings.Sampler, "read", lambda self: next(taken))
-    monkeypatch.setattr(watch, "_LOOK_EVERY_S", 1e-12)
-    watching = watch.Watch(Context(), torch.device("cpu"))
+    monkeypatch.setattr(watch, "_POLL_EVERY_S", 1e-12)
+    watching = watch.Monitor(Context(), torch.device("cpu"))
     for _ in traffic:
-        watching._looked_at -= 1
-        watching.look()
-    assert list(watching.said) == said
+        watching._polled_at -= 1
+        watching.poll()
+    assert list(watching.warnings) == said

@@ -239,8 +239,8 @@ def test_a_failed_trial_names_the_memory_that_ran_out(memory):
 
 @pytest.mark.parametrize(("device", "free_gb", "over"), [("cuda", 1, False), ("cuda", 0.1, True), ("cpu", 1, True)])
 def test_a_cards_mapped_libraries_do_not_end_its_trial(monkeypatch, device, free_gb, over):
-    monkeypatch.setattr(trial._Guard, "_watch", lambda guard: None)
+    monkeypatch.setattr(trial._RamGuard, "_watch", lambda guard: None)
     monkeypatch.setattr(trial, "memory_bytes", lambda: (8 * GB, free_gb * GB))
-    (guard := trial._Guard()).hold_to(Budget(1.5 * GB, 6 * GB, 0), device)
+    (guard := trial._RamGuard()).hold_to(Budget(1.5 * GB, 6 * GB, 0), device)
     guard.peak_bytes = 2.4 * GB
     assert guard.is_over() == over

@@ -19,7 +19,7 @@ from vcprep.runtime.machine.probe import probe_machine
 from vcprep.sizing.cost import Budget, Settings
 from vcprep.voice.model.network import Network
 from vcprep.voice.training import distributed
-from vcprep.voice.training.ranks import ALONE
+from vcprep.voice.training.ranks import SINGLE_PROCESS
 from vcprep.voice.training.step import StepMode
 from vcprep.voice.training.trial import trial_runner
 
@@ -81,8 +81,8 @@ def test_training_goes_on_after_a_failed_capture(cuda, tmp_path, monkeypatch):
 def test_gradients_go_through_nccl_between_the_graphs(cuda, tmp_path):
     expected = take_steps(learner_on(cuda, GRAPHED), noise_batches(tmp_path, cuda), 6)
     plan = SimpleNamespace(settings=Settings(2, 0, "fp32", f"cuda:{torch.cuda.current_device()}"))
-    with distributed._joined(ALONE, tmp_path / "a meeting"):
-        learner, ranks = learner_on(cuda, GRAPHED), distributed._with_nccl(ALONE, plan)
+    with distributed._process_group(SINGLE_PROCESS, tmp_path / "a meeting"):
+        learner, ranks = learner_on(cuda, GRAPHED), distributed._with_nccl(SINGLE_PROCESS, plan)
         learner.stepper._average_over_ranks = ranks.average
         assert torch.distributed.get_backend(ranks.nccl) == "nccl"
         assert take_steps(learner, noise_batches(tmp_path, cuda), 6) == pytest.approx(expected, rel=0.005)

@@ -266,9 +266,7 @@ def test_too_little_audio_is_refused(tmp_path):
     ],
 )
 def test_bottlenecks_are_named(seconds, swapped, vram_free, expected):
-    assert (
-        list(dict(bottlenecks({"data": 1, "compute": 100, "save": 1} | seconds, swapped, 2**30, vram_free))) == expected
-    )
+    assert list(bottlenecks({"data": 1, "compute": 100, "save": 1} | seconds, swapped, 2**30, vram_free)) == expected
 
 
 def converted(model, source, tmp_path, **options):

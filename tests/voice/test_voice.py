@@ -82,10 +82,10 @@ def test_a_conversion_leaves_no_tensor_behind(request, family):
     bank = torch.zeros(9, 192).half()
     with OneDevice():
         (content,) = encoder.encode_batch([torch.zeros(16000, device="meta")])
-        spoken = Speaker(Voice(network, [bank], ["a"], "", "", 0), 0).convert_frames(
+        converted = Speaker(Voice(network, [bank], ["a"], "", "", 0), 0).convert_frames(
             content, torch.zeros(2 * len(content), NEWEST.columns)
         )
-    assert (spoken.device.type, spoken.shape) == ("meta", (2 * len(content), NEWEST.columns))
+    assert (converted.device.type, converted.shape) == ("meta", (2 * len(content), NEWEST.columns))
 
 
 def test_sharpening_deepens_formants_and_keeps_each_frames_power():

@@ -1,1 +1,1 @@
-"""Machine + folder -> findings: what will be slow, and the fix."""
+"""The doctor's rules: from a machine record and a project to findings and advised settings."""

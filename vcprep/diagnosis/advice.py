@@ -1,4 +1,4 @@
-"""The one set of values that the doctor gives for a project. It is the tuner's, so that the two cannot disagree."""
+"""Recommend settings for a project with the tuner's own estimate, so that the doctor and the tuner agree."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -7,7 +7,7 @@ from typing import Any
 from vcprep.diagnosis.epoch_time import epoch_seconds, steps_per_epoch
 from vcprep.diagnosis.findings import Advice
 from vcprep.diagnosis.project import Project
-from vcprep.diagnosis.repair import once_repaired
+from vcprep.diagnosis.repair import after_repair
 from vcprep.errors import VcprepError
 from vcprep.runtime.files import GB
 from vcprep.runtime.machine.record import Machine
@@ -17,48 +17,48 @@ from vcprep.sizing.presets import Preset
 
 ADVISED = ("batch_size", "num_workers", "precision", "threads", "data_on_device")
 _WORKERS_WHEN_SHORT = 2
-_AROUND_A_TRIAL = (0.8, 1.5)  # a run also validates and saves
+_TRIAL_TIME_FACTORS = (0.8, 1.5)  # a run also validates and saves
 
 
 @dataclass(frozen=True)
-class Wishes:
-    """What the tuner would be told."""
+class TunerInputs:
+    """The preset, fixed settings and trial results that the tuner would use."""
 
     preset: Preset
     fixed: Mapping[str, Any] = field(default_factory=dict)
-    measured: Settings | None = None  # what its trials chose on this machine, which outranks its arithmetic
+    measured: Settings | None = None  # the result of its trials on this machine, which outranks an estimate
     steps_per_second: float | None = None  # in those trials
 
 
 @dataclass(frozen=True)
-class Prescription:
+class Recommendation:
     settings: Settings
-    machine: Machine  # as it will be by then
+    machine: Machine  # as it will be once the advice's assumptions hold
     ram_free_bytes: float  # as it is now
     advice: Advice  # the same, for the reader
 
 
-def prescribe(project: Project, machine: Machine, wishes: Wishes) -> Prescription:
-    """Raises the tuner's refusal where even an idle machine is too small."""
-    planned = once_repaired(machine)
-    wants_cpu = (wishes.fixed.get("device") or wishes.preset.device) == "cpu"
+def recommend(project: Project, machine: Machine, inputs: TunerInputs) -> Recommendation:
+    """Recommend settings for the machine with its torch repaired. Raise if it is too small even when idle."""
+    planned = after_repair(machine)
+    wants_cpu = (inputs.fixed.get("device") or inputs.preset.device) == "cpu"
     assumes = ["torch can use the card"] if planned != machine and not wants_cpu else []
     try:
-        plan = estimate(planned, wishes.preset, project.cost, wishes.fixed)
+        plan = estimate(planned, inputs.preset, project.cost, inputs.fixed)
     except VcprepError:  # often it is the slow run itself that holds the memory
         planned = _idle(planned)
-        plan = estimate(planned, wishes.preset, project.cost, wishes.fixed)
+        plan = estimate(planned, inputs.preset, project.cost, inputs.fixed)
         assumes.append("memory has been freed")
         is_short = project.cost.ram_bytes(plan.settings) > machine.ram_free_gb * GB
         if is_short and not project.cost.fixed_workers and plan.settings.num_workers > _WORKERS_WHEN_SHORT:
             plan.choose("num_workers", _WORKERS_WHEN_SHORT, "RAM runs short here, and each worker holds its own.")
     settings, reasons = plan.settings, plan.reasons
     best_s, worst_s = epoch_seconds(project, settings, planned)
-    measured = wishes.measured if wishes.measured and wishes.measured.device == settings.device else None
+    measured = inputs.measured if inputs.measured and inputs.measured.device == settings.device else None
     if measured and not assumes and not Budget.free_for(planned, measured).exceeded_by(project.cost, measured):
         settings, reasons = measured, dict.fromkeys(ADVISED, "It is what tuning chose on this machine.")
-        if speed := wishes.steps_per_second:
-            best_s, worst_s = (factor * steps_per_epoch(project, settings) / speed for factor in _AROUND_A_TRIAL)
+        if speed := inputs.steps_per_second:
+            best_s, worst_s = (factor * steps_per_epoch(project, settings) / speed for factor in _TRIAL_TIME_FACTORS)
     keys = [key for key in ADVISED if key in project.cost.keys]
     gpu = device_of(planned, settings).gpu
     advice = Advice(
@@ -71,11 +71,11 @@ def prescribe(project: Project, machine: Machine, wishes: Wishes) -> Prescriptio
         steps_per_epoch=steps_per_epoch(project, settings),
         estimated_epoch_seconds=(float(f"{best_s:.2g}"), float(f"{worst_s:.2g}")),
     )
-    return Prescription(settings, planned, machine.ram_free_gb * GB, advice)
+    return Recommendation(settings, planned, machine.ram_free_gb * GB, advice)
 
 
 def _idle(machine: Machine) -> Machine:
-    """With other programs closed, and /dev/shm as the doctor asks for it. The system keeps a share of each memory."""
+    """Return the machine with other programs closed and /dev/shm enlarged. The system keeps a share of each memory."""
     return replace(
         machine,
         ram_free_gb=max(machine.ram_free_gb, 0.7 * machine.ram_gb),

@@ -18,7 +18,7 @@ def _builtin_workload(project: Project) -> Workload:
 
 
 def _card_gflops(gpu: Gpu) -> Range:
-    """What these trainers get out of a class of card, which is a small share of its peak."""
+    """Return the GFLOPS that these trainers reach on a class of card, which is a small share of its peak."""
     if gpu.vendor == "apple":
         return 1200, 200
     if gpu.vendor != "nvidia":

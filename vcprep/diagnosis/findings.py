@@ -63,9 +63,7 @@ class DoctorResult:
         head = [f"Machine: {self.machine}", f"Python: {self.python or 'not named'} ({about})"]
         head += [f"Training device: {self.device}"]
         head += [f"Project: {self.project}"] if self.project else []
-        parts = (
-            ["\n".join(["Changed:", *(textwrap.indent(change, "  ") for change in self.fixed)])] if self.fixed else []
-        )
+        parts = ["Changed:\n" + textwrap.indent("\n".join(self.fixed), "  ")] if self.fixed else []
         parts += ["\n".join(head), *(["Still wrong:"] if self.fixed and self.findings else [])]
         parts += [*(map(str, self.findings) if self.findings else ["No problems found."]), *map(str, self.advice)]
         return "\n\n".join([*parts, *([self.note] if self.note else [])])

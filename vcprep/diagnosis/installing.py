@@ -14,7 +14,7 @@ from vcprep.runtime.shell import shown
 from vcprep.runtime.temporary import scratch_folder
 
 # The libraries that come with a build of torch, and must move with it.
-_PART_OF_A_BUILD = re.compile(
+_TORCH_LIBRARIES = re.compile(
     r"(.*-)?triton(-.*)?|(nvidia|cuda|rocm|intel|onemkl|oneccl|dpcpp|impi)(-.*)?|mkl|tbb|tcmlib|umf"
 )
 # The first whose words pip used is the cause: with no network, it also goes on to say that no version was found.
@@ -32,7 +32,7 @@ _CAUSES = {
 
 
 def install(context: Context, repair: Repair) -> None:
-    """pip downloads everything before it removes anything, and puts a package back if its successor fails."""
+    """Run the repair. pip downloads everything before it removes anything, and rolls back a failed upgrade."""
     python = repair.commands[0][0]
     before = _installed(python)
     # Nothing else may move. A version that is not in the standard form would make pip refuse the whole file.
@@ -40,7 +40,7 @@ def install(context: Context, repair: Repair) -> None:
         f"{name}=={version}"
         for name, version in before.items()
         if name not in repair.versions
-        and not _PART_OF_A_BUILD.fullmatch(name)
+        and not _TORCH_LIBRARIES.fullmatch(name)
         and re.fullmatch(r"[\d.]+((a|b|rc)\d+)?(\.post\d+)?(\.dev\d+)?(\+[\w.]+)?", version)
     ]
     with scratch_folder() as folder:
@@ -48,10 +48,10 @@ def install(context: Context, repair: Repair) -> None:
         for command in repair.commands:
             status, words = _run(context, [*command, "--constraint", str(constraints), "--disable-pip-version-check"])
             if status:
-                cause = next((cause for sign, cause in _CAUSES.items() if re.search(sign, words)), None)
+                cause = next((cause for pattern, cause in _CAUSES.items() if re.search(pattern, words)), None)
                 raise VcprepError(
                     f"torch in {python} was not repaired. {cause or 'pip failed; its message is above'}.\n"
-                    f"{_what_is_left(before, _installed(python))} The command was: {shown(command)}"
+                    f"{_describe_changes(before, _installed(python))} The command was: {shown(command)}"
                 )
 
 
@@ -66,7 +66,7 @@ def _installed(python: str) -> dict[str, str]:
 
 
 def _run(context: Context, command: list[str]) -> tuple[int, str]:
-    """(the status, what pip said). It is not cancelled halfway, which could leave no torch at all."""
+    """Run pip, and return its status and output. It is never cancelled halfway, which could leave no torch at all."""
     with subprocess.Popen(
         command,
         stdin=subprocess.DEVNULL,
@@ -83,7 +83,7 @@ def _run(context: Context, command: list[str]) -> tuple[int, str]:
     return pip.returncode, "".join(lines)
 
 
-def _what_is_left(before: dict[str, str], after: dict[str, str]) -> str:
+def _describe_changes(before: dict[str, str], after: dict[str, str]) -> str:
     if moved := [f"{name} is now {after.get(name, 'gone')}" for name in before if after.get(name) != before[name]]:
         return f"pip stopped halfway ({', '.join(moved)}), so run its command again before you train."
     return "Everything installed there is as it was."

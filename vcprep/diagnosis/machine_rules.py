@@ -21,8 +21,7 @@ def _memory(machine: Machine) -> Iterator[Finding]:
             "swapping",
             "warning",
             f"Only {machine.ram_free_gb:.1f} of {machine.ram_gb:.0f} GB of RAM is free and "
-            f"{machine.swap_used_gb:.1f} GB "
-            "has gone to swap on the disk, which is many times slower.",
+            f"{machine.swap_used_gb:.1f} GB has gone to swap on the disk, which is many times slower.",
             "Close browsers, games and any earlier training run, and lower num_workers: each worker holds its own RAM.",
         )
     elif machine.ram_free_gb < 1:

@@ -1,4 +1,4 @@
-"""A training project as the doctor sees it."""
+"""A training project's clips, settings and costs, whichever trainer it is for."""
 
 import math
 from collections.abc import Mapping
@@ -32,13 +32,13 @@ class Project:
     settings: Settings | None  # None where the batch size is not written down
     where: str  # the file or control that holds the settings
     config_file: Path | None = None  # JSON with the settings under "train", where the trainer obeys one
-    has_switches: bool = False  # that file has "fp16_run" and "bf16_run", in place of "precision"
+    has_precision_flags: bool = False  # that file has "fp16_run" and "bf16_run", in place of "precision"
     used_s: tuple[float, float] = (0, math.inf)  # clips outside are dropped
     cropped_over_s: float = math.inf
 
-    def spelt(self, values: Mapping[str, Value]) -> dict[str, Value]:
-        """Settings as its config file has them."""
-        if not (self.has_switches and "precision" in values):
+    def config_entries(self, values: Mapping[str, Value]) -> dict[str, Value]:
+        """Translate settings into the keys and values of this project's config file."""
+        if not (self.has_precision_flags and "precision" in values):
             return dict(values)
         switches = {f"{half}_run": values["precision"] == half for half in ("fp16", "bf16")}
         return {key: value for key, value in values.items() if key != "precision"} | switches

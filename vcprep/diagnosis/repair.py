@@ -1,4 +1,4 @@
-"""The install that would let a torch use the card, moving as little as it can. Pure functions of the record."""
+"""Plan the smallest install that lets torch use the GPU. Pure functions of the machine record."""
 
 import re
 from dataclasses import dataclass, replace
@@ -7,8 +7,8 @@ from vcprep.runtime.machine import builds
 from vcprep.runtime.machine.record import IMPORT_HUNG, NO_VISUAL_CPP, PYTHON_FAILED, Gpu, Machine, Torch
 from vcprep.runtime.machine.releases import LAST_WITH_CUDA_12, RELEASES, Release, is_too_new, numbers, release_of
 
-# Words in the error of a failed import that no reinstall would cure, and what does.
-_OTHER_CURES = {
+# Words in the error of a failed import that no reinstall would fix, and the remedy for each.
+_REMEDIES = {
     NO_VISUAL_CPP: "Install it from https://aka.ms/vs/17/release/vc_redist.x64.exe. torch itself needs no repair.",
     "WinError 1455": "Close other programs, or let Windows manage the size of its paging file.",
     PYTHON_FAILED: "Give a Python that works with --trainer-python, or install the trainer again.",
@@ -29,14 +29,14 @@ class Repair:
         return f"the {self.build or 'standard'} build of {packages}"
 
 
-def other_cure(machine: Machine) -> str | None:
-    return next((cure for words, cure in _OTHER_CURES.items() if words in (machine.torch_error or "")), None)
+def remedy_without_install(machine: Machine) -> str | None:
+    return next((remedy for words, remedy in _REMEDIES.items() if words in (machine.torch_error or "")), None)
 
 
 def plan_repair(machine: Machine) -> Repair | None:
-    """None where torch is right already, or no install would help."""
+    """Return the install to make, or None if torch is right already or no install would help."""
     gpu, torch = builds.best_card(machine), machine.torch
-    if other_cure(machine) or (torch and (not gpu or _needs_no_install(machine, torch, gpu))):
+    if remedy_without_install(machine) or (torch and (not gpu or _needs_no_install(machine, torch, gpu))):
         return None
     installed = (torch.version if torch else machine.packages.get("torch", "")).partition("+")[0]
     is_published = re.fullmatch(r"\d+\.\d+\.\d+", installed)  # a nightly cannot be had again
@@ -68,7 +68,7 @@ def _build(machine: Machine, gpu: Gpu | None, version: str) -> str | None:
 
 
 def _suits(machine: Machine, gpu: Gpu | None, release: Release) -> bool:
-    """A driver that is too old for it rules a release out, if the last one with CUDA 12 would start on it."""
+    """Tell whether a release has a build for the card. Needing a newer driver rules it out if CUDA 12 would not."""
     if (build := _build(machine, gpu, release.torch)) is None:
         return False
     if not gpu or numbers(release.torch) <= LAST_WITH_CUDA_12 or not builds.driver_needed(gpu, build, machine.os):
@@ -79,9 +79,10 @@ def _suits(machine: Machine, gpu: Gpu | None, release: Release) -> bool:
 
 
 def _companions(release: Release, machine: Machine, torch: str) -> dict[str, str]:
-    """One made for another torch has no such build, and its pin would pull that torch in. It stays as it is.
+    """Return the versions of torchaudio and the like to install with this torch.
 
-    One that serves several torches may have this build only in the patch release that came with this torch.
+    One made for another torch is left alone, since its pin would pull that torch in. One that serves several torches
+    may have this build only in the patch release that came with this torch.
     """
     have = {name: machine.packages[name].partition("+")[0] for name in _made_for(release, machine)}
     listed = release.companions
@@ -95,12 +96,12 @@ def _made_for(release: Release, machine: Machine) -> list[str]:
 
 
 def releases_for(machine: Machine, gpu: Gpu | None) -> list[Release]:
-    """Those that can drive the card, on any Python."""
+    """List the torch releases that support the card, on any Python."""
     return [release for release in RELEASES if _suits(machine, gpu, release)]
 
 
 def _nearest(machine: Machine, gpu: Gpu | None, installed: str) -> Release | None:
-    """With no torch to be near: the one that its companions were made for, or else the one that vcprep installs."""
+    """Return the usable release nearest to the installed torch; with none, to its companions or vcprep's own."""
     wanted = sum(numbers(release.torch) < numbers(installed or builds.TORCH_VERSION) for release in RELEASES)
     return min(
         (release for release in releases_for(machine, gpu) if release.runs_on(machine.python_version)),
@@ -124,8 +125,8 @@ def _commands(machine: Machine, build: str, versions: dict[str, str]) -> list[li
     return commands
 
 
-def once_repaired(machine: Machine) -> Machine:
-    """The record as it will be when every finding about torch has been dealt with."""
+def after_repair(machine: Machine) -> Machine:
+    """Return the machine record as it will be once torch can use the GPU."""
     gpu = builds.best_card(machine)
     if not gpu or any(builds.is_usable(each, machine) for each in machine.gpus):
         return machine

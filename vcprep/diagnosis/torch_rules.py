@@ -1,9 +1,9 @@
-"""What keeps a Python's torch from the card. Pure functions of the machine's record."""
+"""Find why a Python's torch cannot use the GPU. Pure functions of the machine record."""
 
 from collections.abc import Iterator
 
 from vcprep.diagnosis.findings import Finding
-from vcprep.diagnosis.repair import other_cure, plan_repair, releases_for
+from vcprep.diagnosis.repair import plan_repair, releases_for, remedy_without_install
 from vcprep.runtime.machine import builds, releases
 from vcprep.runtime.machine.record import Gpu, Machine, Torch
 from vcprep.runtime.shell import shown
@@ -13,7 +13,7 @@ def examine_torch(machine: Machine) -> Iterator[Finding]:
     if not (torch := machine.torch):
         problem = f"cannot be loaded ({machine.torch_error})" if machine.torch_error else "is not installed"
         message = f"torch{machine.in_python} {problem}, so nothing can be trained."
-        yield Finding("torch-missing", "error", message, other_cure(machine) or _fix(machine))
+        yield Finding("torch-missing", "error", message, remedy_without_install(machine) or _fix(machine))
     elif any(builds.is_usable(gpu, machine) for gpu in machine.gpus):
         return
     elif best := builds.best_card(machine):

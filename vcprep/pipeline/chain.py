@@ -13,7 +13,7 @@ from vcprep.pipeline.training import train_dataset
 from vcprep.runtime import StrPath, files
 from vcprep.runtime.events import Listener
 from vcprep.trainers.base import TrainOptions, TrainResult
-from vcprep.trainers.builtin import torchrun_place
+from vcprep.trainers.builtin import torchrun_rank_and_size
 from vcprep.tuning.tuner import TuneOptions
 
 
@@ -81,7 +81,7 @@ def run(
     )
     tuning = TuneOptions(preset=preset, device=device, batch_size=batch_size, num_workers=num_workers)
     trainers.check_options(trainer, options)
-    if not torchrun_place()[0]:
+    if not torchrun_rank_and_size()[0]:
         sliced = clips.slice(
             raw,
             out,

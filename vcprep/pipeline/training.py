@@ -8,6 +8,7 @@ from pathlib import Path
 
 from vcprep import trainers
 from vcprep.dataset.decisions import kept_clips
+from vcprep.dataset.folder import Dataset
 from vcprep.diagnosis.findings import worst_first
 from vcprep.diagnosis.machine_rules import WRONG_TORCH, examine_machine
 from vcprep.errors import Cancelled, VcprepError
@@ -24,7 +25,7 @@ from vcprep.sizing.presets import load_preset
 from vcprep.stages.features.precision import measuring_meanwhile
 from vcprep.stages.report.page import write_report
 from vcprep.trainers.base import Trainer, TrainOptions, TrainResult
-from vcprep.trainers.builtin import torchrun_place
+from vcprep.trainers.builtin import torchrun_rank_and_size
 from vcprep.tuning import tuner
 from vcprep.tuning.config import Config, read_config
 from vcprep.tuning.tuner import TuneOptions
@@ -115,7 +116,7 @@ def train(
 def train_dataset(
     context: Context, dataset: StrPath | None, trainer: str, options: TrainOptions, tuning: TuneOptions
 ) -> TrainResult | None:
-    if torchrun_place()[0]:
+    if torchrun_rank_and_size()[0]:
         from vcprep.voice.training.distributed import follow_torchrun
 
         follow_torchrun()
@@ -125,7 +126,7 @@ def train_dataset(
         adapter = trainers.for_dataset(trainer, context, opened, options)
         with measuring_meanwhile():
             machine = probe_machine(opened.root, adapter.python(required=True))
-        settings = _get_ready(context, adapter, tuning, machine)
+        settings = _check_and_tune(context, opened, adapter, options, tuning, machine)
         # Another trainer's GPU is no use to vcprep's own torch, which may be a different build.
         is_own = trainer == "builtin" and settings.processes == 1
         wanted = settings.device if is_own else "cpu" if tuning.device == "cpu" else None
@@ -138,9 +139,11 @@ def train_dataset(
                 write_report(context, opened)
 
 
-def _get_ready(context: Context, adapter: Trainer, tuning: TuneOptions, machine: Machine) -> Settings:
+def _check_and_tune(
+    context: Context, dataset: Dataset, adapter: Trainer, options: TrainOptions, tuning: TuneOptions, machine: Machine
+) -> Settings:
     """Check the machine, the trainer and the clips, and tune."""
-    dataset, config = adapter.dataset, read_config(adapter.dataset.root)
+    config = read_config(dataset.root)
     if (seconds := sum(clip.duration for clip in adapter.clips)) < _ENOUGH_S:
         context.warn(
             f"Only {wording.span(seconds)} of audio: enough to try, but expect a rough voice. "
@@ -152,7 +155,7 @@ def _get_ready(context: Context, adapter: Trainer, tuning: TuneOptions, machine:
     _stop_if_unfit(context, machine, wants_cpu=wanted == "cpu" or by_preset)
     adapter.check()
     with writing(context, dataset):
-        context.say(str(review(context, dataset, exclude_flagged=adapter.options.exclude_flagged)))
+        context.say(str(review(context, dataset, exclude_flagged=options.exclude_flagged)))
         require_audio(dataset)
         adapter.clips = kept_clips(dataset)
     config = tuner.tune(context, dataset.root, adapter, machine, tuning, only_if_stale=True)

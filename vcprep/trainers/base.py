@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import Clip
 from vcprep.errors import UsageError
 from vcprep.runtime import StrPath, wording
@@ -89,8 +88,6 @@ class Trainer(Tunable, Protocol):
     """A trainer bound to one dataset."""
 
     context: Context
-    dataset: Dataset
-    options: TrainOptions
     clips: list[Clip]
 
     def python(self, *, required: bool) -> str:

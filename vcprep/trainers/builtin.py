@@ -22,9 +22,8 @@ from vcprep.stages.features.content import dataset_encoder, in_its_precision, re
 from vcprep.trainers.base import Checkpoint, TrainOptions, TrainResult
 from vcprep.tuning.search import RunTrial
 from vcprep.voice.model import sizes
-from vcprep.voice.model.archive import MODEL_FILE
-from vcprep.voice.model.description import describe
-from vcprep.voice.training.checkpoints import checkpoint_paths, load_checkpoint, newest_sound_checkpoint
+from vcprep.voice.model.archive import MODEL_FILE, read_metadata
+from vcprep.voice.training.checkpoints import checkpoint_paths, load_checkpoint, newest_valid_checkpoint, step_of
 from vcprep.voice.training.plan import check_resumable, plan_training
 from vcprep.voice.training.preparation import prepare
 from vcprep.voice.training.state import INTERRUPTED, State
@@ -34,7 +33,7 @@ from vcprep.voice.vocoder import NEWEST, VOCODERS
 _DEFAULT_DIMENSIONS = 1024  # the default encoder's, for tuning before it has been downloaded
 
 
-def torchrun_place() -> tuple[int, int]:
+def torchrun_rank_and_size() -> tuple[int, int]:
     """Return this process's rank and the number of processes: (0, 1) outside torchrun."""
     if "TORCHELASTIC_RUN_ID" not in os.environ:
         return 0, 1
@@ -46,14 +45,13 @@ class Builtin:
 
     def __init__(self, context: Context, dataset: Dataset, options: TrainOptions) -> None:
         self.context, self.dataset, self.options, self.clips = context, dataset, options, kept_clips(dataset)
-        self._trains_next = False
 
     def python(self, *, required: bool) -> str:
         return sys.executable
 
     def checkpoints(self) -> list[Checkpoint]:
         paths = reversed(checkpoint_paths(self.dataset.run_folder(self.name)))
-        return [Checkpoint(path, int(path.stem.removeprefix("step-"))) for path in paths]
+        return [Checkpoint(path, step_of(path)) for path in paths]
 
     @cached_property
     def _encoder(self) -> EncoderSource:
@@ -84,8 +82,9 @@ class Builtin:
         return {"model_size": self._resumed.model_size} if self._resumed else {}
 
     @contextmanager
-    def trials(self, model_size: str) -> Iterator[tuple[RunTrial, str]]:
-        with trial_runner(self.context, self._dimensions, trains_next=self._trains_next) as run_trial:
+    def trials(self, model_size: str, trains_next: bool) -> Iterator[tuple[RunTrial, str]]:
+        preload = trains_next and not self.options.dry_run
+        with trial_runner(self.context, self._dimensions, preload_torch=preload) as run_trial:
             yield run_trial, f"{sizes.SIZES[model_size]}{self._dimensions}"
 
     def check(self) -> None:
@@ -97,19 +96,17 @@ class Builtin:
         if self._resumed:
             check_resumable(self._resumed, self.clips, self._encoder)
         remember_encoder(self.dataset, self._encoder)
-        self._trains_next = not self.options.dry_run
 
     def prepare(self, settings: Settings) -> None:
-        self._perturbations = sizes.SIZES[
-            self._resumed.model_size if self._resumed else settings.model_size
-        ].perturbations(self._seconds)
+        size = sizes.SIZES[self._resumed.model_size if self._resumed else settings.model_size]
+        perturbations = size.perturbations(self._seconds)
         encoder = in_its_precision(self.context, self.dataset, self._encoder, self.options.precision)
         vocoder = VOCODERS[self._resumed.vocoder] if self._resumed else NEWEST
-        self._stores = prepare(self.context, self.dataset, self.clips, encoder, self._perturbations, vocoder)
+        self._features = prepare(self.context, self.dataset, self.clips, encoder, perturbations, vocoder)
 
     def train(self, settings: Settings) -> TrainResult:
         run = self.dataset.run_folder(self.name)
-        processes = torchrun_place()[1]
+        processes = torchrun_rank_and_size()[1]
         settings = replace(settings, max_steps=self.options.max_steps or settings.max_steps)
         if self._resumed:
             settings = replace(settings, model_size=self._resumed.model_size)  # type: ignore[arg-type]
@@ -120,39 +117,31 @@ class Builtin:
             f"{settings.batch_size} items a batch"
         )
         if self.options.dry_run:
-            return replace(
-                result, dry_run=True, next_step=f"It would train {plan}, for up to {settings.max_steps:,} steps."
-            )
+            next_step = f"It would train {plan}, for up to {settings.max_steps:,} steps."
+            return replace(result, dry_run=True, next_step=next_step)
         self._protect_model(run)
 
         from vcprep.voice.training.distributed import as_main_rank
         from vcprep.voice.training.loop import Run
 
         planned = plan_training(
-            self.context,
-            run,
-            self.clips,
-            self._stores,
-            self._perturbations,
-            self._encoder,
-            settings,
-            self.options.max_minutes,
+            self.context, run, self.clips, self._features, self._encoder, settings, self.options.max_minutes
         )
         self.context.say(f"Training {plan}{f', from step {planned.state.step:,}' if planned.state.step else ''}.")
         with as_main_rank(planned, under_torchrun=processes > 1) as ranks:
-            ending = Run(self.context, planned, ranks).train()
-        assert ending
-        if ending.stopped == INTERRUPTED:
-            self.context.say(f"Saved at step {ending.steps:,}.")
+            outcome = Run(self.context, planned, ranks).train()
+        assert outcome
+        if outcome.stopped == INTERRUPTED:
+            self.context.say(f"Saved at step {outcome.steps:,}.")
             self.context.check()
             raise KeyboardInterrupt
         return replace(
             result,
-            steps=ending.steps,
-            resumed_from=ending.resumed_from,
-            stopped=ending.stopped,
-            model=str(ending.model),
-            samples=list(map(str, ending.samples)),
+            steps=outcome.steps,
+            resumed_from=outcome.resumed_from,
+            stopped=outcome.stopped,
+            model=str(outcome.model),
+            samples=list(map(str, outcome.samples)),
             next_step=f"Use it: vcprep convert {shown([self.dataset.root])} RECORDING -o converted.wav",
         )
 
@@ -164,9 +153,9 @@ class Builtin:
             files.replace(run, aside)
             why = "" if self.options.from_scratch else "There is no checkpoint to go on from, so a new model is begun. "
             self.context.say(f"{why}The earlier run is now in {aside}.")
-        elif model.exists() and (checkpoint := newest_sound_checkpoint(self.context, run)):
+        elif model.exists() and (checkpoint := newest_valid_checkpoint(self.context, run)):
             with suppress(VcprepError):  # one that cannot be read is not as it was written, and is set aside
-                if describe(model).step > describe(checkpoint).step:
+                if read_metadata(model).step > read_metadata(checkpoint).step:
                     self.context.warn(
                         f"{model} was further on than {checkpoint.name}, and is now {set_aside(model).name}."
                     )

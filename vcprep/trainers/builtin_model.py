@@ -14,8 +14,7 @@ from vcprep.runtime.context import Context
 from vcprep.runtime.machine.devices import CPU
 from vcprep.runtime.machine.drivers import find_gpus
 from vcprep.runtime.shell import shown
-from vcprep.voice.model.archive import MODEL_FILE
-from vcprep.voice.model.description import describe
+from vcprep.voice.model.archive import MODEL_FILE, read_metadata
 from vcprep.voice.training.checkpoints import checkpoint_paths
 
 
@@ -23,7 +22,7 @@ class BuiltinModel:
     def __init__(self, given: Path, device: str | None) -> None:
         """`given` is a dataset, a run's folder, a model file or a checkpoint."""
         self._path, self._device = _model_file(given), device
-        self._about = describe(self._path)
+        self._about = read_metadata(self._path)
         self.speakers = self._about.speakers
 
     def load(self, context: Context, speaker: str, encoder: str | None) -> Converter:
@@ -67,6 +66,6 @@ def _model_file(given: Path) -> Path:
 def _encoder_beside(checkpoint: Path) -> str:
     """Find the encoder of an older checkpoint, which does not name it, from its run's model or its dataset."""
     with suppress(VcprepError, OSError):
-        return str(describe(checkpoint.resolve().parent.parent / MODEL_FILE).encoder)
+        return str(read_metadata(checkpoint.resolve().parent.parent / MODEL_FILE).encoder)
     root = next(filter(is_dataset, checkpoint.resolve().parents), None)
     return (root and Dataset(root).choices.encoder) or DEFAULT_ENCODER

@@ -202,7 +202,7 @@ def _read_projects(folder: Path) -> list[Project]:
         settings=settings,
         where=str(path),
         config_file=path if settings else None,
-        has_switches=bool(settings),
+        has_precision_flags=bool(settings),
         used_s=(0.3, math.inf),
         cropped_over_s=10.5,
     )

@@ -34,7 +34,7 @@ class Tunable(Protocol):
     def resumed_settings(self) -> dict[str, Value]:
         """Return the settings that are fixed by the checkpoint that training will resume from."""
 
-    def trials(self, model_size: str) -> AbstractContextManager[tuple[RunTrial, str] | None]:
+    def trials(self, model_size: str, trains_next: bool) -> AbstractContextManager[tuple[RunTrial, str] | None]:
         """Provide a function that runs trials and a cache key for the model, or None if there are no trials."""
 
 
@@ -114,7 +114,7 @@ def _run_trials(
     plan: Plan, trainer: Tunable, machine: Machine, options: TuneOptions, trains_next: bool
 ) -> tuple[list[Trial], Trial | None]:
     """Improve `plan` by timed trials, if the trainer has any. Return them all, and the one that was chosen."""
-    with trainer.trials(plan.settings.model_size) as offered:
+    with trainer.trials(plan.settings.model_size, trains_next) as offered:
         if not offered:
             return [], None
         run_trial, identity = offered[0], machine.identity + offered[1]

@@ -1,4 +1,4 @@
-"""One recording into the trained voice, a few seconds at a time."""
+"""Convert a recording to the built-in voice, a few seconds at a time."""
 
 from collections.abc import Iterator
 
@@ -34,6 +34,8 @@ _PRIOR_FRAMES = 15
 
 
 class VoiceConverter:
+    """The built-in voice's `Converter`."""
+
     def __init__(self, voice: Voice, number: int, encoder: Encoder) -> None:
         self._speaker, self._encoder = Speaker(voice, number), encoder
         network, self.device = voice.network, str(self._speaker.device)
@@ -53,7 +55,7 @@ class VoiceConverter:
     def _frames(
         self, scanned: Scan, track_hz: np.ndarray, gain: float, pitch_map: melody.PitchMap
     ) -> Iterator[tuple[np.ndarray, bool]]:
-        """Neighbouring chunks are blended as vocoder frames, where no phase can clash."""
+        """Yield each chunk's frames, and whether it is the last. Blending frames, not audio, avoids phase clashes."""
         seconds = scanned.frames / scanned.mono.info.sample_rate
         total, number = _PRIOR_FRAMES * self._content_mean, float(_PRIOR_FRAMES)
         columns = self._vocoder.columns
@@ -76,11 +78,11 @@ class VoiceConverter:
             more, count = speech_sum(content, frames[:, LEVEL_DB] + 20 * np.log10(lift))
             total, number = 0.85 * total + more, 0.85 * number + count
             rows = np.minimum(np.arange(len(frames) // 2), len(content) - 1)
-            spoken = self._speaker.convert_frames(
+            converted = self._speaker.convert_frames(
                 torch.from_numpy(content[rows] - total / number), torch.from_numpy(frames)
             )
 
-            frames = _follow_loudness(self._vocoder, spoken.cpu().numpy())
+            frames = _follow_loudness(self._vocoder, converted.cpu().numpy())
             frames = self._vocoder.for_synthesis(frames)[100 * (start_s - first_s) :]
             fade = np.linspace(0, 1, len(overhang), dtype=np.float32)[:, None]
             frames[: len(overhang)] = fade * frames[: len(overhang)] + (1 - fade) * overhang
@@ -93,8 +95,8 @@ class VoiceConverter:
 
 def _follow_loudness(vocoder: Vocoder, frames: np.ndarray) -> np.ndarray:
     """Give the new voice the source's loudness, phrase by phrase, and its silences. Syllables keep the target's own."""
-    source, spoken = 10 ** (frames[:, LEVEL_DB] / 10), np.exp(2 * frames[:, ENVELOPE]) @ BAND_SHARES
-    slow = (sliding_gaussian(source, 60) + 1e-4) / (sliding_gaussian(spoken, 60) + 1e-4)
-    ceiling = 10 * sliding_gaussian(sliding_max(source, 15), 1.5) / spoken
+    source, converted = 10 ** (frames[:, LEVEL_DB] / 10), np.exp(2 * frames[:, ENVELOPE]) @ BAND_SHARES
+    slow = (sliding_gaussian(source, 60) + 1e-4) / (sliding_gaussian(converted, 60) + 1e-4)
+    ceiling = 10 * sliding_gaussian(sliding_max(source, 15), 1.5) / converted
     frames[:, vocoder.amplitudes] += 0.5 * np.log(np.minimum(slow, ceiling) + 1e-20)[:, None]
     return frames

@@ -1,1 +1,1 @@
-"""`doctor`: what it is asked about, what it finds, and what `--fix` changes."""
+"""The `doctor` command: finding projects, diagnosing them, and the changes that `--fix` makes."""

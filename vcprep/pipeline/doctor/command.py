@@ -1,4 +1,4 @@
-"""`doctor`."""
+"""The `doctor` command."""
 
 import threading
 from collections.abc import Callable
@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vcprep.dataset.folder import is_dataset
-from vcprep.diagnosis.advice import Wishes, prescribe
+from vcprep.diagnosis.advice import TunerInputs, recommend
 from vcprep.diagnosis.findings import DoctorResult, Finding, worst_first
 from vcprep.diagnosis.machine_rules import examine_machine
 from vcprep.diagnosis.project_rules import examine_clips, examine_settings
 from vcprep.diagnosis.repair import plan_repair
 from vcprep.errors import UsageError, VcprepError
 from vcprep.pipeline.doctor.fixes import Change, config_change, torch_change
-from vcprep.pipeline.doctor.projects import dataset_projects, foreign_projects, python_for, trainer_of, usual_preset
+from vcprep.pipeline.doctor.projects import dataset_projects, default_preset, external_projects, python_for, trainer_of
 from vcprep.pipeline.session import begin
 from vcprep.runtime import StrPath
 from vcprep.runtime.context import Context
@@ -26,11 +26,11 @@ from vcprep.trainers.base import TrainOptions
 
 
 @dataclass(frozen=True)
-class _Examination:
+class _Diagnosis:
     machine: Machine
     result: DoctorResult
     changes: list[Change]
-    torch_left: str | None  # why a torch that needs repair is not among the changes
+    torch_note: str | None  # why a torch that needs repair is not among the changes
 
 
 def doctor(
@@ -55,7 +55,7 @@ def doctor(
     if yes and not fix:
         raise UsageError("--yes answers the question that --fix asks. Add --fix, or leave --yes out.")
 
-    def examine() -> _Examination:
+    def examine() -> _Diagnosis:
         place, record, path = (Path(each) if each else None for each in (folder, machine, trainer_path))
         examined = _examine(context, place, record, path, str(trainer_python) if trainer_python else None)
         if save_machine:
@@ -67,14 +67,14 @@ def doctor(
         hint = "Add --fix to have vcprep mend what it can. It shows the changes, and asks first."
         return replace(first.result, note=hint if first.changes else None)
     if not first.changes:
-        return replace(first.result, note=first.torch_left or "There is nothing that --fix would change.")
+        return replace(first.result, note=first.torch_note or "There is nothing that --fix would change.")
     context.say("\n".join(["--fix would:", *(f"- {change.description}" for change in first.changes)]) + "\n")
     if not (yes or (confirm and confirm())):
         why = "" if confirm else " There is no terminal to ask at: add --yes to go ahead."
         return replace(first.result, note=f"Nothing was changed.{why}")
     fixed = [change.make() for change in first.changes]
     second = examine()
-    return replace(second.result, fixed=fixed, note=second.torch_left)
+    return replace(second.result, fixed=fixed, note=second.torch_note)
 
 
 def _save_machine(context: Context, path: Path, machine: Machine) -> None:
@@ -85,43 +85,42 @@ def _save_machine(context: Context, path: Path, machine: Machine) -> None:
 
 def _examine(
     context: Context, folder: Path | None, record: Path | None, path: Path | None, given_python: str | None
-) -> _Examination:
-    foreign = foreign_projects(folder) if folder and not is_dataset(folder) else []
-    trainer = foreign[0].trainer if foreign else trainer_of(folder, path, given_python)
+) -> _Diagnosis:
+    external = external_projects(folder) if folder and not is_dataset(folder) else []
+    trainer = external[0].trainer if external else trainer_of(folder, path, given_python)
     python = None if record else python_for(trainer, folder, path, given_python)
     machine = probe_machine(folder or Path(), python.path) if python else read_machine(record or Path())
     if record and given_python:  # its path on that machine, for the commands
         machine = replace(machine, python=given_python)
-    findings, advice, changes, torch_left = examine_machine(machine), [], [], None
+    findings, advice, changes, torch_note = examine_machine(machine), [], [], None
 
     if repair := plan_repair(machine):
         if not python:
-            torch_left = "torch was left alone: --machine describes another computer. Run the command above there."
-        elif python.is_stand_in:
-            torch_left = f"torch was left alone, since {trainer}'s Python was not found. Give it with --trainer-python."
+            torch_note = "torch was left alone: --machine describes another computer. Run the command above there."
+        elif python.is_fallback:
+            torch_note = f"torch was left alone, since {trainer}'s Python was not found. Give it with --trainer-python."
         elif repair.moves_from:
-            torch_left = (
+            torch_note = (
                 "torch was left alone: another version may break the trainer. The command above is yours to run."
             )
         else:
             changes.append(torch_change(context, machine, repair))
 
-    projects = [(project, Wishes(usual_preset(machine))) for project in foreign]
-    if folder and trainer and not foreign:
-        projects = dataset_projects(
-            context, folder, trainer, TrainOptions(trainer_path=path, trainer_python=given_python), machine
-        )
-    for project, wishes in projects:
+    projects = [(project, TunerInputs(default_preset(machine))) for project in external]
+    if folder and trainer and not external:
+        options = TrainOptions(trainer_path=path, trainer_python=given_python)
+        projects = dataset_projects(context, folder, trainer, options, machine)
+    for project, inputs in projects:
         findings += examine_clips(project)
         try:
-            prescribed = prescribe(project, machine, wishes)
+            recommended = recommend(project, machine, inputs)
         except VcprepError as refusal:
             findings.append(Finding("cannot-train", "error", f"No settings let {project.trainer} train.", str(refusal)))
             continue
-        advice.append(prescribed.advice)
-        findings += (wrong := examine_settings(project, prescribed))
+        advice.append(recommended.advice)
+        findings += (wrong := examine_settings(project, recommended))
         if wrong and project.config_file:
-            changes.append(config_change(project.config_file, project, prescribed.advice))
+            changes.append(config_change(project.config_file, project, recommended.advice))
 
     device = choose_device(machine)
     result = DoctorResult(
@@ -135,4 +134,4 @@ def _examine(
         advice=advice,
         fixable=[change.description for change in changes],
     )
-    return _Examination(machine, result, changes, torch_left)
+    return _Diagnosis(machine, result, changes, torch_note)

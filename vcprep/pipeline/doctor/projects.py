@@ -1,4 +1,4 @@
-"""What the doctor is asked about: the projects in a folder, and the Python that would train them."""
+"""Find the training projects in a folder, and the Python that would train them."""
 
 import sys
 from contextlib import suppress
@@ -7,9 +7,9 @@ from pathlib import Path
 
 from vcprep import trainers
 from vcprep.dataset.folder import Dataset, is_dataset
-from vcprep.diagnosis.advice import Wishes
+from vcprep.diagnosis.advice import TunerInputs
 from vcprep.diagnosis.project import Project
-from vcprep.diagnosis.repair import once_repaired
+from vcprep.diagnosis.repair import after_repair
 from vcprep.errors import VcprepError
 from vcprep.runtime.context import Context
 from vcprep.runtime.machine.record import Machine
@@ -26,11 +26,11 @@ from vcprep.tuning.tuner import asked_before, fixed_settings
 class Python:
     path: str
     role: str
-    is_stand_in: bool = False  # for a trainer's that was not found, so not one to repair
+    is_fallback: bool = False  # for a trainer's that was not found, so not one to repair
 
 
 def trainer_of(dataset: Path | None, path: Path | None, python: str | None) -> str | None:
-    """The one that `path` holds, or else the one that the dataset was last tuned for."""
+    """Name the trainer that `path` holds, or else the one that the dataset was last tuned for."""
     configured = read_config(dataset).trainer if dataset else None
     for name in filter(None, [configured, *trainers.NAMES] if path else []):
         with suppress(VcprepError):
@@ -69,16 +69,16 @@ def python_for(trainer: str | None, folder: Path | None, path: Path | None, pyth
 
 def dataset_projects(
     context: Context, folder: Path, trainer: str, options: TrainOptions, machine: Machine
-) -> list[tuple[Project, Wishes]]:
-    """One, or none if no clip is kept."""
-    config, is_builtin = read_config(folder), trainer == trainers.BUILTIN
-    adapter = trainers.for_dataset(trainer, context, Dataset(folder), TrainOptions() if is_builtin else options)
+) -> list[tuple[Project, TunerInputs]]:
+    """Return a vcprep dataset as a list of one project, or an empty list if it keeps no clip."""
+    dataset, config, is_builtin = Dataset(folder), read_config(folder), trainer == trainers.BUILTIN
+    adapter = trainers.for_dataset(trainer, context, dataset, TrainOptions() if is_builtin else options)
     if not adapter.clips:
         return []
     asked = asked_before(config, machine)
     fixed = fixed_settings(config, adapter, asked)
     fixed.pop("precision", None)  # an edited precision is one of the things to judge
-    preset = load_preset(asked["preset"]) if "preset" in asked else usual_preset(machine, fixed.get("device"))
+    preset = load_preset(asked["preset"]) if "preset" in asked else default_preset(machine, fixed.get("device"))
     is_tuned = bool(config.tuned) and config.trainer == trainer
     is_measured = is_tuned and config.sweep and config.tuned_for.get("machine") == fingerprint(machine.identity)
     project = Project(
@@ -87,22 +87,22 @@ def dataset_projects(
         cost=adapter.cost(fixed.get("model_size", preset.model_size)),
         workload=None if is_builtin else trainers.program_called(trainer).workload,
         settings=config.settings if is_tuned else None,
-        where=str(adapter.dataset.root / "config.json"),
-        config_file=adapter.dataset.root / "config.json" if is_tuned else None,
+        where=str(dataset.root / "config.json"),
+        config_file=dataset.root / "config.json" if is_tuned else None,
     )
     trials = (Settings(**config.tuned), config.prediction.get("steps_per_second")) if is_measured else (None, None)
-    return [(project, Wishes(preset, fixed, *trials))]
+    return [(project, TunerInputs(preset, fixed, *trials))]
 
 
-def usual_preset(machine: Machine, device: str | None = None) -> Preset:
-    """Taking every card has to be asked for."""
+def default_preset(machine: Machine, device: str | None = None) -> Preset:
+    """Return the preset that the tuner would choose, limited to one card since none was asked for."""
     try:
-        return replace(load_preset(preset_for(once_repaired(machine), device)), all_gpus=False)
+        return replace(load_preset(preset_for(after_repair(machine), device)), all_gpus=False)
     except VcprepError:  # the device is not there, which the tuner's refusal will say
         return Preset()
 
 
-def foreign_projects(folder: Path) -> list[Project]:
+def external_projects(folder: Path) -> list[Project]:
     if not folder.is_dir():
         raise VcprepError(
             f"{folder} is not a folder. Give a dataset or a trainer's project, or nothing to check the machine alone."

@@ -1,1 +1,1 @@
-"""What a voice is made of: the network, and the file that holds it."""
+"""The built-in voice's network, its sizes, and the file that holds it."""

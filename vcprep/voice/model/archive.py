@@ -1,13 +1,15 @@
-"""Tensors and their description in one safetensors file, with a checksum. Opening one runs no code."""
+"""The file format of models and checkpoints: safetensors with a JSON header and a checksum. It needs no torch."""
 
 import json
 import zlib
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from vcprep.dataset.journal import parse
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
 from vcprep.runtime.nesting import parse_json
@@ -40,6 +42,7 @@ def pack_archive(kind: str, arrays: dict[str, np.ndarray], about: files.JsonObje
 
 
 def read_archive(path: Path, *kinds: str, header_only: bool = False) -> tuple[dict[str, np.ndarray], files.JsonObject]:
+    """Return the arrays and the header of a file of one of these kinds. Opening it runs no code."""
     kind = kinds[0]
     try:
         with safe_open(path, "np") as file:
@@ -59,3 +62,21 @@ def read_archive(path: Path, *kinds: str, header_only: bool = False) -> tuple[di
     if about["format"] == 1 and isinstance(settings := about.get("state") or about.get("shape"), dict):
         settings["vocoder"] = 1  # the only one at the time, which was not named
     return arrays, about
+
+
+@dataclass(frozen=True)
+class Metadata:
+    speakers: list[str]
+    encoder_key: str
+    step: int
+    vocoder: int
+    encoder: str | None = None  # older checkpoints have only its key
+
+
+def read_metadata(path: Path) -> Metadata:
+    """Read what models and checkpoints have in common from the header of either."""
+    about = read_archive(path, MODEL, CHECKPOINT, header_only=True)[1]
+    try:
+        return parse(json.dumps(about.get("shape", {}) | about | about.get("state", {})), Metadata)
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise DamagedArchiveError(f"{path} is damaged ({error}). Copy it again, or train it anew.") from None

@@ -33,7 +33,7 @@ def shape_of(model_size: str, dimensions: int, speakers: int, vocoder: int) -> S
 
 
 def _drop_channels(hidden: Tensor, share: float, training: bool) -> Tensor:
-    """One mask for a whole window: neighbouring frames could fill in a mask that changed at every frame."""
+    """Apply dropout with one mask for a whole window, since neighbouring frames could fill in a per-frame mask."""
     return hidden * F.dropout(torch.ones_like(hidden[:, :1]), share) if training else hidden
 
 
@@ -53,9 +53,8 @@ class Block(nn.Module):
     def forward(self, hidden: Tensor) -> Tensor:
         change = self.mix_time(hidden[:, None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1)[:, 0]
         change = self.shrink(F.gelu(self.expand(self.norm(change))))
-        return torch.addcmul(
-            hidden, change, _drop_channels(self.scale.expand(len(hidden), 1, -1), self._dropout, self.training)
-        )
+        scale = _drop_channels(self.scale.expand(len(hidden), 1, -1), self._dropout, self.training)
+        return torch.addcmul(hidden, change, scale)
 
 
 class Network(nn.Module):
@@ -114,7 +113,7 @@ class Network(nn.Module):
         return amplitudes, out[..., self.vocoder.shares].sigmoid()
 
     def forward(self, content: Tensor, frames: Tensor, speaker: Tensor) -> Tensor:
-        """The loss against the true frames."""
+        """Return the training loss against the true frames."""
         amplitudes, shares = self.decode(self.encode(content, frames, speaker), frames, speaker)
         envelope = amplitudes[..., ENVELOPE]
         error, weights = envelope - frames[..., ENVELOPE], self.band_weights

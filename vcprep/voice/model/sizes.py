@@ -9,7 +9,7 @@ from vcprep.voice.vocoder.frames import FRAMES_PER_CONTENT
 
 WINDOW = 64  # content frames in one item of a batch: 1.28 s
 WINDOW_S = WINDOW / 50
-_MOST_PERTURBATIONS = 12
+_MAX_PERTURBATIONS = 12
 _SCARCE_S = 300
 
 
@@ -20,18 +20,18 @@ class Size:
     frame_blocks: int  # at 100
     perturbed_minutes: float  # how much perturbed speech is made to train on
     largest_batch: int
-    # Minutes of one voice are soon learnt by heart, and the sooner the larger the model.
+    # Minutes of one voice are soon overfitted, and the sooner the larger the model.
     dropout: float
     varied: bool  # windows are stretched in time, and the pitch that the network sees is detuned
 
     def trained_on(self, seconds: float) -> "Size":
-        """Even the small model knows three minutes by heart within a few hundred steps."""
+        """Add dropout and augmentation for little speech: even the small model overfits three minutes quickly."""
         return replace(self, dropout=0.4, varied=True) if seconds < _SCARCE_S else self
 
     def perturbations(self, seconds: float) -> float:
-        """Perturbed copies per clip. Under 1, only that share of the clips gets one."""
+        """Return the number of perturbed copies per clip. Under 1, only that share of the clips gets one."""
         copies = 60 * self.perturbed_minutes / seconds
-        return copies if copies < 1 else min(round(copies), _MOST_PERTURBATIONS, round(self.perturbed_minutes / 8))
+        return copies if copies < 1 else min(round(copies), _MAX_PERTURBATIONS, round(self.perturbed_minutes / 8))
 
 
 SIZES = {
@@ -42,7 +42,7 @@ SIZES = {
 
 
 def cost(size: Size, dimensions: int, seconds: float) -> Cost:
-    """Every item has the same length, so the clips' lengths do not enter."""
+    """Estimate the memory that training needs. Every item has the same length, so only the total duration matters."""
     blocks = size.content_blocks + size.frame_blocks
     parameters = size.width * (dimensions + NEWEST.columns) + (4 * blocks + 2) * size.width**2
     block_frames = WINDOW * (size.content_blocks + FRAMES_PER_CONTENT * size.frame_blocks + 3)

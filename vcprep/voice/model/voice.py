@@ -10,14 +10,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vcprep.audio.windows import sliding_gaussian
-from vcprep.voice.model.archive import CHECKPOINT, MODEL, pack_archive, read_archive
-from vcprep.voice.model.description import describe
+from vcprep.voice.model.archive import CHECKPOINT, MODEL, pack_archive, read_archive, read_metadata
 from vcprep.voice.model.network import RANDOM_LOCK, Network, Shape, shape_of
 from vcprep.voice.vocoder.frames import BAND_SHARES, ENVELOPE, LOG_F0
 
 _NEIGHBOURS = 8  # k, of the kNN search in the bank
 _PULL = 0.2  # towards frames that the target really spoke: more sounds more alike, and costs words
-# A network trained on error answers with an average, whose formants are too shallow.
+# A network trained on an L1 loss predicts an average, whose formants are too shallow.
 _SHARPENING, _FORMANT_BANDS = 0.27, 6
 
 
@@ -46,25 +45,27 @@ class Voice:
 
     @classmethod
     def load(cls, path: Path, device: torch.device) -> "Voice":
-        """A checkpoint gives its latest averaged weights. With no bank, it sounds a little less like the target."""
-        (arrays, about), told = read_archive(path, MODEL, CHECKPOINT), describe(path)
+        """Load a model, or a checkpoint's averaged weights. With no bank, those sound a little less alike."""
+        (arrays, about), metadata = read_archive(path, MODEL, CHECKPOINT), read_metadata(path)
         if about["kind"] == MODEL:
             shape, weights = Shape(**about["shape"]), tensors_under(arrays, "network")
         else:
             weights = tensors_under(arrays, "average")
             shape = shape_of(
-                about["state"]["model_size"], len(weights["content_std"]), len(told.speakers), told.vocoder
+                about["state"]["model_size"], len(weights["content_std"]), len(metadata.speakers), metadata.vocoder
             )
         with RANDOM_LOCK:
             network = Network(shape)
         network.load_state_dict(weights)
         stored = tensors_under(arrays, "bank")
         banks = [stored.get(f"{n}.hidden", torch.empty(0, shape.width)) for n in range(shape.speakers)]
-        return cls(network.to(device).eval(), banks, told.speakers, told.encoder, told.encoder_key, told.step)
+        return cls(
+            network.to(device).eval(), banks, metadata.speakers, metadata.encoder, metadata.encoder_key, metadata.step
+        )
 
 
 class Speaker:
-    """One of a model's voices, ready on the network's device."""
+    """One speaker of a model, with its kNN bank on the network's device."""
 
     def __init__(self, voice: Voice, number: int) -> None:
         self._network, self.device = voice.network, voice.network.content_std.device
@@ -77,17 +78,13 @@ class Speaker:
     @torch.no_grad()
     def convert_frames(self, content: Tensor, frames: Tensor) -> Tensor:
         """Centred content (n, dimensions) and frames (2n, columns) with their pitch -> the frames in this voice."""
-        content, frames, number = (
-            content[None].to(self.device).float(),
-            frames[None].to(self.device).float(),
-            self._number,
-        )
-        hidden = self._network.encode(content, frames, number)
+        content, frames = (each[None].to(self.device).float() for each in (content, frames))
+        hidden = self._network.encode(content, frames, self._number)
         if len(self._keys) >= _NEIGHBOURS:  # a speaker whose clips have all been excluded has no bank
             queries = (hidden[0] - self._centre).split(64)
             nearest = torch.cat([(part @ self._keys.T).topk(_NEIGHBOURS).indices for part in queries])
             hidden = hidden.lerp(self._hidden[nearest].float().mean(1), _PULL)
-        amplitudes, shares = (part[0] for part in self._network.decode(hidden, frames, number))
+        amplitudes, shares = (part[0] for part in self._network.decode(hidden, frames, self._number))
         amplitudes[:, ENVELOPE] = sharpen_formants(amplitudes[:, ENVELOPE])
         return torch.cat([amplitudes, shares, frames[0, :, LOG_F0:]], dim=1)
 

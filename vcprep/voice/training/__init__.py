@@ -1,1 +1,1 @@
-"""From a dataset's clips to a model file."""
+"""Training the built-in voice, from a dataset's clips to a model file."""

@@ -24,7 +24,7 @@ class Batch(NamedTuple):
         return Batch(*(upload(tensor, device) for tensor in self))
 
     def on(self, device: torch.device) -> "Batch":
-        """As the network takes it."""
+        """Return the batch on `device` in float32, as the network takes it."""
         content, frames, speaker = self.uploaded(device)
         return Batch(content.float(), frames.float(), speaker)
 

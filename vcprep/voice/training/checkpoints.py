@@ -17,11 +17,13 @@ _KEPT = 3
 
 
 def checkpoint_paths(run: Path) -> list[Path]:
-    """Newest first."""
-    found = [
-        (re.fullmatch(r"step-(\d+)\.safetensors", path.name), path) for path in (run / "checkpoints").glob("step-*")
-    ]
-    return [path for _, path in sorted(((int(match[1]), path) for match, path in found if match), reverse=True)]
+    """List a run's checkpoints, newest first."""
+    paths = [path for path in run.glob("checkpoints/step-*.safetensors") if re.fullmatch(r"step-\d+", path.stem)]
+    return sorted(paths, key=lambda path: (step_of(path), path), reverse=True)
+
+
+def step_of(checkpoint: Path) -> int:
+    return int(checkpoint.stem.removeprefix("step-"))
 
 
 def save_checkpoint(run: Path, state: State, arrays: dict[str, np.ndarray], encoder: str) -> None:
@@ -32,8 +34,8 @@ def save_checkpoint(run: Path, state: State, arrays: dict[str, np.ndarray], enco
         old.unlink()
 
 
-def newest_sound_checkpoint(context: Context, run: Path) -> Path | None:
-    """Sets damaged ones aside, saying so."""
+def newest_valid_checkpoint(context: Context, run: Path) -> Path | None:
+    """Return the newest checkpoint that loads. Newer, damaged ones are renamed, with a warning."""
     paths = checkpoint_paths(run)
     for index, path in enumerate(paths):
         try:

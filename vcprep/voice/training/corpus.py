@@ -18,7 +18,7 @@ import numpy as np
 from vcprep.runtime.parallel.local import ProcessExecutor
 from vcprep.runtime.temporary import scratch_folder
 from vcprep.voice.model.sizes import WINDOW
-from vcprep.voice.training.preparation import Stores
+from vcprep.voice.training.preparation import TrainingFeatures
 from vcprep.voice.vocoder.frames import FRAMES_PER_CONTENT, LEVEL_DB, speech_sum
 
 _OVERHANG = 8  # frames by which a window may pass a clip's end, so that the ends are seen often enough
@@ -28,9 +28,9 @@ Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # content, frames and speake
 
 @dataclass(frozen=True)
 class Corpus:
-    """Plain arrays, so that half a million clips take a few megabytes in each worker."""
+    """An index of the clips, held as plain arrays so that half a million take a few megabytes in each worker."""
 
-    stores: Stores
+    features: TrainingFeatures
     digests: np.ndarray  # (clips,) bytes
     lengths: np.ndarray  # (clips,) content frames
     copies: np.ndarray  # (clips,) content arrays
@@ -40,17 +40,14 @@ class Corpus:
         return len(self.digests)
 
     def subset(self, indices: Sequence[int] | np.ndarray) -> "Corpus":
-        return Corpus(
-            self.stores, *(column[indices] for column in (self.digests, self.lengths, self.copies, self.speakers))
-        )
+        columns = (self.digests, self.lengths, self.copies, self.speakers)
+        return Corpus(self.features, *(column[indices] for column in columns))
 
     def read(self, clip: int, copy: int = 0, rows: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Centred content (n, dimensions) and frames (n, 2, columns), as float16, for some rows of a clip, or all."""
         digest = self.digests[clip].decode()
-        frames, content = (
-            self.stores.frames.load(digest, lazily=True),
-            self.stores.contents[copy].load(digest, lazily=True),
-        )
+        frames = self.features.frames.load(digest, lazily=True)
+        content = self.features.contents[copy].load(digest, lazily=True)
         total, number = speech_sum(content, frames[:, LEVEL_DB])
         rows = np.arange(self.lengths[clip]) if rows is None else rows
         # Encoders differ by a frame or two in how many they give.
@@ -60,7 +57,7 @@ class Corpus:
 
 
 class Windows:
-    """One process's share of each step's batch."""
+    """Draws the random windows that make up one process's share of each step's batch."""
 
     def __init__(
         self, corpus: Corpus, size: int, rank: int = 0, processes: int = 1, *, stretched: bool = False
@@ -105,13 +102,13 @@ def streamed(windows: Windows, first_step: int, workers: int, prefetch: int) -> 
                 yield ahead.popleft().result()
 
     with scratch_folder() as folder, closing(ProcessExecutor(workers)) as executor:
-        Path(folder, "windows").write_bytes(pickle.dumps(windows))  # sent once, and not with every task
+        (folder / "windows").write_bytes(pickle.dumps(windows))  # sent once, and not with every task
         yield in_order()
 
 
 @cache
 def _shared_windows(folder: Path) -> Windows:
-    windows: Windows = pickle.loads(Path(folder, "windows").read_bytes())
+    windows: Windows = pickle.loads((folder / "windows").read_bytes())
     return windows
 
 

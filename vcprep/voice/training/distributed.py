@@ -17,18 +17,18 @@ from vcprep.runtime.parallel.local import ProcessExecutor
 from vcprep.runtime.temporary import scratch_folder
 from vcprep.voice.training.loop import Run
 from vcprep.voice.training.plan import TrainingPlan
-from vcprep.voice.training.ranks import ALONE, Ranks
+from vcprep.voice.training.ranks import SINGLE_PROCESS, Ranks
 
 _STARTING = timedelta(minutes=10)
 _PREPARING = timedelta(days=2)  # under torchrun, the others wait while rank 0 extracts features
 
 
 @contextmanager
-def _joined(ranks: Ranks, meeting: Path | None) -> Iterator[None]:
-    """They meet through a file, or else where torchrun says. Gloo carries their small messages."""
+def _process_group(ranks: Ranks, rendezvous: Path | None) -> Iterator[None]:
+    """Join a Gloo process group through the `rendezvous` file, or else at torchrun's address."""
     # A store, because torch does not unquote a file:// address, and a temporary folder may have a space in its name.
-    store = dist.FileStore(str(meeting), ranks.world_size) if meeting else None
-    timeout = _STARTING if meeting else _PREPARING
+    store = dist.FileStore(str(rendezvous), ranks.world_size) if rendezvous else None
+    timeout = _STARTING if rendezvous else _PREPARING
     dist.init_process_group("gloo", timeout=timeout, world_size=ranks.world_size, rank=ranks.rank, store=store)
     try:
         yield
@@ -43,7 +43,7 @@ def _joined(ranks: Ranks, meeting: Path | None) -> Iterator[None]:
 
 
 def _with_nccl(ranks: Ranks, plan: TrainingPlan) -> Ranks:
-    """From torch 2.15 on, NCCL connects at once, and takes the card of the rank's number unless it is told another."""
+    """Add an NCCL group for CUDA. Its card is named, since torch 2.15 would connect at once on the rank's number."""
     device = ranks.device(plan.settings.device)
     if device.type != "cuda" or not dist.is_nccl_available():
         return ranks
@@ -57,26 +57,26 @@ def _torchrun_ranks() -> Ranks:
 
 @contextmanager
 def as_main_rank(plan: TrainingPlan, under_torchrun: bool) -> Iterator[Ranks]:
-    """Gather the plan's other processes round this one: torchrun's, or new ones on this machine."""
+    """Form the process group with this process as rank 0. Outside torchrun, the other ranks are started here."""
     size = plan.settings.processes
     cards = plan.settings.cards or range(size)
     if size == 1:
-        yield ALONE
+        yield SINGLE_PROCESS
     elif under_torchrun:
-        with _joined(ranks := _torchrun_ranks(), None):
-            yield _with_nccl(ranks, _share(plan))
+        with _process_group(ranks := _torchrun_ranks(), None):
+            yield _with_nccl(ranks, _broadcast(plan))
     else:
-        # They meet through a file and talk over the loopback interface, so nothing listens on the network.
+        # The rendezvous is a file and the ranks use the loopback interface, so nothing listens on the network.
         if Path("/sys/class/net/lo").exists():
             os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
         with scratch_folder() as folder, closing(ProcessExecutor(size - 1, [{}] * size)) as others:
-            meeting = Path(folder, "meeting")
+            rendezvous = Path(folder, "meeting")
             followers = [
-                others.submit(partial(_follow_here, plan, Ranks(rank, size, cards[rank]), meeting))
+                others.submit(partial(_follow_locally, plan, Ranks(rank, size, cards[rank]), rendezvous))
                 for rank in range(1, size)
             ]
             try:
-                with _joined(ranks := Ranks(0, size, cards[0]), meeting):
+                with _process_group(ranks := Ranks(0, size, cards[0]), rendezvous):
                     yield _with_nccl(ranks, plan)
             except VcprepError:
                 for follower in followers:  # its own error says more than that it went away
@@ -85,18 +85,18 @@ def as_main_rank(plan: TrainingPlan, under_torchrun: bool) -> Iterator[Ranks]:
                 raise
 
 
-def _follow_here(plan: TrainingPlan, ranks: Ranks, meeting: Path) -> None:
-    with _joined(ranks, meeting):
+def _follow_locally(plan: TrainingPlan, ranks: Ranks, rendezvous: Path) -> None:
+    with _process_group(ranks, rendezvous):
         Run(Context(), plan, _with_nccl(ranks, plan)).train()
 
 
 def follow_torchrun() -> None:
     """In every torchrun process but the first: wait for rank 0's plan, and help with it."""
-    with _joined(ranks := _torchrun_ranks(), None):
-        Run(Context(), plan := _share(None), _with_nccl(ranks, plan)).train()
+    with _process_group(ranks := _torchrun_ranks(), None):
+        Run(Context(), plan := _broadcast(None), _with_nccl(ranks, plan)).train()
 
 
-def _share(plan: TrainingPlan | None) -> TrainingPlan:
+def _broadcast(plan: TrainingPlan | None) -> TrainingPlan:
     box = [plan]
     dist.broadcast_object_list(box, src=0, device=torch.device("cpu"))
     assert box[0] is not None

@@ -1,4 +1,4 @@
-"""Training steps, made to survive: out of memory they split the batch, and a non-finite loss changes nothing."""
+"""Training steps with recovery: out of memory splits the batch, and repeated overflows fall back to fp32."""
 
 import math
 
@@ -34,7 +34,7 @@ class Learner:
         self._unread.append(self.stepper.update())
 
     def read_losses(self) -> list[float]:
-        """The loss of each step since the last call, NaN where it was skipped. Acts on a run of such steps."""
+        """Return each step's loss since the last call, NaN if skipped. Too many NaNs switch to fp32, then raise."""
         state, losses = self.state, torch.stack(self._unread).tolist()
         self._unread = []
         if state.precision == "fp16":

@@ -17,6 +17,7 @@ from vcprep.runtime import files
 from vcprep.runtime.context import Context, Meter
 from vcprep.runtime.machine.shortage import is_out_of_memory
 from vcprep.runtime.machine.signals import interruptible
+from vcprep.voice.model.archive import MODEL_FILE
 from vcprep.voice.model.network import RANDOM_LOCK, Network, shape_of
 from vcprep.voice.model.sizes import SIZES, Size
 from vcprep.voice.model.voice import arrays_of, tensors_under
@@ -24,23 +25,22 @@ from vcprep.voice.training.batches import Batch, batches
 from vcprep.voice.training.checkpoints import load_checkpoint, save_checkpoint
 from vcprep.voice.training.corpus import Windows
 from vcprep.voice.training.learner import Learner
-from vcprep.voice.training.outputs import Curves, LossCurve, publish
+from vcprep.voice.training.outputs import LossCurve, TensorBoardLog, write_model
 from vcprep.voice.training.plan import TrainingPlan
-from vcprep.voice.training.ranks import ALONE, Ranks
+from vcprep.voice.training.ranks import SINGLE_PROCESS, Ranks
 from vcprep.voice.training.state import INTERRUPTED, UNFINISHED
-from vcprep.voice.training.statistics import survey
+from vcprep.voice.training.statistics import corpus_statistics
 from vcprep.voice.training.step import StepMode, Stepper
 from vcprep.voice.training.validation import Validator
-from vcprep.voice.training.watch import Watch
+from vcprep.voice.training.watch import Monitor
 from vcprep.voice.vocoder import NEWEST
 
 SAVE_EVERY_S = 120.0
 STEPS_AHEAD = 50  # queued on a card before the host asks for their losses; validation falls on multiples of it
-_REASONS = ("", "it reached its last step", "the time was up", "it had stopped improving", INTERRUPTED)
 _SUMMARY_FORMAT = 1
 
 
-class Ending(NamedTuple):
+class RunResult(NamedTuple):
     steps: int
     resumed_from: int | None
     stopped: str
@@ -51,7 +51,7 @@ class Ending(NamedTuple):
 def new_network(
     model_size: str, dimensions: int, speakers: int, vocoder: int = NEWEST.version, size: Size | None = None
 ) -> Network:
-    """`size` is the model size's, as it is trained on this much speech."""
+    """Build a network with seeded weights. `size` overrides the dropout and augmentation of `model_size`."""
     size = size or SIZES[model_size]
     with RANDOM_LOCK:
         torch.manual_seed(0)
@@ -67,11 +67,11 @@ def set_up_torch(threads: int, device: torch.device) -> None:
 
 
 class Run:
-    def __init__(self, context: Context, plan: TrainingPlan, ranks: Ranks = ALONE) -> None:
-        """Only rank 0 is given a context that speaks."""
+    def __init__(self, context: Context, plan: TrainingPlan, ranks: Ranks = SINGLE_PROCESS) -> None:
+        """Only rank 0 is given a context that reports progress."""
         self.context, self.plan, self.state, self.ranks = context, plan, plan.state, ranks
         self.device = ranks.device(plan.settings.device)
-        self.watch = Watch(context, self.device)
+        self.monitor = Monitor(context, self.device)
         set_up_torch(plan.settings.threads, self.device)
         size, vocoder = SIZES[self.state.model_size], self.state.vocoder
         self._size = size if self.state.began_in_format_1 else size.trained_on(plan.training.lengths.sum() / 50)
@@ -79,7 +79,7 @@ class Run:
         stored = load_checkpoint(plan.checkpoint)[1] if plan.checkpoint else {}
         if stored:
             network.load_state_dict(tensors_under(stored, "network"))
-        statistics = survey(plan.training)
+        statistics = corpus_statistics(plan.training)
         statistics.apply(network.state_dict(), is_new=not stored)
         mode = StepMode.best_for(self.device)
         self.stepper = Stepper(network, self.state, self.device, mode, ranks.average if ranks.world_size > 1 else None)
@@ -88,11 +88,7 @@ class Run:
             self.stepper.ema.load_state_dict(tensors_under(stored, "average"))
             for weights in filter(None, (self.stepper.ema.state_dict(), self.best)):
                 statistics.apply(weights, is_new=False)
-        for index, optimiser in enumerate(self.stepper.optimisers):
-            moments: dict[int, dict[str, torch.Tensor]] = {}
-            for name, tensor in tensors_under(stored, f"optimiser{index}").items():
-                moments.setdefault(int(name.partition(".")[0]), {})[name.partition(".")[2]] = tensor
-            optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+        self.stepper.load_moments(stored)
         self.first_step = self._saved_step = self.state.step
         self._curve = LossCurve(plan.run / "summary.json", self.first_step)
 
@@ -100,8 +96,8 @@ class Run:
     def _validator(self) -> Validator:
         return Validator(self.stepper.ema, self.plan.held_out, self.device, graphs=self.stepper.mode.graphs)
 
-    def train(self) -> Ending | None:
-        """Only rank 0 saves, and so only it has an answer."""
+    def train(self) -> RunResult | None:
+        """Train until there is a reason to stop. Only rank 0 saves and returns a result."""
         try:
             with interruptible() as self._stop_asked:
                 stopped = self._loop()
@@ -125,7 +121,7 @@ class Run:
         limit_s, losses = 60 * (plan.max_minutes or math.inf), list[float]()
         with (
             batches(windows, plan.settings, state.step, self.device) as upcoming,
-            closing(Curves(plan.run / "logs")) as curves,
+            closing(TensorBoardLog(plan.run / "logs")) as tensorboard,
             self.context.progress("Training", plan.settings.max_steps, state.step) as meter,
         ):
             began = time.monotonic()
@@ -134,39 +130,42 @@ class Run:
                 for step, loss in enumerate(latest := self._take_steps(upcoming), state.step - len(latest) + 1):
                     losses += [loss] if math.isfinite(loss) else []
                     if ranks.is_main and losses and (step % 10 == 0 or step < 10):
-                        curves.add(
-                            step, loss_train=(mean := float(np.mean(losses[-10:]))), rate=state.schedule.rate_at(step)
-                        )
+                        mean = float(np.mean(losses[-10:]))
+                        tensorboard.add(step, loss_train=mean, rate=state.schedule.rate_at(step))
                         self._curve.add(step, mean)
                 elapsed_s = time.monotonic() - began
                 if ranks.is_main:
                     self._show(meter, losses, elapsed_s, limit_s)
                     if state.validation_is_due:
-                        curves.add(state.step, loss_validation=self._validate(losses))
+                        tensorboard.add(state.step, loss_validation=self._validate(losses))
                         losses = losses[-10:]
-                    self.watch.look()
-                stalled = ranks.is_main and state.has_stopped_improving
-                conditions = (
-                    state.step >= plan.settings.max_steps,
-                    elapsed_s >= limit_s,
-                    stalled,
-                    self._stop_asked.is_set() or self.context.cancel.is_set(),
-                )
-                if reason := ranks.all_reduce_max(max((n for n, met in enumerate(conditions, 1) if met), default=0)):
-                    return _REASONS[reason]
+                    self.monitor.poll()
+                if reason := self._reason_to_stop(out_of_time=elapsed_s >= limit_s):
+                    return reason
                 if ranks.is_main and time.monotonic() >= save_at:
                     self._save(UNFINISHED)
                     save_at = time.monotonic() + SAVE_EVERY_S
 
+    def _reason_to_stop(self, *, out_of_time: bool) -> str:
+        """Return why training must end now, or "". All ranks agree on it, and a later reason outranks an earlier."""
+        reasons = {
+            "": True,
+            "it reached its last step": self.state.step >= self.plan.settings.max_steps,
+            "the time was up": out_of_time,
+            "it had stopped improving": self.ranks.is_main and self.state.has_stopped_improving,
+            INTERRUPTED: self._stop_asked.is_set() or self.context.cancel.is_set(),
+        }
+        return list(reasons)[self.ranks.all_reduce_max(max(n for n, holds in enumerate(reasons.values()) if holds))]
+
     def _take_steps(self, upcoming: Iterator[Batch]) -> list[float]:
-        """As many as may be queued at once. Returns their losses."""
+        """Take as many steps as may be queued on the device at once, and return their losses."""
         state, ahead = self.state, STEPS_AHEAD if self.stepper.mode.fused else 1
         for _ in range(min(ahead - state.step % ahead, self.plan.settings.max_steps - state.step)):
-            with self.watch.timing("data"):
+            with self.monitor.timing("data"):
                 batch = next(upcoming)
-            with self.watch.timing("compute"):
+            with self.monitor.timing("compute"):
                 self.learner.step(batch, seed=state.step * self.ranks.world_size + self.ranks.rank)
-        with self.watch.timing("compute"):
+        with self.monitor.timing("compute"):
             return self.learner.read_losses()
 
     def _show(self, meter: Meter, losses: list[float], elapsed_s: float, limit_s: float) -> None:
@@ -179,7 +178,7 @@ class Run:
 
     def _validate(self, losses: list[float]) -> float:
         state = self.state
-        with self.watch.timing("validate"):
+        with self.monitor.timing("validate"):
             loss = self._validator.loss()
         if math.isfinite(loss):
             state.history.append(
@@ -190,45 +189,40 @@ class Run:
                 self.best = {name: tensor.clone() for name, tensor in self.stepper.ema.state_dict().items()}
         return loss
 
-    def _save(self, stopped: str) -> Ending:
-        """The checkpoint first, since it alone cannot be made again."""
+    def _save(self, stopped: str) -> RunResult:
+        """Write the checkpoint (first, since it alone cannot be made again), the model and summary.json."""
         plan, state, stepper = self.plan, self.state, self.stepper
-        with self.watch.timing("save"):
+        with self.monitor.timing("save"):
             if state.step > self._saved_step:
-                arrays = arrays_of(stepper.network.state_dict(), "network") | arrays_of(self.best, "best")
-                arrays |= arrays_of(stepper.ema.state_dict(), "average")
-                for index, optimiser in enumerate(stepper.optimisers):
-                    for number, moments in optimiser.state_dict()["state"].items():
-                        arrays |= arrays_of(moments, f"optimiser{index}.{number}")
-                save_checkpoint(plan.run, state, arrays, plan.encoder)
+                save_checkpoint(plan.run, state, stepper.arrays() | arrays_of(self.best, "best"), plan.encoder)
                 self._saved_step = state.step
             # These weights compete for the model file, but leave the state alone: an unbroken run never sees them.
             loss = self._validator.loss()
             step, weights = state.best_step, self.best
             if state.best_loss is None or loss < state.best_loss:
                 step, weights = state.step, stepper.ema.state_dict()
-            samples = publish(self.context, plan, stepper.ema, weights, step)
+            samples = write_model(self.context, plan, stepper.ema, weights, step)
         summary = {
             "format": _SUMMARY_FORMAT,
             "trainer": "builtin",
             "steps": state.step,
             "resumed_from": self.first_step or None,
             "stopped": stopped,
-            "model": "model.safetensors",
+            "model": MODEL_FILE,
             "model_step": step,
             "validation_loss": round(min(loss, state.best_loss or loss), 4),
             "samples": [path.relative_to(plan.run).as_posix() for path in samples],
             **asdict(plan.settings),
             **{"batch_size": state.micro_batch, "effective_batch": state.effective_batch, "precision": state.precision},
             "parameters": sum(weight.numel() for weight in stepper.network.parameters()),
-            "seconds": {name: round(seconds, 2) for name, seconds in self.watch.seconds.items()},
+            "seconds": {name: round(seconds, 2) for name, seconds in self.monitor.seconds.items()},
             "cuda_graph": all(graph.captured for graph in stepper.graphs),
             "cuda_graph_failure": next((graph.failure for graph in stepper.graphs if graph.failure), None),
-            "bottlenecks": self.watch.said,
+            "bottlenecks": self.monitor.warnings,
             "skipped_steps": state.skipped_steps,
             "events": state.events,
             "history": state.history,
             "curve": self._curve.points,
         }
         files.write_json(plan.run / "summary.json", summary)
-        return Ending(state.step, self.first_step or None, stopped, plan.run / "model.safetensors", samples)
+        return RunResult(state.step, self.first_step or None, stopped, plan.run / MODEL_FILE, samples)

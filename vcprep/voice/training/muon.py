@@ -15,7 +15,7 @@ _ROUNDS = 4
 
 
 def lerp_all(tensors: list[Tensor], ends: list[Tensor], share: float | Tensor) -> None:
-    """Move each tensor a share of the way to its end. torch's own takes no share that lies on the device."""
+    """Move each tensor a share of the way to its end. Unlike torch's own, it accepts the share as a device tensor."""
     if isinstance(share, Tensor):
         gaps = torch._foreach_sub(ends, tensors)
         torch._foreach_mul_(gaps, share)
@@ -25,7 +25,7 @@ def lerp_all(tensors: list[Tensor], ends: list[Tensor], share: float | Tensor) -
 
 
 class Muon(torch.optim.Optimizer):
-    """Like torch's fused optimisers, it can take its rate, and the word to skip a step, as tensors on the device."""
+    """Like torch's fused optimisers, it accepts its learning rate and `found_inf` as tensors on the device."""
 
     found_inf: Tensor | None = None  # 1 to skip; the gradients must then be zero
     products = torch.float32

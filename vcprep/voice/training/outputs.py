@@ -1,4 +1,4 @@
-"""What a run leaves for people: the model, samples to listen to, and curves for TensorBoard."""
+"""A run's outputs: the model, samples to listen to, and loss curves."""
 
 import copy
 import time
@@ -34,13 +34,14 @@ _BANK_FRAMES = 30_000  # ten minutes, for each speaker
 _ALL_BANKS_FRAMES = 150_000
 
 
-def publish(context: Context, plan: TrainingPlan, like: Network, weights: dict[str, Tensor], step: int) -> list[Path]:
-    """Write the model with these weights, and a held-out clip converted by it. Returns (before, after)."""
+def write_model(
+    context: Context, plan: TrainingPlan, like: Network, weights: dict[str, Tensor], step: int
+) -> list[Path]:
+    """Write the model with these weights, and a held-out clip before and after conversion. Return those two paths."""
     network = copy.deepcopy(like)
     network.load_state_dict(weights)
-    voice = Voice(
-        network, _gather_banks(network, plan.training), plan.state.speakers, plan.encoder, plan.state.encoder_key, step
-    )
+    banks = _gather_banks(network, plan.training)
+    voice = Voice(network, banks, plan.state.speakers, plan.encoder, plan.state.encoder_key, step)
     output = OutputFolder(plan.run, context.warn, plan.run / "written.json")
     output.write_bytes(plan.run / MODEL_FILE, voice.pack(), durable=True)
 
@@ -49,15 +50,12 @@ def publish(context: Context, plan: TrainingPlan, like: Network, weights: dict[s
     clip = int(np.argmax(corpus.lengths + corpus.lengths.max() * (corpus.copies > 1)))
     number, digest = min(1, corpus.copies[clip] - 1), corpus.digests[clip].decode()
     content, frames, speaker = whole_clip(corpus, clip, number)
-    spoken = Speaker(voice, int(speaker)).convert_frames(content[0], frames[0]).cpu().numpy()
-    stored = corpus.stores.frames.load(digest)
+    converted = Speaker(voice, int(speaker)).convert_frames(content[0], frames[0]).cpu().numpy()
+    stored = corpus.features.frames.load(digest)
     paths = [folder / "before.wav", folder / f"step-{step}.wav"]
-    heard = (
-        perturb(network.vocoder, stored, digest, number)
-        if number
-        else network.vocoder.synthesise(stored, pitch.RATE_HZ)
-    )
-    sounds = ((heard, pitch.RATE_HZ), (network.vocoder.synthesise(spoken, RATE_HZ), RATE_HZ))
+    vocoder = network.vocoder
+    source = perturb(vocoder, stored, digest, number) if number else vocoder.synthesise(stored, pitch.RATE_HZ)
+    sounds = ((source, pitch.RATE_HZ), (vocoder.synthesise(converted, RATE_HZ), RATE_HZ))
     for path, (sound, rate) in zip(paths, sounds, strict=True):
         with output.writing(path) as file:
             wav.pack_pcm16(file, wav.to_pcm16(sound), rate)
@@ -69,6 +67,7 @@ def publish(context: Context, plan: TrainingPlan, like: Network, weights: dict[s
 
 @torch.no_grad()
 def _gather_banks(network: Network, corpus: Corpus) -> list[Tensor]:
+    """Encode a sample of each speaker's clips into the (frames, width) bank that conversion searches by kNN."""
     device, banks = network.content_std.device, []
     wanted = min(_BANK_FRAMES, _ALL_BANKS_FRAMES // network.shape.speakers)
     for speaker in range(network.shape.speakers):
@@ -97,8 +96,8 @@ class LossCurve:
             self.points.append((step, round(loss, 4)))
 
 
-class Curves:
-    """Written in this thread: `SummaryWriter`'s own would die on a full disk, and leave training blocked."""
+class TensorBoardLog:
+    """Writes events in the calling thread: `SummaryWriter`'s own would die on a full disk, and block training."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -110,9 +109,8 @@ class Curves:
                 self._folder.mkdir(parents=True, exist_ok=True)
                 self._writer = EventsWriter(str(self._folder / "events"), f".{time.time_ns()}")
             for name, value in values.items():
-                self._writer.write_event(
-                    Event(wall_time=time.time(), step=step, summary=scalar(name.replace("_", "/"), value))
-                )
+                summary = scalar(name.replace("_", "/"), value)
+                self._writer.write_event(Event(wall_time=time.time(), step=step, summary=summary))
             self._writer.flush()
 
     def close(self) -> None:

@@ -1,7 +1,7 @@
-"""Speaker perturbation: the target's words in other voices.
+"""Speaker perturbation: resynthesise the target's clips with other pitches, formants and noise.
 
-The network hears these, and must still answer in the target's voice. It cannot then lean on whatever the encoder lets
-through of the speaker, which at conversion is someone else.
+The network gets their content features and must still predict the target's voice, so it cannot rely on the speaker
+information that the encoder lets through.
 """
 
 import math
@@ -16,7 +16,7 @@ from vcprep.voice.vocoder.synthesis import Vocoder
 
 
 def perturb(vocoder: Vocoder, frames: np.ndarray, digest: str, number: int) -> np.ndarray:
-    """A clip respoken at 16 kHz by another voice and microphone. The same arguments give the same sound."""
+    """Resynthesise a clip at 16 kHz with another voice and microphone. The result depends only on the arguments."""
     random = np.random.default_rng([int(digest, 16), number])
     frames = frames.astype(np.float32)
     # Anywhere from a deep man's voice to a high woman's. A shorter throat tends to go with a higher pitch.

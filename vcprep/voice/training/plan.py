@@ -1,4 +1,4 @@
-"""All that a training process needs, decided once by the process that holds the dataset."""
+"""Plan a run: its state, checkpoint and validation split, decided once and then sent to every rank."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,12 +11,12 @@ from vcprep.errors import VcprepError
 from vcprep.models.hub import EncoderSource
 from vcprep.runtime.context import Context
 from vcprep.sizing.cost import Settings
-from vcprep.voice.training.checkpoints import load_checkpoint, newest_sound_checkpoint
+from vcprep.voice.training.checkpoints import load_checkpoint, newest_valid_checkpoint
 from vcprep.voice.training.corpus import Corpus
-from vcprep.voice.training.preparation import Stores, copies_of
+from vcprep.voice.training.preparation import TrainingFeatures
 from vcprep.voice.training.state import State, data_key_of
 
-_MOST_HELD_OUT = 16
+_MAX_HELD_OUT = 16
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class TrainingPlan:
     training: Corpus
     held_out: Corpus
     encoder: str
-    dimensions: int
+    dimensions: int  # of the content features
     max_minutes: float | None
 
 
@@ -36,14 +36,13 @@ def plan_training(
     context: Context,
     run: Path,
     clips: Sequence[Clip],
-    stores: Stores,
-    perturbations: float,
+    features: TrainingFeatures,
     encoder: EncoderSource,
     settings: Settings,
     max_minutes: float | None,
 ) -> TrainingPlan:
     configured = [settings.batch_size, settings.precision]
-    if checkpoint := newest_sound_checkpoint(context, run):
+    if checkpoint := newest_valid_checkpoint(context, run):
         state = load_checkpoint(checkpoint, header_only=True)[0]
         check_resumable(state, clips, encoder)
         state.encoder_key = encoder.key
@@ -67,15 +66,15 @@ def plan_training(
         state.data_key, state.data_since_step, state.best_loss = data_key, state.step, None
     numbers = {name: number for number, name in enumerate(state.speakers)}
     corpus = Corpus(
-        stores,
+        features,
         digests=np.array([clip.digest for clip in clips], "S"),
         lengths=np.array([int(clip.duration * 50) + 1 for clip in clips]),
-        copies=np.array([copies_of(clip, perturbations) for clip in clips]),
+        copies=np.array([features.copies_of(clip) for clip in clips]),
         speakers=np.array([numbers[clip.speaker] for clip in clips], np.int64),
     )
     held = np.isin(corpus.digests, np.array(state.held_out, "S"))
     # If no speaker has a clip to spare, validation has to use the training clips.
-    held_out = corpus.subset(np.flatnonzero(held if held.any() else ~held)[:_MOST_HELD_OUT])
+    held_out = corpus.subset(np.flatnonzero(held if held.any() else ~held)[:_MAX_HELD_OUT])
     return TrainingPlan(
         run, settings, state, checkpoint, corpus.subset(~held), held_out, encoder.name, encoder.dimensions, max_minutes
     )
@@ -90,8 +89,8 @@ def check_resumable(state: State, clips: Sequence[Clip], encoder: EncoderSource)
 
 
 def _hold_out(clips: Sequence[Clip]) -> list[str]:
-    """About one clip in twenty, and never a speaker's only sound."""
+    """Choose the digests of the validation clips: about one in twenty, and never a speaker's only clip."""
     ranked = sorted(clips, key=lambda clip: clip.digest)
     needed = set({clip.speaker: clip.digest for clip in ranked}.values())
     spare = dict.fromkeys(clip.digest for clip in ranked if clip.digest not in needed)
-    return list(spare)[: min(_MOST_HELD_OUT, 1 + len(clips) // 20)]
+    return list(spare)[: min(_MAX_HELD_OUT, 1 + len(clips) // 20)]

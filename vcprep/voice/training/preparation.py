@@ -25,22 +25,15 @@ from vcprep.voice.vocoder.synthesis import Vocoder
 
 
 @dataclass(frozen=True)
-class Stores:
+class TrainingFeatures:
     frames: FeatureSet[Stored]
     contents: list[FeatureSet[Stored]]  # the clips as they are, then each perturbation
     vocoder: Vocoder = NEWEST
+    perturbations: float = 0  # copies per clip; a fraction is the share of the clips that get one more
 
-
-def stores_for(dataset: Dataset, encoder: EncoderSource, perturbations: float, vocoder: Vocoder) -> Stores:
-    store = partial(FeatureSet.made_by, dataset.root, version=vocoder.version, kind=Stored)
-    perturbed = [store(f"disguise{n}", encoder.filed_as) for n in range(1, math.ceil(perturbations) + 1)]
-    frames = store("vocoder", pitch_set(dataset).folder.name.removeprefix("pitch-"))
-    return Stores(frames, [content_set(dataset, encoder.filed_as), *perturbed], vocoder)
-
-
-def copies_of(clip: Clip, perturbations: float) -> int:
-    """How many content arrays a clip has, its own included."""
-    return 1 + int(perturbations) + (int(clip.digest[:4], 16) < perturbations % 1 * 16**4)
+    def copies_of(self, clip: Clip) -> int:
+        """Return how many content arrays a clip has, its own included."""
+        return 1 + int(self.perturbations) + (int(clip.digest[:4], 16) < self.perturbations % 1 * 16**4)
 
 
 def prepare(
@@ -50,27 +43,30 @@ def prepare(
     encoder: EncoderSource,
     perturbations: float,
     vocoder: Vocoder,
-) -> Stores:
-    """The clips must have their pitch."""
-    stores = stores_for(dataset, encoder, perturbations, vocoder)
-    make = partial(_analyse, dataset.audio_root, pitch_set(dataset), stores)
-    fill(context, dataset, stores.frames, clips, make, label="Timbre", bytes_per_second=200 * vocoder.columns)
+) -> TrainingFeatures:
+    """Compute the training features that are missing. The clips' pitch must already be stored."""
+    store = partial(FeatureSet.made_by, dataset.root, version=vocoder.version, kind=Stored)
+    perturbed = [store(f"disguise{n}", encoder.filed_as) for n in range(1, math.ceil(perturbations) + 1)]
+    frames = store("vocoder", pitch_set(dataset).folder.name.removeprefix("pitch-"))
+    features = TrainingFeatures(frames, [content_set(dataset, encoder.filed_as), *perturbed], vocoder, perturbations)
+    make = partial(_analyse, dataset.audio_root, pitch_set(dataset), features)
+    fill(context, dataset, features.frames, clips, make, label="Timbre", bytes_per_second=200 * vocoder.columns)
     todos = [
-        (store, store.missing(clip for clip in clips if copy < copies_of(clip, perturbations)))
-        for copy, store in enumerate(stores.contents)
+        (content, content.missing(clip for clip in clips if copy < features.copies_of(clip)))
+        for copy, content in enumerate(features.contents)
     ]
-    fill_contents(context, dataset, encoder, todos, partial(_sound, dataset.audio_root, stores))
-    return stores
+    fill_contents(context, dataset, encoder, todos, partial(_sound, dataset.audio_root, features))
+    return features
 
 
-def _analyse(root: Path, pitches: FeatureSet[PitchRecord], stores: Stores, clip: Clip) -> Stored:
+def _analyse(root: Path, pitches: FeatureSet[PitchRecord], features: TrainingFeatures, clip: Clip) -> Stored:
     audio = read_clip(root / clip.path, RATE_HZ)
     audio *= np.float32(gain_to_reach(block_powers(audio, RATE_HZ), REFERENCE_LUFS))
-    frames = stores.vocoder.analyse(audio, pitches.load(clip.digest))
-    return stores.frames.save(clip.digest, frames.astype(np.float16))
+    frames = features.vocoder.analyse(audio, pitches.load(clip.digest))
+    return features.frames.save(clip.digest, frames.astype(np.float16))
 
 
-def _sound(root: Path, stores: Stores, clip: Clip, copy: int) -> np.ndarray:
+def _sound(root: Path, features: TrainingFeatures, clip: Clip, copy: int) -> np.ndarray:
     if not copy:
         return clip_sound(root, clip)
-    return perturb(stores.vocoder, stores.frames.load(clip.digest), clip.digest, copy)
+    return perturb(features.vocoder, features.frames.load(clip.digest), clip.digest, copy)

@@ -1,4 +1,4 @@
-"""One process's place among those that train together, and what they say to each other."""
+"""A process's rank in distributed training, and the collective operations that the ranks use."""
 
 from dataclasses import dataclass
 
@@ -21,12 +21,11 @@ class Ranks:
         return self.rank == 0
 
     def device(self, name: str) -> torch.device:
-        return (
-            torch.device("cuda", self.card) if self.world_size > 1 and name.startswith("cuda") else torch.device(name)
-        )
+        has_own_card = self.world_size > 1 and name.startswith("cuda")
+        return torch.device("cuda", self.card) if has_own_card else torch.device(name)
 
     def average(self, gradients: torch.Tensor) -> None:
-        """DistributedDataParallel would do this inside the backward pass, which could then be no CUDA graph."""
+        """Average gradients in place. DistributedDataParallel does so in the backward pass, which rules out graphs."""
         # Without NCCL they go through the CPU: gloo's own handling of CUDA tensors has crashed on Windows.
         shared = gradients if self.nccl else gradients.cpu()
         dist.all_reduce(shared.div_(self.world_size), group=self.nccl)
@@ -40,14 +39,14 @@ class Ranks:
         return int(shared)
 
     def check_agreement(self, network: torch.nn.Module) -> None:
-        if self.world_size > 1:
-            own = round(1e6 * sum(float(weight.detach().abs().sum()) for weight in network.parameters()))
-            if (
-                self.all_reduce_max(own) + self.all_reduce_max(-own) > 1e-4 * own
-            ):  # unlike cards may round a little differently
-                raise VcprepError(
-                    "The training processes ended with different weights. Give all the same version of torch."
-                )
+        """Raise if the ranks' weights differ by more than unlike cards' rounding explains."""
+        if self.world_size == 1:
+            return
+        own = round(1e6 * sum(float(weight.detach().abs().sum()) for weight in network.parameters()))
+        if self.all_reduce_max(own) + self.all_reduce_max(-own) > 1e-4 * own:
+            raise VcprepError(
+                "The training processes ended with different weights. Give all the same version of torch."
+            )
 
 
-ALONE = Ranks(0, 1, 0)
+SINGLE_PROCESS = Ranks(0, 1, 0)

@@ -1,4 +1,4 @@
-"""Everything about a run, apart from tensors, that a checkpoint must hold for it to go on exactly."""
+"""The state of a run, apart from tensors, that a checkpoint needs for it to resume exactly."""
 
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
@@ -56,16 +56,12 @@ class State:
 
     @property
     def began_in_format_1(self) -> bool:
-        """Such a run goes on exactly as it would have: in fp32 on a CPU, and with no more dropout for little speech."""
+        """Such a run resumes as it began: in fp32 on a CPU, and with no extra dropout for little speech."""
         return self.vocoder == 1
 
     @property
-    def learning_rate(self) -> float:
-        return self.schedule.rate_at(self.step)
-
-    @property
     def validation_is_due(self) -> bool:
-        """By step and not by time, so that which weights count as best does not depend on the machine's speed."""
+        """Validation goes by step, so that which weights count as best does not depend on the machine's speed."""
         return self.step % (100 if self.step < 2000 else 250 if self.step < 10_000 else 1000) == 0
 
     @property

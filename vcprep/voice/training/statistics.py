@@ -1,4 +1,4 @@
-"""The means and spreads that the network takes from its training clips."""
+"""The means and standard deviations that the network takes from its training clips."""
 
 from dataclasses import dataclass
 
@@ -9,19 +9,19 @@ from torch import Tensor
 from vcprep.voice.training.corpus import Corpus
 from vcprep.voice.vocoder.frames import BANDS_HZ, ENVELOPE, LEVEL_DB, LOG_F0, VOICING, speech_sum
 
-_SURVEYED_CLIPS = 300
+_SAMPLED_CLIPS = 300
 
 
 @dataclass(frozen=True)
 class Statistics:
-    """By the names of the network's buffers."""
+    """The keys are the names of the network's buffers."""
 
     of_speakers: dict[int, dict[str, float | np.ndarray]]
     content_mean: np.ndarray
     scales: dict[str, np.ndarray]
 
     def apply(self, weights: dict[str, Tensor], *, is_new: bool) -> None:
-        """What describes the voices follows the clips. The scales are set once, as the weights are learnt in them."""
+        """Write the statistics into a state dict. The scales are set only once, since the weights depend on them."""
         for speaker, values in self.of_speakers.items():
             for name, value in values.items():
                 weights[name][speaker] = torch.as_tensor(value)
@@ -29,20 +29,19 @@ class Statistics:
             weights[name].copy_(torch.from_numpy(array))
 
 
-def survey(corpus: Corpus) -> Statistics:
-    """From a sample of each speaker's clips."""
+def corpus_statistics(corpus: Corpus) -> Statistics:
+    """Compute the statistics from a sample of each speaker's clips."""
     squares, means, spreads, of_speakers = [], [], [], {}
-    speakers, amplitudes = np.unique(corpus.speakers), corpus.stores.vocoder.amplitudes
+    speakers, amplitudes = np.unique(corpus.speakers), corpus.features.vocoder.amplitudes
     for speaker in speakers:
         own = np.flatnonzero(corpus.speakers == speaker)
         sample = []
-        for clip in own[:: 1 + len(own) * len(speakers) // _SURVEYED_CLIPS]:
+        for clip in own[:: 1 + len(own) * len(speakers) // _SAMPLED_CLIPS]:
             content, frames = corpus.read(clip)
             sample.append(frames.reshape(-1, frames.shape[-1]).astype(np.float32))
             squares.append(np.square(content, dtype=np.float32).mean(0))
-            total, number = speech_sum(
-                corpus.stores.contents[0].load(corpus.digests[clip].decode()), sample[-1][:, LEVEL_DB]
-            )
+            uncentred = corpus.features.contents[0].load(corpus.digests[clip].decode())
+            total, number = speech_sum(uncentred, sample[-1][:, LEVEL_DB])
             means.append(total / max(1, number))
         frames = np.concatenate(sample)
         voiced = frames[frames[:, VOICING] > 0.5, LOG_F0] if (frames[:, VOICING] > 0.5).any() else frames[:, LOG_F0]

@@ -1,14 +1,16 @@
-"""The arithmetic of one training step. On a card it only queues work, and never waits for an answer."""
+"""The arithmetic of one training step. On a GPU it only queues work, and never synchronises."""
 
 import copy
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from vcprep.voice.model.network import RANDOM_LOCK, Network
+from vcprep.voice.model.voice import arrays_of, tensors_under
 from vcprep.voice.training.batches import Batch
 from vcprep.voice.training.graphs import Graphed
 from vcprep.voice.training.muon import Muon, lerp_all
@@ -20,7 +22,7 @@ _MATRICES = ("content_in.weight", "upsample.weight", "expand.weight", "shrink.we
 
 @dataclass(frozen=True)
 class StepMode:
-    """How a device is driven."""
+    """Whether a device uses fused optimisers and CUDA graphs."""
 
     fused: bool = False  # the device itself decides to skip a step, in a fused optimiser; otherwise the host asks it
     graphs: bool = False
@@ -79,8 +81,25 @@ class Stepper:
         self._muon.products = torch.bfloat16 if on_fast_cpu else torch.float32
         self.graphs = [Graphed(work, self.device, enabled=self.mode.graphs) for work in (self._backward, self._update)]
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Return the weights, their average and the optimisers' moments, as a checkpoint names them."""
+        arrays = arrays_of(self.network.state_dict(), "network") | arrays_of(self.ema.state_dict(), "average")
+        for index, optimiser in enumerate(self.optimisers):
+            for number, moments in optimiser.state_dict()["state"].items():
+                arrays |= arrays_of(moments, f"optimiser{index}.{number}")
+        return arrays
+
+    def load_moments(self, arrays: dict[str, np.ndarray]) -> None:
+        """Restore the optimisers from a checkpoint's arrays."""
+        for index, optimiser in enumerate(self.optimisers):
+            moments: dict[int, dict[str, Tensor]] = {}
+            for name, tensor in tensors_under(arrays, f"optimiser{index}").items():
+                number, _, moment = name.partition(".")
+                moments.setdefault(int(number), {})[moment] = tensor
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+
     def backward(self, batch: Batch, seed: int) -> None:
-        """Find the batch's gradients. Nothing else changes, so after a failure it can be tried again."""
+        """Compute the batch's gradients. Nothing else changes, so it can be retried after a failure."""
         with RANDOM_LOCK:
             if self.device.type == "cuda":
                 torch.cuda.manual_seed(seed)  # seeding every kind of device would take as long as the step
@@ -94,15 +113,16 @@ class Stepper:
             self._average_over_ranks(self._gradients)
         for optimiser in self.optimisers:
             self.scaler.unscale_(optimiser)
+        rate = self.state.schedule.rate_at(self.state.step)
         share = min(1.0, self.state.schedule.averaging / self.state.step)
         if self.mode.fused:
             for optimiser in self.optimisers:
-                optimiser.param_groups[0]["lr"].fill_(self.state.learning_rate)
+                optimiser.param_groups[0]["lr"].fill_(rate)
             self._ema_share.fill_(share)
             self.graphs[1]()
         elif torch.nn.utils.clip_grad_norm_(self._weights, 1.0).isfinite():
             for optimiser in self.optimisers:
-                optimiser.param_groups[0]["lr"] = self.state.learning_rate
+                optimiser.param_groups[0]["lr"] = rate
             self._apply(share)
         else:
             self._loss.fill_(torch.nan)
@@ -110,7 +130,7 @@ class Stepper:
         return self._loss.clone()
 
     def _backward(self, *batch: Tensor) -> None:
-        """Accumulates over as many parts as memory requires."""
+        """Accumulate gradients over micro-batches."""
         self._gradients.zero_()
         self._loss.zero_()
         half = _HALF_TYPES.get(self.state.precision)

@@ -26,7 +26,7 @@ from vcprep.runtime.temporary import scratch_folder
 from vcprep.sizing.cost import Budget, Settings
 from vcprep.tuning.search import RunTrial, Trial
 from vcprep.voice.training.corpus import Corpus, Windows
-from vcprep.voice.training.preparation import Stores
+from vcprep.voice.training.preparation import TrainingFeatures
 from vcprep.voice.training.state import State
 from vcprep.voice.vocoder import NEWEST
 
@@ -36,8 +36,8 @@ _LEAST_FREE_BYTES, _ROOMY_BYTES = 150 * 2**20, 4 * 2**30
 
 
 @contextmanager
-def trial_runner(context: Context, dimensions: int, *, trains_next: bool = False) -> Iterator[RunTrial]:
-    """Trials need no features: noise of the right shape costs the same, and every batch is as large as any."""
+def trial_runner(context: Context, dimensions: int, *, preload_torch: bool = False) -> Iterator[RunTrial]:
+    """Provide a function that times training steps on noise, which costs the same as real features."""
     with ExitStack() as stack:
         folder = stack.enter_context(scratch_folder())
         child: WorkerProcess | None = None
@@ -48,12 +48,12 @@ def trial_runner(context: Context, dimensions: int, *, trains_next: bool = False
             if child is None:
                 context.say("Timing a few training steps. This is remembered for this machine.")
                 child = stack.enter_context(closing(WorkerProcess({})))
-                if trains_next and memory_bytes()[1] > _ROOMY_BYTES:  # both must load it, and can do so side by side
+                if preload_torch and memory_bytes()[1] > _ROOMY_BYTES:  # both must load it, and can do so side by side
                     with ThreadPoolExecutor(1) as pool:
                         pool.submit(child.call, _load_torch)
                         _load_torch()
             try:
-                trial: Trial = child.call(partial(_try, folder, dimensions, settings, budget))
+                trial: Trial = child.call(partial(_run_trial, folder, dimensions, settings, budget))
             except WorkerDiedError:
                 child, trial = None, Trial(settings, 0, short_of="RAM")
             return trial
@@ -67,21 +67,17 @@ def _load_torch() -> None:
 
 
 def noise_corpus(folder: Path, dimensions: int) -> Corpus:
-    stores, random = (
-        Stores(FeatureSet(folder / "frames", Stored), [FeatureSet(folder / "content", Stored)]),
-        np.random.default_rng(0),
-    )
+    frames, content = FeatureSet(folder / "frames", Stored), FeatureSet(folder / "content", Stored)
+    random = np.random.default_rng(0)
     digests = [f"{clip:020x}" for clip in range(_CLIPS)]
     for digest in digests:
-        stores.frames.save(digest, random.random((2 * _CLIP_FRAMES, NEWEST.columns), np.float32).astype(np.float16))
-        stores.contents[0].save(
-            digest, random.standard_normal((_CLIP_FRAMES, dimensions), np.float32).astype(np.float16)
-        )
+        frames.save(digest, random.random((2 * _CLIP_FRAMES, NEWEST.columns), np.float32).astype(np.float16))
+        content.save(digest, random.standard_normal((_CLIP_FRAMES, dimensions), np.float32).astype(np.float16))
     ones = np.ones(_CLIPS, np.int64)
-    return Corpus(stores, np.array(digests, "S"), _CLIP_FRAMES * ones, ones, 0 * ones)
+    return Corpus(TrainingFeatures(frames, [content]), np.array(digests, "S"), _CLIP_FRAMES * ones, ones, 0 * ones)
 
 
-class _Guard:
+class _RamGuard:
     """Watches RAM, and ends this process before the system has to swap or kill for it."""
 
     def __init__(self) -> None:
@@ -106,10 +102,10 @@ class _Guard:
         return self.peak_bytes > self.limit_bytes or 0 < self.least_free_bytes > memory_bytes()[1]
 
 
-_guard = cache(_Guard)
+_guard = cache(_RamGuard)
 
 
-def _try(folder: Path, dimensions: int, settings: Settings, budget: Budget) -> Trial:
+def _run_trial(folder: Path, dimensions: int, settings: Settings, budget: Budget) -> Trial:
     guard = _guard()
     guard.hold_to(budget, settings.device)
 

@@ -11,7 +11,7 @@ from vcprep.voice.training.graphs import Graphed
 
 class Validator:
     def __init__(self, network: Network, held_out: Corpus, device: torch.device, *, graphs: bool = False) -> None:
-        """Each clip counts as it is, and perturbed."""
+        """Each clip is scored as it is, and in its first perturbed copy."""
         cases = [(clip, copy) for clip in range(len(held_out)) for copy in range(min(2, held_out.copies[clip]))]
         self._network, self._device = network, device
         self._clips = [whole_clip(held_out, *case).uploaded(device) for case in cases]
@@ -20,7 +20,7 @@ class Validator:
         self._run = Graphed(self._fill_losses, device, enabled=graphs)
 
     def loss(self) -> float:
-        """Of the network's weights as they are now. It waits for the device once."""
+        """Return the loss of the network's current weights. It synchronises with the device once."""
         self._run()
         return float(np.average(self._losses.tolist(), weights=self._lengths))
 

@@ -1,4 +1,4 @@
-"""The vocoders. A model keeps the one that it was begun with."""
+"""The vocoders, by version. A model always uses the one that it was first trained with."""
 
 from vcprep.voice.vocoder.aperiodicity import AperiodicityVocoder
 from vcprep.voice.vocoder.coherence import CoherenceVocoder

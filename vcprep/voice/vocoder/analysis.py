@@ -15,7 +15,7 @@ VOICED = 0.25
 
 
 def contour(track_hz: np.ndarray, frames: int, start_s: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
-    """(Hz, never 0; voicing from 0 to 1) for each frame."""
+    """Return each frame's F0 in Hz, which is never 0, and its voicing from 0 to 1."""
     f0_hz, voicing = pitch.at_times(track_hz, start_s + np.arange(frames) / 100)
     return np.where(f0_hz > 0, f0_hz, np.float32(UNKNOWN_F0_HZ)), voicing
 
@@ -39,7 +39,7 @@ def new_frames(audio: np.ndarray, f0_hz: np.ndarray, voicing: np.ndarray, column
 def spectra(
     sounds: list[np.ndarray], f0_hz: np.ndarray, voicing: np.ndarray
 ) -> Iterator[tuple[slice, list[np.ndarray]]]:
-    """Block by block: which frames, and each sound's power in them as (frames, bands)."""
+    """Yield, block by block, the slice of frames and each sound's band powers as (frames, bands)."""
     # Unvoiced sounds are brief, and need a short window whatever the pitch around them.
     window_hz = np.where(voicing > VOICED, f0_hz, np.maximum(f0_hz, UNKNOWN_F0_HZ))
     for first in range(0, len(f0_hz), _BLOCK_FRAMES):
@@ -66,7 +66,7 @@ def hann(periods: int, f0_hz: np.ndarray, sample_rate: int = RATE_HZ, size: int 
 
 
 def _band_powers(windowed: np.ndarray, f0_hz: np.ndarray) -> np.ndarray:
-    """Over three periods and two thirds of a harmonic's spacing, the ripple of pitch averages out."""
+    """Return (frames, bands) powers, averaged over two thirds of the harmonic spacing to remove the pitch ripple."""
     power = np.abs(rfft(windowed)).astype(np.float64) ** 2
     below = np.cumsum(power, axis=1) - power
     width_hz = np.maximum(f0_hz[:, None] * 2 / 3, np.gradient(BANDS_HZ))

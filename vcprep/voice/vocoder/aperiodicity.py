@@ -34,7 +34,7 @@ _RUMBLE_POLE = 0.97  # 78 Hz
 
 
 class AperiodicityVocoder(Vocoder):
-    """Its shares are the amplitude that does not repeat from cycle to cycle, against that of noise."""
+    """Its shares are each band's aperiodic amplitude, relative to that of pure noise."""
 
     version, rumble_hz, floor_hz, shares_hz = 2, 40, _FLOOR_HZ, _SHARES_HZ
 
@@ -42,7 +42,7 @@ class AperiodicityVocoder(Vocoder):
         f0_hz, voicing = contour(track_hz, frame_count(len(audio), RATE_HZ))
         f0_hz = refine_pitch(audio, RATE_HZ, f0_hz, voicing)
         frames = new_frames(audio, f0_hz, voicing, self.columns)
-        for block, (power, residual) in spectra([audio, _what_does_not_repeat(audio, f0_hz)], f0_hz, voicing):
+        for block, (power, residual) in spectra([audio, _aperiodic_residual(audio, f0_hz)], f0_hz, voicing):
             frames[block, ENVELOPE] = log_amplitude(power)
             noise = np.minimum(residual / (power + 1e-12), 1.5).reshape(len(power), -1, _BANDS_PER_SHARE).mean(2)
             frames[block, self.shares] = np.sqrt(np.minimum(noise / _ALL_NOISE, 1))
@@ -56,14 +56,14 @@ class AperiodicityVocoder(Vocoder):
         return refine_pitch(audio, pitch.RATE_HZ, f0_hz, voicing), levels_db(voice, pitch.RATE_HZ, len(f0_hz))
 
     def noise_shares(self, frames: np.ndarray) -> np.ndarray:
-        """The share of power that noise gets. It is far less than what does not repeat, which is mostly jitter."""
+        """Return the share of power given to noise. It is far less than the aperiodicity, which is mostly jitter."""
         return frames[:, self.shares] ** 6
 
     def pulse_shares(self, frames: np.ndarray, near_voicing: np.ndarray) -> np.ndarray:
         return (1 - self.noise_shares(frames)) * near_voicing
 
     def noise(self, hop: int, seed: int) -> Callable[[int], np.ndarray]:
-        loop, position = _even_noise(hop), seed % _NOISE_FRAMES * hop
+        loop, position = _flat_noise(hop), seed % _NOISE_FRAMES * hop
 
         def take(samples: int) -> np.ndarray:
             nonlocal position
@@ -74,7 +74,7 @@ class AperiodicityVocoder(Vocoder):
 
 
 def refine_pitch(audio: np.ndarray, sample_rate: int, f0_hz: np.ndarray, voicing: np.ndarray) -> np.ndarray:
-    """The tracker smooths a contour. The instantaneous frequency of the first harmonics gives its detail back."""
+    """Restore the detail that the pitch tracker smooths away, from the first harmonics' instantaneous frequency."""
     voiced = np.flatnonzero(voicing > 0)
     windows = windows_at(resample(audio, sample_rate, _LOW_RATE_HZ), _LOW_FFT, voiced * (_LOW_RATE_HZ // 100))
     tracked_hz = hz = f0_hz[voiced].astype(np.float32)
@@ -98,7 +98,7 @@ def refine_pitch(audio: np.ndarray, sample_rate: int, f0_hz: np.ndarray, voicing
     return refined
 
 
-def _what_does_not_repeat(audio: np.ndarray, f0_hz: np.ndarray) -> np.ndarray:
+def _aperiodic_residual(audio: np.ndarray, f0_hz: np.ndarray) -> np.ndarray:
     """Each sample less the mean of those one cycle before and after it, scaled so that noise keeps its power.
 
     Counting in cycles, and not in time, keeps a gliding pitch from passing for noise.
@@ -111,20 +111,20 @@ def _what_does_not_repeat(audio: np.ndarray, f0_hz: np.ndarray) -> np.ndarray:
 
 
 def _floor(audio: np.ndarray, frames: np.ndarray, noise_shares: np.ndarray) -> np.ndarray:
-    """Heard directly in unvoiced frames and under the first harmonic. Between harmonics, it is the envelope's noise."""
+    """Return the low bands' log noise amplitudes: measured where no harmonic lies, and else from the envelope."""
     f0_hz, voiced = np.exp(frames[:, LOG_F0]), frames[:, VOICING] > VOICED
     centres = np.arange(len(frames)) * (_LOW_RATE_HZ // 100)
     window = hann(6, np.where(voiced, f0_hz, UNKNOWN_F0_HZ), _LOW_RATE_HZ, _LOW_FFT)
     power = np.abs(rfft(windows_at(resample(audio, RATE_HZ, _LOW_RATE_HZ), _LOW_FFT, centres) * window)) ** 2
     bands = interpolation(_FLOOR_HZ, np.arange(0, 1.1 * _FLOOR_HZ[-1], _LOW_RATE_HZ / _LOW_FFT)).T
-    heard = power[:, : len(bands)] @ (bands / bands.sum(0)) * (RATE_HZ / _LOW_RATE_HZ)
+    measured = power[:, : len(bands)] @ (bands / bands.sum(0)) * (RATE_HZ / _LOW_RATE_HZ)
     between = np.exp(2 * frames[:, ENVELOPE] @ interpolation(BANDS_HZ, _FLOOR_HZ))
     between *= noise_shares @ interpolation(_SHARES_HZ, _FLOOR_HZ)
-    return log_amplitude(np.where(voiced[:, None] & (0.7 * f0_hz[:, None] < _FLOOR_HZ), between, heard))
+    return log_amplitude(np.where(voiced[:, None] & (0.7 * f0_hz[:, None] < _FLOOR_HZ), between, measured))
 
 
 @cache
-def _even_noise(hop: int) -> np.ndarray:
+def _flat_noise(hop: int) -> np.ndarray:
     """A loop of unit power whose every short spectrum is nearly flat.
 
     White noise has chance peaks and holes. Laid over those that the envelope already has, they sound rough.

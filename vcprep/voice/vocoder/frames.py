@@ -29,6 +29,6 @@ def interpolation(from_hz: np.ndarray, to_hz: np.ndarray) -> np.ndarray:
 
 
 def speech_sum(content: np.ndarray, level_db: np.ndarray) -> tuple[np.ndarray, int]:
-    """The sum of the content vectors where there is speech, and their number. Their mean is mostly the speaker."""
+    """Return the sum and the count of the content vectors in speech. Their mean mostly encodes the speaker."""
     loud = np.flatnonzero(level_db[::FRAMES_PER_CONTENT][: len(content)] > SPEECH_DB)[::3]
     return 3 * content[loud].sum(0, dtype=np.float32), 3 * len(loud)

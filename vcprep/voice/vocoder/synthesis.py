@@ -49,7 +49,7 @@ class Vocoder(ABC):
     def pitch_and_level(
         self, audio: np.ndarray, f0_hz: np.ndarray, voicing: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Of a recording at 16 kHz that is to be converted: each frame's Hz and decibels."""
+        """Return each frame's F0 in Hz and level in dB, for 16 kHz audio that is to be converted."""
 
     @abstractmethod
     def pulse_shares(self, frames: np.ndarray, near_voicing: np.ndarray) -> np.ndarray:
@@ -57,10 +57,10 @@ class Vocoder(ABC):
 
     @abstractmethod
     def noise(self, hop: int, seed: int) -> Callable[[int], np.ndarray]:
-        """A function that gives the next so many samples of noise, at unit power."""
+        """Return a function that gives the next n samples of noise, at unit power."""
 
     def for_synthesis(self, frames: np.ndarray) -> np.ndarray:
-        """A copy of the frames, as a `Synthesiser` takes them. Such frames may be blended."""
+        """Return a copy of the frames in the form that a `Synthesiser` takes, in which they may be blended."""
         frames = frames.astype(np.float32)
         # A voice rings on for a moment after the tracker has lost it. Further from any voicing, pulses would only buzz.
         near_voicing = sliding_max(np.pad(frames[:, VOICING], (2, 0), "edge"), 9)[:-2, None]
@@ -137,9 +137,8 @@ class Synthesiser:
             magnitude[:, : self._to_floor.shape[1]] = np.exp(frames[:, self._vocoder.floor] @ self._to_floor)
         pulses += noise * (magnitude * self._no_rumble)
         shaped = fft.irfft(np.multiply(pulses, turn, out=pulses))
-        shaped = np.pad(shaped, ((0, 0), (0, self._overlaps * self._hop - self._fft))).reshape(
-            len(frames), -1, self._hop
-        )
+        padding = self._overlaps * self._hop - self._fft
+        shaped = np.pad(shaped, ((0, 0), (0, padding))).reshape(len(frames), -1, self._hop)
         hops = np.concatenate([self._tail, np.zeros((len(frames), self._hop), np.float32)])
         for offset in range(self._overlaps):
             hops[offset : offset + len(frames)] += shaped[:, offset]

@@ -31,7 +31,7 @@ _NEARLY_ALL = 0.9
 
 
 def size_and_time(source: Source) -> str:
-    return f"{source.bytes}/{source.modified_ns}"
+    return f"{source.bytes}/{source.modified_ns}" + (f"/{source.track}" if source.track else "")
 
 
 class RecordUpdater:

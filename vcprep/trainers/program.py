@@ -151,17 +151,13 @@ class Program:
     before_export: Callable[[Job], None] = lambda job: None
     protect_models: Callable[[Job], None] = lambda job: None  # from being written over by a launch
     steps_per_epoch: Callable[[Job, int], int] = _batches_per_epoch
-    effective_settings: Callable[[Job, Settings], Settings] = lambda job, settings: (
-        settings
-    )  # what it will really train with
+    effective_settings: Callable[[Job, Settings], Settings] = lambda job, settings: settings  # if it overrides any
     environment: Callable[[Job, Settings], dict[str, str]] = gpu_environment
     launching: Callable[[Job, Settings], AbstractContextManager[object]] = lambda job, settings: nullcontext()
     # Set for a program that must be left to end by itself, and whose exit status does not show that it finished.
     is_finished: Callable[[Job, Checkpoint, Schedule], bool] | None = None
     build_index: Callable[[Job], Path | None] = lambda job: None
-    read_projects: Callable[[Path], list[Project]] = (
-        lambda folder: []
-    )  # those that vcprep did not export, for the doctor
+    read_projects: Callable[[Path], list[Project]] = lambda folder: []  # the user's own, for the doctor
 
 
 def durations(paths: Sequence[Path]) -> list[float]:

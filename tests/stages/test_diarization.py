@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from vcprep.stages.diarize import clustering
-from vcprep.stages.diarize.labels import SEVERAL, STRANGER
+from vcprep.stages.diarize.edges import SpeakerTurn, without_edges
+from vcprep.stages.diarize.labels import OVERLAP, STRANGER
 from vcprep.stages.diarize.records import Roster
 from vcprep.stages.diarize.segmentation import SEGMENT
 from vcprep.stages.diarize.speakers import Diarization
@@ -25,7 +26,9 @@ def spoken(centres, agreement=0.55, seed=0, frames=130, **fields):
     segments["voice"] = unit(agreement**0.5 * unit(np.array(centres)) + (1 - agreement) ** 0.5 * noise)
     segments["start"] = np.arange(len(centres)) * (frames + 20)
     segments["end"] = segments["start"] + frames
-    for name, value in ({"periodic": 0.3, "rise_db": 40} | fields).items():
+    for name, value in (
+        {"periodic": 0.3, "rise_db": 40, "local_speaker": 1, "window": segments["start"][:, None]} | fields
+    ).items():
         segments[name] = value
     return segments
 
@@ -34,37 +37,105 @@ def diarization_of(*recordings):
     return Diarization(recordings.__getitem__, len(recordings))
 
 
-def labels(diarization, recording=0, step=150):
-    return [turn.label for turn in diarization.turns(recording) for _ in range(turn.start, turn.end, step)]
+def labels(diarization, strict=True):
+    """Return the label in the middle of each segment of the first recording."""
+    turns = diarization.turns(0, strict=strict)
+    return [next(turn.label for turn in turns if at < turn.end) for at in range(65, turns[-1].end, 150)]
+
+
+def voted(owners):
+    """Return the fields with which the segmentation model tells these speakers apart."""
+    return {"window": 0, "local_speaker": 1 + np.array(owners)[:, None]}
 
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("likeness", "agreement"), [(0, 0.8), (0, 0.38), (0.55, 0.75), (0.45, 0.5)])
-def test_the_threshold_follows_the_recordings(likeness, agreement, seed):
+def test_similarity_allows_for_noise(likeness, agreement, seed):
     """No one cosine would do: two people's segments in the third case are nearer than one person's in the second."""
     owners = np.repeat(np.random.default_rng(seed).choice(4, 60, p=[0.55, 0.15, 0.15, 0.15]), 3)
     diarization = diarization_of(spoken(people(4, likeness, seed)[owners], agreement, seed))
     pairs = set(zip(owners, labels(diarization), strict=True))
-    assert len(diarization.people) == 4 == len({pair for pair in pairs if pair[1] != SEVERAL})
-    assert labels(diarization).count(SEVERAL) <= 5
+    assert len(diarization.people) == 4 == len({pair for pair in pairs if pair[1] != OVERLAP})
+    assert labels(diarization).count(OVERLAP) <= 5
     assert (0, diarization.people[0]) in pairs
 
 
-def test_people_whom_one_sample_misses_are_found_without_comparing_all_pairs(monkeypatch):
-    monkeypatch.setattr(clustering, "_SAMPLE", 100)
-    sizes, cluster = [], clustering._cluster
-    monkeypatch.setattr(clustering, "_cluster", lambda sample: sizes.append(len(sample)) or cluster(sample))
+def test_speakers_are_followed_from_batch_to_batch_without_comparing_all_pairs(monkeypatch):
+    sizes, merge = [], clustering._merge
+    monkeypatch.setattr(clustering, "_merge", lambda rows, odds: sizes.append(len(rows)) or merge(rows, odds))
     centres = people(6)
-    diarization = diarization_of(*(spoken([centres[n]] * (8 if n else 3000), seed=n) for n in range(6)))
-    assert len(diarization.people) == 6
-    assert max(sizes) <= 100
+    diarization = diarization_of(*(spoken([centres[0]] * 300 + [centres[n]] * 8, seed=n) for n in range(1, 6)))
+    assert list(diarization.speakers().values()) == pytest.approx([1950] + [10.4] * 5)
+    assert max(sizes) < 500
+
+
+def test_the_segmentation_model_parts_two_whom_the_embeddings_would_join():
+    owners = [0, 0, 0, 1, 1] * 8
+    said = people(2, 0.75)[owners]
+    assert len(diarization_of(spoken(said, 0.7)).speakers()) == 1
+    assert labels(diarization_of(spoken(said, 0.7, **voted(owners))), strict=False).count(1) >= 14
+
+
+def test_two_voices_between_which_it_never_hears_a_change_are_one_person():
+    said = people(2, 0.56)[[0, 0, 1] * 20]
+    assert len(diarization_of(spoken(said, 0.7, **voted([0] * 60))).speakers()) == 1
+
+
+def test_a_change_of_microphone_within_a_recording_is_no_second_person():
+    owners = [0] * 8 + [1] * 8 + [0] * 8
+    said = people(2, 0.58)[owners]
+    assert len(diarization_of(spoken(said, 0.7, **voted(owners))).speakers()) == 2
+    assert len(diarization_of(spoken(said, 0.7, **voted(owners), treble_db=-25 * np.array(owners))).speakers()) == 1
+
+
+def test_a_faint_sign_of_overlap_counts_only_near_someone_else():
+    host, guest = people(2)
+    for others, expected in (([], 0), ([guest] * 4, OVERLAP)):
+        segments = spoken([host] * 10 + others, 0.7)
+        segments["overlap"][5], segments["voice"][5] = 0.15, 0
+        assert labels(diarization_of(segments))[5] == expected
+
+
+def test_back_channels_and_changes_with_no_pause_count_as_overlap():
+    spans = [(0, 300, 0), (300, 600, 1), (620, 660, 0), (680, 900, 1), (950, 1200, 0)]
+    turns = [SpeakerTurn(start, end, label, end - start) for start, end, label in spans]
+    assert [turn[:3] for turn in without_edges(turns, np.arange(2), strict=True)] == [
+        *((0, 278, 0), (278, 322, OVERLAP), (322, 600, 1)),
+        *((618, 662, OVERLAP), *spans[3:]),
+    ]
+
+
+def test_someone_alike_on_another_occasion_is_not_surely_another():
+    host, guest = people(2, 0.48)
+    for owners, is_sure in (([0] * 20 + [1] * 8, False), ([0, 0, 0, 1, 1] * 6, True)):
+        said = [*np.array([host, guest])[owners], *[people(1, seed=7)[0]] * 4]
+        found = diarization_of(spoken(said, 0.7, **(voted(owners + [2] * 4) if is_sure else {})))
+        main, second, third = found.speakers()
+        assert (found.is_surely_another(second, main), found.is_surely_another(third, main)) == (is_sure, True)
+
+
+def test_no_one_clearly_speaks_most_unless_they_lead_by_half():
+    assert len(diarization_of(spoken(people(3)[[0] * 12 + [1] * 10 + [2] * 4])).contenders()) == 2
+    assert len(diarization_of(spoken(people(3)[[0] * 18 + [1] * 10 + [2] * 4])).contenders()) == 1
+
+
+def test_groups_of_recordings_are_compared_by_their_main_speakers():
+    found = diarization_of(
+        *(spoken([people(2)[who]] * 10, seed=n) for n, who in enumerate([0, 0, 1])), spoken(people(1))[:0]
+    )
+    assert found.main_speaker_of([0]) == found.main_speaker_of([1]) != found.main_speaker_of([2])
+    assert found.main_speaker_of([3]) is None
+
+
+def test_a_single_word_is_still_someone():
+    assert labels(diarization_of(spoken(people(1)))) == [0]
 
 
 def test_a_stranger_and_two_at_once_are_nobody_s():
     host, guest, stranger = people(3)
     said = [host] * 12 + [guest] * 6 + [host + guest] + [host] * 4 + [stranger] + [host] * 4
     found = labels(diarization_of(spoken(said, 0.7)))
-    assert (found[18], found[23]) == (SEVERAL, STRANGER)
+    assert (found[18], found[23]) == (OVERLAP, STRANGER)
     assert len(set(found[:12] + found[19:23] + found[24:])) == 1
 
 

@@ -1,11 +1,14 @@
 """`--voice`, `--clean` and the report's flags, with the real models."""
 
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import soundfile
+import soxr
+from numpy.lib.recfunctions import repack_fields
 from scenes import band, kept_share, says, show, si_sdr_db
 from scipy.signal import fftconvolve
 from signals import RATE, cli, contents, manifest, save, tone, zero
@@ -15,6 +18,8 @@ from vcprep.models import speaker
 from vcprep.runtime.context import Context
 from vcprep.runtime.machine.devices import Device
 from vcprep.stages.diarize import analysis
+from vcprep.stages.diarize.records import read_roster, segment_set, write_roster
+from vcprep.stages.diarize.segmentation import segment_audio
 
 pytestmark = pytest.mark.usefixtures("models")
 
@@ -54,6 +59,50 @@ def test_main_keeps_the_host_and_accounts_for_the_rest(_podcast):
     assert result.seconds_no_voice == pytest.approx(10, abs=1.2)
     assert {row.get("excluded_because") for row in manifest(out)} == {None, "other-speaker", "no-voice"}
     assert all((out / row["path"]).exists() and row["cleaned"] == [] for row in manifest(out))
+
+
+def test_two_at_once_are_left_out_as_overlap_and_can_be_taken_back(tmp_path):
+    spans = show(
+        tmp_path / "raw/show.wav",
+        *(("host", says("host", 0, 7)), ("low", says("low", 20, 4)), ("host", says("host", 7, 4))),
+        *(("both", says("host", 11, 3) + says("low", 30, 3)), ("host", says("host", 14, 5))),
+    )
+    result = vcprep.slice(tmp_path / "raw", out := tmp_path / "out", voice="main", sample_rate=RATE)
+    assert kept_share(out, spans["host"]) > 0.9 > 0.2 > kept_share(out, spans["both"])
+    assert result.others["overlap"] > 2
+    vcprep.include(out, flags=["overlap"])
+    assert kept_share(out, spans["both"]) > 0.9 > 0.02 > kept_share(out, spans["low"])
+
+
+def test_of_a_monologue_only_a_sample_is_embedded():
+    def embedded_share(*parts):
+        segments = segment_audio(soxr.resample(np.concatenate(parts).astype(np.float32), RATE, 16000)).embedded()
+        return segments["voice"][segments["overlap"] == 0].any(1).mean()
+
+    assert embedded_share(says("host", 0, 20)) < 0.5
+    assert embedded_share(says("host", 0, 8), says("low", 20, 4), says("host", 8, 4)) == 1
+
+
+@pytest.mark.parametrize("has_raw", [True, False])
+def test_turns_of_the_earlier_method_stay_until_a_speaker_is_chosen_again(podcast, has_raw):
+    raw, out, spans = podcast
+    stored, roster = segment_set(out), read_roster(out)
+    for digest in stored.records():  # as that method stored them, here with the first guest's turns missed
+        segments = stored.load(digest)
+        old = repack_fields(segments[["start", "end", "singing", "music", "periodic", "level_db", "rise_db", "voice"]])
+        for start, end in spans["low"]:
+            old["voice"][(100 * start < old["end"]) & (old["start"] < 100 * end)] = 0
+        stored.journal.append([stored.save(digest, old)])
+    write_roster(out, replace(roster, earlier=None))
+    if not has_raw:
+        (raw / "show.wav").unlink()
+    before = [(row["digest"], row["speaker"], row["kept"]) for row in manifest(out)]
+    more = show(raw / "the rest.wav", ("host", says("host", 3, 4)), ("high", says("high", 8, 4)))
+    vcprep.slice(raw, out)
+    assert [(r["digest"], r["speaker"], r["kept"]) for r in manifest(out) if r["source"] == "show.wav"] == before
+    assert kept_share(out, more["host"], "the rest.wav") > 0.9 > 0.02 > kept_share(out, more["high"], "the rest.wav")
+    assert ("Listening" in tasks(vcprep.slice, raw, out, voice="person-3")) == has_raw
+    assert kept_share(out, spans["high"], "show.wav") > 0.8 > 0.02 > kept_share(out, spans["host"], "show.wav")
 
 
 def test_another_voice_needs_no_second_hearing(podcast, tmp_path):

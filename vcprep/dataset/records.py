@@ -12,7 +12,7 @@ NORMALIZE_MODES = ("clip", "recording", "off")
 MODEL_SETTINGS = ("voice", "clean", "separate", "sentences")
 OPTIONAL_SETTINGS = (*MODEL_SETTINGS, "track")  # stored only when they are on
 MAIN, EACH, ALL = "main", "each", "all"
-LeftOut = Literal["other-speaker", "no-voice"]
+LeftOut = Literal["other-speaker", "overlap", "no-voice"]
 Stretch = tuple[float, float]  # of a recording, in seconds
 DIGEST = re.compile("[0-9a-f]{20}")
 _CLIP_PATH = re.compile(r"clips/[^/\\:.\0]+/[0-9a-f]{2}/([^/\\:.\0]+)\.wav")
@@ -77,6 +77,7 @@ class Turn:
     heard_as: str | None = None  # the person's name, where they have one
     is_wanted: bool = True
     in_doubt: bool = False
+    is_overlap: bool = False  # two people at once, a back-channel, or the edge of a turn
 
 
 @dataclass(slots=True)

@@ -51,6 +51,13 @@ SPEAKERS = ModelFile(
     28_044_640,
     "CAM++ by 3D-Speaker, under Apache-2.0",
 )
+SEGMENTATION = ModelFile(
+    "model.onnx",
+    "https://huggingface.co/onnx-community/pyannote-segmentation-3.0/resolve/733a93b6473d019a773298e08cefa686894b1854/onnx/model.onnx",
+    "057ee564753071c0b09b5b611648b50ac188d50846bff5f01e9f7bbf1591ea25",
+    5_986_908,
+    "segmentation-3.0 by pyannote, under MIT",
+)
 DENOISER = ModelFile(
     "DeepFilterNet3_onnx.tar.gz",
     "https://raw.githubusercontent.com/Rikorose/DeepFilterNet/d375b2d8309e0935d165700c91da9de862a99c31/models/DeepFilterNet3_onnx.tar.gz",
@@ -58,7 +65,7 @@ DENOISER = ModelFile(
     7_983_136,
     "DeepFilterNet3 by Hendrik Schröter, under MIT or Apache-2.0",
 )
-FOR_DIARIZATION = (EVENTS, EVENT_STATISTICS, SPEAKERS)
+FOR_DIARIZATION = (EVENTS, EVENT_STATISTICS, SEGMENTATION, SPEAKERS)
 
 
 def user_copy(name: str) -> Path | None:

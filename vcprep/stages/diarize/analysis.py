@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,17 +13,27 @@ from vcprep.audio.info import AudioInfo
 from vcprep.audio.reader import Mono, Scan, Steps, scan
 from vcprep.audio.wav import resample
 from vcprep.dataset.folder import MARKER, Dataset
+from vcprep.errors import DamagedFileError
 from vcprep.models import speaker, store
 from vcprep.models.filterbank import HOP, RATE_HZ
 from vcprep.runtime.context import Context
 from vcprep.runtime.parallel.executor import Watched
 from vcprep.sources.source import Source, content_of
 from vcprep.stages.diarize.records import missing_segments, segment_set
-from vcprep.stages.diarize.segmentation import NO_SEGMENTS, SHORTEST_FRAMES, WORKER_BYTES, Segmentation, segment_audio
+from vcprep.stages.diarize.segmentation import (
+    NO_SEGMENTS,
+    SEGMENT,
+    SHORTEST_FRAMES,
+    STEP_FRAMES,
+    WORKER_BYTES,
+    Segmentation,
+    segment_audio,
+    shifted,
+)
 from vcprep.stages.enhance.stage import enhance
 from vcprep.stages.scheduling import Unusable, Work, work_through
 
-_PIECE_S, _CONTEXT_S = 40, 2
+_PIECE_S, _CONTEXT_S = 60, STEP_FRAMES // 100  # so that all pieces share one grid of windows
 _BATCH_BYTES = 3 * 2**20
 _WORTH_A_GPU_BYTES = 100 * 2**20  # finding a card and starting torch take as long as hearing a few minutes
 
@@ -49,10 +60,13 @@ def segments_digest(content: str, source: Source, separate: bool) -> str:
     return hashlib.blake2b(repr(about).encode(), digest_size=10).hexdigest()
 
 
-def forget_segments(dataset: Dataset, source: Source) -> None:
+def forget_segments(dataset: Dataset, source: Source, *, only_outdated: bool = False) -> None:
     """Delete the segments of a recording, so that it is analysed again."""
+    stored = segment_set(dataset.root)
     for digest in filter(None, (_digest(dataset, source, separate) for separate in (False, True))):
-        segment_set(dataset.root).path(digest).unlink(missing_ok=True)
+        with suppress(DamagedFileError):
+            if not only_outdated or stored.load(digest).dtype != SEGMENT:
+                stored.path(digest).unlink(missing_ok=True)
 
 
 def _digest(dataset: Dataset, source: Source, separate: bool) -> str | None:
@@ -110,6 +124,5 @@ def _analyze_piece(
     if len(samples) < SHORTEST_FRAMES * HOP:
         return NO_SEGMENTS
     found = segment_audio(samples, 100 * (at_s - from_s), 100 * (at_s + _PIECE_S - from_s))
-    for edge in ("start", "end"):
-        found.segments[edge] += 100 * from_s
+    shifted(found.segments, 100 * from_s)
     return found.embedded() if embeds else found

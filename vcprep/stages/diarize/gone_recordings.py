@@ -16,7 +16,7 @@ from vcprep.runtime.parallel.executor import Job, batches
 from vcprep.sources.source import Source
 from vcprep.stages.diarize.analysis import segments_digest
 from vcprep.stages.diarize.records import missing_segments, segment_set
-from vcprep.stages.diarize.segmentation import NO_SEGMENTS, WORKER_BYTES, segment_audio
+from vcprep.stages.diarize.segmentation import NO_SEGMENTS, WORKER_BYTES, segment_audio, shifted
 
 _TASK_S = 60
 
@@ -64,7 +64,5 @@ def _analyze_clips(group: Sequence[Original]) -> np.ndarray:
         assert file
         recorded = wav.read_clip(file, RATE_HZ) * np.float32(10 ** (-clip.gain_db / 20))
         segments = segment_audio(recorded[: round((clip.end - clip.start) * RATE_HZ)]).embedded()
-        for edge in ("start", "end"):
-            segments[edge] += round(100 * clip.start)
-        found.append(segments)
+        found.append(shifted(segments, round(100 * clip.start)))
     return np.concatenate(found)

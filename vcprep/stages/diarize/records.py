@@ -32,6 +32,8 @@ class Roster:
     people: list[Person] = field(default_factory=list)
     target: str | None = None  # whom --voice last kept
     examples: list[str] = field(default_factory=list)  # the digests of its example's segments
+    # The keys of the recordings that were cut before the segmentation model came. None until they are listed.
+    earlier: list[str] | None = None
 
 
 def segment_set(root: Path) -> FeatureSet[Stored]:
@@ -46,9 +48,8 @@ def missing_segments(root: Path, digests: Iterable[str]) -> set[str]:
 
 def clip_set(dataset: Dataset) -> FeatureSet[HeardClip]:
     """Return the store for each clip's audio events and segments. After `--voice`, the segments are not needed."""
-    return FeatureSet.made_by(
-        dataset.root, "heard", "events" if dataset.settings.voice else "voices", version=1, kind=HeardClip
-    )
+    contents, version = ("events", 1) if dataset.settings.voice else ("voices", 2)
+    return FeatureSet.made_by(dataset.root, "heard", contents, version=version, kind=HeardClip)
 
 
 def read_roster(root: Path) -> Roster:

@@ -12,9 +12,11 @@ from vcprep.errors import VcprepError
 from vcprep.runtime import wording
 from vcprep.runtime.context import Context
 from vcprep.sources.source import DEFAULT_SPEAKER, Source
-from vcprep.stages.diarize.labels import STRANGER
+from vcprep.stages.diarize.edges import SpeakerTurn
+from vcprep.stages.diarize.labels import OVERLAP, STRANGER
 from vcprep.stages.diarize.records import Roster, missing_segments, segment_set
-from vcprep.stages.diarize.speakers import NUMBERED, Diarization, SpeakerTurn
+from vcprep.stages.diarize.segmentation import upgraded
+from vcprep.stages.diarize.speakers import NUMBERED, Diarization
 
 _LIKE_THE_EXAMPLE, _SURELY_THE_EXAMPLE = 0.4, 0.65
 _LONGEST_PAUSE_S = 1
@@ -60,8 +62,7 @@ def _targets(
 ) -> list[int]:
     """Return the numbers of the voices that are surely the wanted speaker, the most heard first."""
     if voice in (MAIN, EACH):
-        together = np.bincount(diarization.family, diarization.seconds, len(diarization.voices))
-        return [max(diarization.people, key=lambda number: together[number])]
+        return list(diarization.speakers())[:1]
     if named := [number for number, name in names.items() if name == voice]:
         return named
     found = ", ".join(
@@ -72,7 +73,7 @@ def _targets(
         raise VcprepError(f"Nobody called {voice} is heard in these recordings. Give --voice one of: {found}.")
     if not roster.examples or missing_segments(dataset.root, roster.examples):
         raise VcprepError(f"What was heard of the example {voice} is gone. Give --voice with an example again.")
-    example = Diarization(lambda index: stored.load(roster.examples[index]), len(roster.examples))
+    example = Diarization(lambda index: upgraded(stored.load(roster.examples[index])), len(roster.examples))
     likeness = {
         number: diarization.voices[number].centre @ example.voices[example.people[0]].centre for number in names
     }
@@ -84,7 +85,11 @@ def _targets(
     return [
         number
         for number in diarization.people
-        if number == best or likeness[number] > max(_SURELY_THE_EXAMPLE, likeness[best] - 0.25)
+        if number == best
+        or (
+            likeness[number] > max(_SURELY_THE_EXAMPLE, likeness[best] - 0.25)
+            and not diarization.are_rivals(number, best)
+        )
     ]
 
 
@@ -99,6 +104,7 @@ class Selection:
     names: Mapping[int, str]
     targets: list[int]
     settings: SliceSettings
+    keeps_doubtful: bool = False  # only what is surely another person is left out
 
     @property
     def target_name(self) -> str:
@@ -113,6 +119,8 @@ class Selection:
     def turn(self, labelled: SpeakerTurn, start: float, end: float) -> Turn:
         family, target = self.diarization.family, self.targets[0]
         own = Turn(start, end, self.speaker, self.names.get(labelled.label), in_doubt=labelled.fits_poorly)
+        if labelled.label == OVERLAP:
+            return replace(own, is_wanted=False, is_overlap=True)
         if labelled.label in self.targets:
             return own
         if labelled.label >= 0 and family[labelled.label] in family[self.targets]:
@@ -125,6 +133,10 @@ class Selection:
             labelled.label >= 0 and self.diarization.voices[family[labelled.label]].is_sung
         )
         if labelled.is_unusual and is_unclaimed and not self.diarization.voices[target].is_sung:
+            return replace(own, in_doubt=True)
+        is_stranger = labelled.label == STRANGER
+        is_sure = labelled.fits_poorly if is_stranger else self.diarization.is_surely_another(labelled.label, target)
+        if self.keeps_doubtful and not is_sure:
             return replace(own, in_doubt=True)
         return replace(own, is_wanted=False, in_doubt=False)
 

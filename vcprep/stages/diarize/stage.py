@@ -10,9 +10,10 @@ from vcprep.errors import VcprepError
 from vcprep.runtime.context import Context
 from vcprep.sources.listing import list_sources
 from vcprep.sources.source import Source
-from vcprep.stages.diarize.analysis import analyze_recordings
+from vcprep.stages.diarize.analysis import analyze_recordings, forget_segments
 from vcprep.stages.diarize.gone_recordings import analyze_gone
-from vcprep.stages.diarize.records import read_roster, segment_set, write_roster
+from vcprep.stages.diarize.records import Roster, read_roster, segment_set, write_roster
+from vcprep.stages.diarize.segmentation import upgraded
 from vcprep.stages.diarize.speaker_selection import select_speakers, selected_turns
 from vcprep.stages.diarize.speakers import Diarization
 
@@ -35,27 +36,51 @@ def diarize(
     roster, stored = read_roster(dataset.root), segment_set(dataset.root)
     if example:
         roster.examples = _analyze_example(context, dataset, example, settings)
+    settled = _settled_turns(dataset, settings, present, roster, is_chosen=bool(example))
     digests = analyze_recordings(context, dataset, present, separate=settings.separate)
     gone = [source for source in stand_ins if source.key not in digests]
     digests |= analyze_gone(context, dataset, [source.key for source in gone], absent)
     by_key = {source.key: source for source in (*present, *gone)}
     sources = [by_key[key] for key in sorted(digests)]
 
-    diarization = Diarization(lambda index: stored.load(digests[sources[index].key]), len(sources))
+    diarization = Diarization(lambda index: upgraded(stored.load(digests[sources[index].key])), len(sources))
     selection = select_speakers(context, dataset, settings, diarization, sources, roster)
     write_roster(dataset.root, roster)
     # A recording has other digests with and without --separate, and only those in use stay.
     stored.prune([Stored(digest, 0) for digest in (*digests.values(), *roster.examples)])
+    strict = bool(selection and not selection.keeps_doubtful)
     return {
-        source.key: selected_turns(diarization.turns(index), source.start_s, selection)
+        source.key: selected_turns(diarization.turns(index, strict=strict), source.start_s, selection)
         for index, source in enumerate(sources)
-    }
+    } | {key: turns for key, turns in settled.items() if key in digests}
+
+
+def _settled_turns(
+    dataset: Dataset, settings: SliceSettings, present: Sequence[Source], roster: Roster, *, is_chosen: bool
+) -> dict[str, list[Turn]]:
+    """Return the turns that an earlier method found. They stay until the recording or the choice of speaker changes.
+
+    The recordings whose turns do not stay are analysed again, and leave `roster.earlier`.
+    """
+    before, records = dataset.settings, dataset.sources
+    earlier = set(records if roster.earlier is None else records.keys() & roster.earlier)
+    is_chosen |= any(getattr(settings, name) != getattr(before, name) for name in ("voice", "speaker", "separate"))
+    settled = {key: turns for key in earlier if not is_chosen and (turns := records[key].turns) is not None}
+    for source in present:
+        if source.key in earlier and not source.problem:
+            record = records[source.key]
+            if not record.stamp or record.file_stamp != (source.bytes, source.modified_ns):
+                settled.pop(source.key, None)
+            elif source.key not in settled:
+                forget_segments(dataset, source, only_outdated=True)
+    roster.earlier = sorted(settled)
+    return settled
 
 
 def _analyze_example(context: Context, dataset: Dataset, example: Path, settings: SliceSettings) -> list[str]:
     sources = list_sources(context, example, lambda folder: False).sources
     digests = sorted(analyze_recordings(context, dataset, sources, separate=settings.separate).values())
-    if not any(len(segment_set(dataset.root).load(digest)) for digest in digests):
+    if not any(segment_set(dataset.root).load(digest)["voice"].any() for digest in digests):
         why = next((f" ({source.problem})" for source in sources if source.problem), "")
         raise VcprepError(f"No voice can be heard in {example}{why}. Give --voice a few seconds of the person, alone.")
     return digests

@@ -15,8 +15,8 @@ from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import Clip
 from vcprep.errors import ModelError
 from vcprep.models import speaker, store
-from vcprep.models.events import MUSIC, SINGING, is_voice
-from vcprep.models.filterbank import HOP, RATE_HZ
+from vcprep.models.events import MUSIC, SINGING, events_of, is_voice
+from vcprep.models.filterbank import HOP, RATE_HZ, filterbank, frames_of
 from vcprep.runtime.context import Context
 from vcprep.sources.source import DEFAULT_SPEAKER
 from vcprep.stages.diarize.records import HeardClip, clip_set, read_roster, write_roster
@@ -45,13 +45,15 @@ def ensure_heard(context: Context, dataset: Dataset, clips: Sequence[Clip]) -> s
 
 
 def _hear_clip(root: Path, store: FeatureSet[HeardClip], embeds: bool, clip: Clip) -> HeardClip:
-    hearing = segment_audio(mono := read_clip(root / clip.path, RATE_HZ))
-    voice, power = is_voice(hearing.events), np.square(mono[: len(hearing.events) * HOP]).reshape(-1, HOP).mean(1)
+    mono = read_clip(root / clip.path, RATE_HZ)
+    found = segment_audio(mono) if embeds else None
+    events = found.events if found else events_of(filterbank(frames_of(mono)))
+    voice, power = is_voice(events), np.square(mono[: len(events) * HOP]).reshape(-1, HOP).mean(1)
     return store.save(
         clip.digest,
-        hearing.embedded() if embeds else NO_SEGMENTS,
-        music=round(float(hearing.events[:, MUSIC].mean()), 3),
-        sung_share=round(int((hearing.events[:, SINGING] > 0.5).sum()) / max(1, int(voice.sum())), 3),
+        found.embedded() if found else NO_SEGMENTS,
+        music=round(float(events[:, MUSIC].mean()), 3),
+        sung_share=round(int((events[:, SINGING] > 0.5).sum()) / max(1, int(voice.sum())), 3),
         voice_s=int(voice.sum()) / 100,
         voiceless_s=int(((power > power.mean() / 30) & ~sliding_max(voice, _NEAR_FRAMES)).sum()) / 100,
     )
@@ -71,7 +73,7 @@ def find_people(dataset: Dataset, by_speaker: Sequence[Sequence[Clip]], whispers
     audience, heard = Audience(), defaultdict[str, list[tuple[float, Clip, float, float]]](list)
     if dataset.settings.voice:
         for clip in (clip for own in by_speaker for clip in own):
-            if (clip.voice_in_doubt and clip.id not in whispers) or clip.left_out_as == "other-speaker":
+            if (clip.voice_in_doubt and clip.id not in whispers) or clip.left_out_as in ("other-speaker", "overlap"):
                 audience.with_others.add(clip.id)
             if clip.heard_as:
                 heard[clip.heard_as].append((clip.duration, clip, 0, clip.duration))
@@ -81,7 +83,7 @@ def find_people(dataset: Dataset, by_speaker: Sequence[Sequence[Clip]], whispers
             diarization = Diarization(partial(_load, stretches, own), len(own))
             names = diarization.name(roster, dict.fromkeys(diarization.people[:1], _own_name(own[0].speaker)).get)
             for index, clip in enumerate(own if names else ()):
-                runs = list(diarization.turns(index))
+                runs = diarization.turns(index)
                 others = [run for run in runs if run.label != diarization.people[0]]
                 if clip.id in whispers and not diarization.voices[chief := diarization.people[0]].is_whispered:
                     others = [run for run in others if run.label >= 0 and diarization.family[run.label] != chief]

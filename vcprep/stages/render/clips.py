@@ -33,7 +33,7 @@ class Renderer:
     def left_out_as(self, span: Span) -> LeftOut | None:
         if not span.turn:
             return "no-voice" if self.settings.needs_diarization else None
-        return None if span.turn.is_wanted else "other-speaker"
+        return None if span.turn.is_wanted else "overlap" if span.turn.is_overlap else "other-speaker"
 
     def write(self, mono: Mono, spans: Sequence[Span], gain: float | None) -> list[Clip]:
         """Write the clips. `gain` is the whole recording's, or None to bring each clip to the target."""

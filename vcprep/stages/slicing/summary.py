@@ -99,8 +99,8 @@ def summarise(dataset: Dataset, sliced_now: int = 0, passed_over: int = 0, notes
     kept = [clip for clip in clips if clip.id not in out]
     others: dict[str, float] = defaultdict(float)
     for clip in clips:
-        if out.get(clip.id) == clip.left_out_as == "other-speaker":
-            others[clip.heard_as or "unknown, or several at once"] += clip.duration
+        if out.get(clip.id) == clip.left_out_as and clip.left_out_as in ("other-speaker", "overlap"):
+            others[clip.heard_as or ("overlap" if clip.left_out_as == "overlap" else "unknown")] += clip.duration
     no_voice_s = sum(clip.duration for clip in clips if out.get(clip.id) == clip.left_out_as == "no-voice")
     speakers: dict[str, float] = defaultdict(float)
     for clip in kept:

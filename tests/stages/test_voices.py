@@ -86,6 +86,8 @@ def test_of_a_monologue_only_a_sample_is_embedded():
 @pytest.mark.parametrize("has_raw", [True, False])
 def test_turns_of_the_earlier_method_stay_until_a_speaker_is_chosen_again(podcast, has_raw):
     raw, out, spans = podcast
+    show(raw / "the start.wav", ("host", says("host", 0, 3)))
+    vcprep.slice(raw, out)
     stored, roster = segment_set(out), read_roster(out)
     for digest in stored.records():  # as that method stored them, here with the first guest's turns missed
         segments = stored.load(digest)
@@ -96,12 +98,12 @@ def test_turns_of_the_earlier_method_stay_until_a_speaker_is_chosen_again(podcas
     write_roster(out, replace(roster, earlier=None))
     if not has_raw:
         (raw / "show.wav").unlink()
-    before = [(row["digest"], row["speaker"], row["kept"]) for row in manifest(out)]
+    before = [(r["digest"], r["speaker"], r["kept"]) for r in manifest(out) if r["source"] == "show.wav"]
     more = show(raw / "the rest.wav", ("host", says("host", 3, 4)), ("high", says("high", 8, 4)))
     vcprep.slice(raw, out)
     assert [(r["digest"], r["speaker"], r["kept"]) for r in manifest(out) if r["source"] == "show.wav"] == before
     assert kept_share(out, more["host"], "the rest.wav") > 0.9 > 0.02 > kept_share(out, more["high"], "the rest.wav")
-    assert ("Listening" in tasks(vcprep.slice, raw, out, voice="person-3")) == has_raw
+    assert "Listening" in tasks(vcprep.slice, raw, out, voice="person-3")
     assert kept_share(out, spans["high"], "show.wav") > 0.8 > 0.02 > kept_share(out, spans["host"], "show.wav")
 
 

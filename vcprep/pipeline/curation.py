@@ -4,12 +4,13 @@ import math
 import threading
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 from vcprep.dataset import decisions
 from vcprep.dataset.decisions import BY_HAND, UNDONE, DecidedSpan
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.inspection import inspect_clips
-from vcprep.dataset.records import Clip
+from vcprep.dataset.records import Clip, LeftOut
 from vcprep.errors import UsageError, VcprepError
 from vcprep.pipeline.selection import Selection, as_list, select, span_between
 from vcprep.pipeline.session import begin, require_clips, reviewing
@@ -156,7 +157,7 @@ def include(
 def _check_choice(items: Sequence[StrPath], flags: Sequence[str], other: bool, other_flag: str) -> None:
     if not (items or flags or other):
         raise UsageError(f"Say which clips: name clips, recordings or a list, or give --flag NAME or {other_flag}.")
-    if unknown := [flag for flag in as_list(flags) if flag not in FLAGS]:
+    if unknown := [flag for flag in as_list(flags) if flag not in (*FLAGS, *get_args(LeftOut))]:
         raise UsageError(f"There is no flag called {unknown[0]!r}. Choose from {', '.join(FLAGS)}.")
 
 

@@ -35,6 +35,7 @@ NO_SEGMENTS = np.zeros(0, SEGMENT)
 SHORTEST_FRAMES = 10
 STEP_FRAMES = WINDOW_FRAMES // 2  # between windows
 WORKER_BYTES = 400 * 2**20
+LIKELY_OVERLAP = 0.3
 _PAUSE_FRAMES, _PAUSE_DB = 11, 28  # the silence before a p, t or k is shorter
 _LONG_PAUSE_FRAMES = 25
 _SHORTEST_HALF = 60
@@ -85,7 +86,8 @@ class Segmentation(NamedTuple):
             return found
 
         todo, is_speech = np.flatnonzero(segments["overlap"] == 0), segments["local_speaker"].any(1)
-        if len(todo) == len(segments) and is_speech.any() and (speaker_changes(segments[is_speech]) <= -1).all():
+        has_others = (segments["overlap"] >= LIKELY_OVERLAP).any() or (speaker_changes(segments[is_speech]) > -1).any()
+        if is_speech.any() and not has_others:
             longest = np.flatnonzero(is_speech)[np.argsort(-lengths(segments[is_speech]), kind="stable")]
             sample = np.union1d(
                 longest[:2], longest[np.unique(segments["start"][longest] // STEP_FRAMES, return_index=True)[1]]
@@ -93,7 +95,7 @@ class Segmentation(NamedTuple):
             found = embed(sample)
             others = found.sum(0) - found
             is_one_voice = ((found * others).sum(1) > _SAME_VOICE_COSINE * np.linalg.norm(others, axis=1)).all()
-            todo = np.setdiff1d(np.flatnonzero(~is_speech) if is_one_voice else todo, sample)
+            todo = np.setdiff1d(todo[~is_speech[todo]] if is_one_voice else todo, sample)
         embed(todo)
         return segments
 

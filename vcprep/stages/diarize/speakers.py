@@ -8,7 +8,8 @@ import numpy as np
 from vcprep.models.speaker import DIMENSIONS
 from vcprep.stages.diarize.clustering import Voice, change_odds, find_voices, fit, pooled_voice, reliability
 from vcprep.stages.diarize.edges import SpeakerTurn, without_edges
-from vcprep.stages.diarize.labels import OVERLAP, STRANGER, SURE_OVERLAP, WHISPER_PERIODIC, label, mark_overlap
+from vcprep.stages.diarize.labels import OVERLAP, STRANGER, label
+from vcprep.stages.diarize.overlap import SURE_OVERLAP, WHISPER_PERIODIC, mark_overlap
 from vcprep.stages.diarize.records import Person, Roster
 from vcprep.stages.diarize.segmentation import lengths
 
@@ -124,7 +125,11 @@ class Diarization:
         segments = self._load(recording)
         labels = mark_overlap(segments, self._labels[recording], self.voices, self.family, strict=strict)
         is_faint = (segments["rise_db"] < _FAINT_DB) | ((segments["music"] > 0.8) & (segments["singing"] > 0.15))
-        is_voice = np.isin(labels, self.people) | ((labels < 0) & ~is_faint) | (segments["overlap"] >= SURE_OVERLAP)
+        is_voice = (
+            np.isin(labels, self.people)
+            | ((labels < 0) & ~is_faint)
+            | ((labels == OVERLAP) & (segments["overlap"] >= SURE_OVERLAP))
+        )
         segments, labels = segments[is_voice], labels[is_voice]
         changes = (labels[1:] != labels[:-1]) | (segments["start"][1:] - segments["end"][:-1] > _LONGEST_PAUSE)
         bounds = pairwise([0, *np.flatnonzero(changes) + 1, len(labels)] if len(labels) else [])

@@ -1,0 +1,73 @@
+"""Mark the segments that may hold a second speaker. Lengths are in 10 ms frames.
+
+Mere doubt counts only near someone else, so that a lone speaker loses nothing to it.
+"""
+
+import numpy as np
+
+from vcprep.stages.diarize.clustering import Voice, reliability
+from vcprep.stages.diarize.labels import OVERLAP, STRANGER
+from vcprep.stages.diarize.segmentation import LIKELY_OVERLAP, lengths
+
+SURE_OVERLAP = 0.5
+WHISPER_PERIODIC = 0.095
+_NEAR_FRAMES = 3000
+_NOISY_RISE_DB, _BACKGROUND_DB = 20, 6
+_WORD_FRAMES, _SYLLABLE_FRAMES = 50, 30
+_SURE_FIT, _MOST_SHORTFALL = 0.55, 0.15  # a fit is enough if it is this high, or this close to what is expected
+_BORROWED_WEIGHT = 10
+_SECOND_VOICE_SHARE = 0.4
+
+
+def mark_overlap(
+    segments: np.ndarray, labels: np.ndarray, voices: list[Voice], family: np.ndarray, *, strict: bool
+) -> np.ndarray:
+    """Return the labels with OVERLAP where two speak at once, or where it is not clear which of two speaks.
+
+    Voices of one `family` are one person. When `strict`, an overlap or a stranger's word shows that someone is near.
+    """
+    is_noisy = segments["rise_db"] < _NOISY_RISE_DB  # the model takes the chatter of a crowd for a second speaker
+    is_overlap = (segments["overlap"] >= (LIKELY_OVERLAP if strict else SURE_OVERLAP)) & ~is_noisy
+    is_stranger = (labels == STRANGER) & segments["local_speaker"].any(1) & (lengths(segments) >= _WORD_FRAMES)
+    marked = np.where(is_overlap, OVERLAP, labels)
+    # A whisper that fits no voice passes for the main speaker's, but in a conversation it is as likely a far mutter.
+    is_mutter = (labels == STRANGER) & (segments["periodic"] < WHISPER_PERIODIC)
+    marked[is_mutter & _is_near(segments, strict & is_overlap)] = OVERLAP
+    present = [int(number) for number in np.unique(labels) if number >= 0 and not voices[number].is_babble]
+    for own in present:
+        others = [number for number in present if family[number] != family[own]]
+        is_background = is_noisy & (segments["level_db"] < voices[own].level_db - _BACKGROUND_DB)
+        is_someone = np.where(
+            segments["overlap"] > 0, strict & is_overlap, np.isin(labels, others) | (strict & is_stranger)
+        )
+        rows = np.flatnonzero(labels == own)
+        is_contested = _is_near(segments, is_someone & ~is_background)[rows]
+        if is_contested.any():
+            is_doubtful = _are_doubtful(segments[rows], voices[own], [voices[number] for number in others])
+            marked[rows[is_contested & is_doubtful]] = OVERLAP
+    return marked
+
+
+def _are_doubtful(segments: np.ndarray, voice: Voice, others: list[Voice]) -> np.ndarray:
+    """Take a second look at one voice's segments, each against the rest: among few, an intruder vouches for itself."""
+    points, expected = segments["voice"].astype(np.float32), reliability(segments).astype(np.float32)
+    weight = expected @ expected
+    borrowed = np.clip(voice.weight - weight, 0.1, _BORROWED_WEIGHT)  # from other recordings
+    total = expected @ points + (borrowed * voice.mean).astype(np.float32)
+    fits = (points @ total - expected) / (weight - expected**2 + borrowed) / voice.agreement
+    is_unlike = fits - segments["doubt"] < np.minimum(_SURE_FIT, expected - _MOST_SHORTFALL)
+    rows = np.flatnonzero(fits < expected * (1 - _MOST_SHORTFALL))
+    for other in others:  # the embedding of two people lies between theirs
+        pair = np.stack([voice.mean, other.mean])
+        own_share, other_share = np.linalg.solve(pair @ pair.T, pair @ points[rows].T)
+        is_unlike[rows] |= other_share > _SECOND_VOICE_SHARE * own_share
+    # A scrap says nothing of its speaker, so it goes with the speech that it is part of.
+    is_joined = np.pad(segments["start"][1:] - segments["end"][:-1] < _WORD_FRAMES, 1)
+    is_scrap = (lengths(segments) < _SYLLABLE_FRAMES) & (is_joined[1:] | is_joined[:-1])
+    return (segments["overlap"] > 0) | (is_unlike & (expected > 0) & ~is_scrap)
+
+
+def _is_near(segments: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    starts = segments["start"]
+    before, after = (np.searchsorted(starts[chosen], starts + reach) for reach in (-_NEAR_FRAMES, _NEAR_FRAMES))
+    return before < after

@@ -71,7 +71,7 @@ def test_speakers_are_followed_from_batch_to_batch_without_comparing_all_pairs(m
 
 def test_the_segmentation_model_parts_two_whom_the_embeddings_would_join():
     owners = [0, 0, 0, 1, 1] * 8
-    said = people(2, 0.75)[owners]
+    said = people(2, 0.69)[owners]
     assert len(diarization_of(spoken(said, 0.7)).speakers()) == 1
     assert labels(diarization_of(spoken(said, 0.7, **voted(owners))), strict=False).count(1) >= 14
 
@@ -88,12 +88,11 @@ def test_a_change_of_microphone_within_a_recording_is_no_second_person():
     assert len(diarization_of(spoken(said, 0.7, **voted(owners), treble_db=-25 * np.array(owners))).speakers()) == 1
 
 
-def test_a_faint_sign_of_overlap_counts_only_near_someone_else():
-    host, guest = people(2)
-    for others, expected in (([], 0), ([guest] * 4, OVERLAP)):
-        segments = spoken([host] * 10 + others, 0.7)
-        segments["overlap"][5], segments["voice"][5] = 0.15, 0
-        assert labels(diarization_of(segments))[5] == expected
+@pytest.mark.parametrize(("likeliest", "rise_db", "expected"), [(0.15, 40, 0), (0.9, 40, OVERLAP), (0.9, 12, 0)])
+def test_a_faint_sign_of_overlap_counts_only_near_a_clear_one_that_is_not_noise(likeliest, rise_db, expected):
+    segments = spoken([people(1)[0]] * 12, 0.7, rise_db=rise_db)
+    segments["overlap"][[2, 8]], segments["voice"][[2, 8]] = (likeliest, 0.15), 0
+    assert labels(diarization_of(segments))[8] == expected
 
 
 def test_back_channels_and_changes_with_no_pause_count_as_overlap():

@@ -55,9 +55,9 @@ def test_main_keeps_the_host_and_accounts_for_the_rest(_podcast):
     out, spans, result = _podcast.folder / "out", _podcast.spans, _podcast.result
     assert kept_share(out, spans["host"]) > 0.95
     assert max(kept_share(out, spans[kind]) for kind in ("low", "high", "music")) < 0.02
-    assert result.others == pytest.approx({"person-2": 11.5, "person-3": 8.7}, abs=1.2)
+    assert {"overlap": 0} | result.others == pytest.approx({"person-2": 11.5, "person-3": 8.7, "overlap": 0}, abs=1.2)
     assert result.seconds_no_voice == pytest.approx(10, abs=1.2)
-    assert {row.get("excluded_because") for row in manifest(out)} == {None, "other-speaker", "no-voice"}
+    assert {row.get("excluded_because") for row in manifest(out)} - {"overlap"} == {None, "other-speaker", "no-voice"}
     assert all((out / row["path"]).exists() and row["cleaned"] == [] for row in manifest(out))
 
 
@@ -114,7 +114,8 @@ def test_another_voice_needs_no_second_hearing(podcast, tmp_path):
     for kind, name in (("host", "person-1"), ("low", "person-2"), ("high", "person-3")):
         for start, end in spans[kind]:
             inside = [row for row in manifest(out) if row["start"] < end - 0.1 and start + 0.1 < row["end"]]
-            assert {(row["speaker"], row["kept"]) for row in inside} == {(name, True)}
+            assert {row["speaker"] for row in inside if row["kept"]} == {name}
+        assert kept_share(out, spans[kind]) > 0.9
     vcprep.slice(raw, out, voice="person-3")
     assert kept_share(out, spans["high"]) > 0.9 > 0.02 > kept_share(out, spans["host"])
     vcprep.slice(raw, out, voice="main")

@@ -33,6 +33,10 @@ def mark_overlap(
     # A whisper that fits no voice passes for the main speaker's, but in a conversation it is as likely a far mutter.
     is_mutter = (labels == STRANGER) & (segments["periodic"] < WHISPER_PERIODIC)
     marked[is_mutter & _is_near(segments, strict & is_overlap)] = OVERLAP
+    # Faint signs from the segmentation model are mostly false where people wait their turn.
+    is_lively = _is_near(segments, segments["overlap"] >= LIKELY_OVERLAP)
+    changes = np.pad((labels[1:] != labels[:-1]) & (segments["start"][1:] - segments["end"][:-1] < _SYLLABLE_FRAMES), 1)
+    is_at_change = changes[1:] | changes[:-1]
     present = [int(number) for number in np.unique(labels) if number >= 0 and not voices[number].is_babble]
     for own in present:
         others = [number for number in present if family[number] != family[own]]
@@ -43,19 +47,22 @@ def mark_overlap(
         rows = np.flatnonzero(labels == own)
         is_contested = _is_near(segments, is_someone & ~is_background)[rows]
         if is_contested.any():
-            is_doubtful = _are_doubtful(segments[rows], voices[own], [voices[number] for number in others])
+            is_doubtful = _are_unlike(
+                segments[rows], is_lively[rows], voices[own], [voices[number] for number in others]
+            )
+            is_doubtful |= (segments["overlap"] > 0)[rows] & (is_lively | is_at_change)[rows]
             marked[rows[is_contested & is_doubtful]] = OVERLAP
     return marked
 
 
-def _are_doubtful(segments: np.ndarray, voice: Voice, others: list[Voice]) -> np.ndarray:
+def _are_unlike(segments: np.ndarray, is_lively: np.ndarray, voice: Voice, others: list[Voice]) -> np.ndarray:
     """Take a second look at one voice's segments, each against the rest: among few, an intruder vouches for itself."""
     points, expected = segments["voice"].astype(np.float32), reliability(segments).astype(np.float32)
     weight = expected @ expected
     borrowed = np.clip(voice.weight - weight, 0.1, _BORROWED_WEIGHT)  # from other recordings
     total = expected @ points + (borrowed * voice.mean).astype(np.float32)
     fits = (points @ total - expected) / (weight - expected**2 + borrowed) / voice.agreement
-    is_unlike = fits - segments["doubt"] < np.minimum(_SURE_FIT, expected - _MOST_SHORTFALL)
+    is_unlike = fits - is_lively * segments["doubt"] < np.minimum(_SURE_FIT, expected - _MOST_SHORTFALL)
     rows = np.flatnonzero(fits < expected * (1 - _MOST_SHORTFALL))
     for other in others:  # the embedding of two people lies between theirs
         pair = np.stack([voice.mean, other.mean])
@@ -64,7 +71,7 @@ def _are_doubtful(segments: np.ndarray, voice: Voice, others: list[Voice]) -> np
     # A scrap says nothing of its speaker, so it goes with the speech that it is part of.
     is_joined = np.pad(segments["start"][1:] - segments["end"][:-1] < _WORD_FRAMES, 1)
     is_scrap = (lengths(segments) < _SYLLABLE_FRAMES) & (is_joined[1:] | is_joined[:-1])
-    return (segments["overlap"] > 0) | (is_unlike & (expected > 0) & ~is_scrap)
+    return is_unlike & (expected > 0) & ~is_scrap
 
 
 def _is_near(segments: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -47,6 +47,11 @@ class Voice:
         return self.mean / self.agreement**0.5
 
     @property
+    def is_slight(self) -> bool:
+        """Whether it is heard for only a few seconds."""
+        return self.weight < 4
+
+    @property
     def is_sung(self) -> bool:
         return self.singing > 0.5
 
@@ -57,7 +62,7 @@ class Voice:
     @property
     def is_babble(self) -> bool:
         """Whether it is no one: a crowd or a band that never rises out of the rest, or a few knocks and rustles."""
-        is_rustle = self.speech < 0.3 and self.weight < 4 and not self.is_sung
+        is_rustle = self.speech < 0.3 and self.is_slight and not self.is_sung
         return is_rustle or (self.agreement < 0.35 and self.rise_db < 10)
 
 

@@ -5,14 +5,16 @@ Mere doubt counts only near someone else, so that a lone speaker loses nothing t
 
 import numpy as np
 
+from vcprep.audio.windows import sliding_mean
 from vcprep.stages.diarize.clustering import Voice, reliability
 from vcprep.stages.diarize.labels import OVERLAP, STRANGER
 from vcprep.stages.diarize.segmentation import LIKELY_OVERLAP, lengths
 
 SURE_OVERLAP = 0.5
+_OVERLAP_IN_NOISE = 0.65
 WHISPER_PERIODIC = 0.095
 _NEAR_FRAMES = 3000
-_NOISY_RISE_DB, _BACKGROUND_DB = 20, 6
+_NOISY_RISE_DB, _BACKGROUND_DB = 22, 6
 _WORD_FRAMES, _SYLLABLE_FRAMES = 50, 30
 _SURE_FIT, _MOST_SHORTFALL = 0.55, 0.15  # a fit is enough if it is this high, or this close to what is expected
 _BORROWED_WEIGHT = 10
@@ -26,12 +28,18 @@ def mark_overlap(
 
     Voices of one `family` are one person. When `strict`, an overlap or a stranger's word shows that someone is near.
     """
-    is_noisy = segments["rise_db"] < _NOISY_RISE_DB  # the model takes the chatter of a crowd for a second speaker
-    is_overlap = (segments["overlap"] >= (LIKELY_OVERLAP if strict else SURE_OVERLAP)) & ~is_noisy
+    if not len(segments):
+        return labels
+    # The model takes the chatter of a crowd for a second speaker.
+    is_noisy = sliding_mean(segments["rise_db"].astype(np.float32), 7) < _NOISY_RISE_DB
+    is_overlap = segments["overlap"] >= np.where(
+        is_noisy, _OVERLAP_IN_NOISE, LIKELY_OVERLAP if strict else SURE_OVERLAP
+    )
     is_stranger = (labels == STRANGER) & segments["local_speaker"].any(1) & (lengths(segments) >= _WORD_FRAMES)
     marked = np.where(is_overlap, OVERLAP, labels)
-    # A whisper that fits no voice passes for the main speaker's, but in a conversation it is as likely a far mutter.
+    # A few odd or whispered words pass for a known speaker's, but in a conversation they may be anyone's mutter.
     is_mutter = (labels == STRANGER) & (segments["periodic"] < WHISPER_PERIODIC)
+    is_mutter |= np.isin(labels, [n for n, voice in enumerate(voices) if family[n] != n and voice.is_slight])
     marked[is_mutter & _is_near(segments, strict & is_overlap)] = OVERLAP
     # Faint signs from the segmentation model are mostly false where people wait their turn.
     is_lively = _is_near(segments, segments["overlap"] >= LIKELY_OVERLAP)

@@ -110,10 +110,11 @@ def segment_audio(mono: np.ndarray, first: int = 0, stop: int | None = None) -> 
     floor_db, depth_db = sliding_min(brief_db, 301), brief_db + sliding_mean(level_db, 21)
     is_pause = _pauses(level_db, brief_db, floor_db)
     is_long_pause = sliding_max(sliding_min(is_pause, _LONG_PAUSE_FRAMES), _LONG_PAUSE_FRAMES)
-    # The segmentation model learnt only speech: it may miss singing, or take the band for a second speaker.
+    # The segmentation model learnt only speech: it may miss singing, and take an instrument for a speaker.
     is_overlap = sliding_max(overlap > _OVERLAP_POSSIBLE, 2 * _OVERLAP_MARGIN + 1)
-    is_overlap &= sliding_mean(events[:, SINGING], 101) < 0.5
-    is_alone = (((speech > 0.5) & ~is_long_pause) | (is_voice(events) & ~is_pause)) & ~is_overlap
+    is_music = (events[:, MUSIC] > 0.5) & ~is_voice(events)
+    is_overlap &= ~is_music & (sliding_mean(events[:, SINGING], 101) < 0.5)
+    is_alone = (((speech > 0.5) & ~is_long_pause & ~is_music) | (is_voice(events) & ~is_pause)) & ~is_overlap
     spans = [(start, end) for start, end in edges(is_overlap[first:stop]) + first]
     for start, end in edges(is_alone[first:stop]) + first:
         for low, high in pairwise([start, *np.flatnonzero(is_change[start:end]) + start, end]):

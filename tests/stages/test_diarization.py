@@ -81,6 +81,11 @@ def test_two_voices_between_which_it_never_hears_a_change_are_one_person():
     assert len(diarization_of(spoken(said, 0.7, **voted([0] * 60))).speakers()) == 1
 
 
+def test_a_singer_s_registers_are_one_person():
+    owners = [0, 0, 0, 1, 1] * 8
+    assert len(diarization_of(spoken(people(2, 0.58)[owners], 0.7, **voted(owners), singing=0.9)).speakers()) == 1
+
+
 def test_a_change_of_microphone_within_a_recording_is_no_second_person():
     owners = [0] * 8 + [1] * 8 + [0] * 8
     said = people(2, 0.58)[owners]

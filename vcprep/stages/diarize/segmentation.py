@@ -85,7 +85,7 @@ class Segmentation(NamedTuple):
             segments["voice"][rows] = found = speaker.embed([self.banks[row] for row in rows], device)
             return found
 
-        todo, is_speech = np.flatnonzero(segments["overlap"] == 0), segments["local_speaker"].any(1)
+        todo, is_speech = np.flatnonzero(segments["overlap"] == 0), segments["local_speaker"].max(1) > 0
         has_others = (segments["overlap"] >= LIKELY_OVERLAP).any() or (speaker_changes(segments[is_speech]) > -1).any()
         if is_speech.any() and not has_others:
             longest = np.flatnonzero(is_speech)[np.argsort(-lengths(segments[is_speech]), kind="stable")]

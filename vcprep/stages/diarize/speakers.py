@@ -78,7 +78,8 @@ class Diarization:
         one, two = self.voices[number], self.voices[other]
         # One microphone makes two people more alike. Voices that are alike through two are one person's.
         channel_db = max(abs(one.treble_db - two.treble_db), abs(one.rise_db - two.rise_db))
-        is_explained = channel_db > _OTHER_CHANNEL_DB or _shouts(one, two) or odds < _NEVER_CHANGES_ODDS
+        is_other_register = one.is_sung or _shouts(one, two)
+        is_explained = channel_db > _OTHER_CHANNEL_DB or is_other_register or odds < _NEVER_CHANGES_ODDS
         if is_explained and self.similarity[number, other] >= _ACROSS_TURNS:
             return False
         return not _differ_in_manner(one, two)

@@ -1,6 +1,5 @@
 """The commands that look at a machine or a dataset, and choose clips."""
 
-import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -39,8 +38,7 @@ def doctor(**options: Any) -> None:
 
     FOLDER may be a vcprep dataset, or a so-vits-svc-fork, RVC or Applio project.
     """
-    is_attended = sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()  # to Windows, NUL is a terminal too
-    shared.call("doctor", **options, confirm=_confirm if is_attended else None)
+    shared.call("doctor", **options, confirm=_confirm if shared.is_attended() else None)
 
 
 def _confirm() -> bool:

@@ -2,12 +2,14 @@
 
 import dataclasses
 import json
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
 
 import vcprep
+from vcprep.runtime.questions import NO_CLEAR_SPEAKER, Candidate, VoiceChoiceError
 from vcprep.runtime.startup import loading_modules
 
 Decorator = Callable[[Any], Any]
@@ -22,11 +24,29 @@ def together(*decorators: Decorator) -> Decorator:
     return apply
 
 
+def is_attended() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())  # to Windows, NUL is a terminal too
+
+
+def _ask_whose_voice(people: Sequence[Candidate]) -> str:
+    from vcprep.cli.terminal import say
+
+    choices = {each.name: str(each) for each in people} | {"each": "Everyone, each as a speaker"}
+    say("\n".join([NO_CLEAR_SPEAKER, *(f"  {number}. {about}" for number, about in enumerate(choices.values(), 1))]))
+    return list(choices)[click.prompt("Whose voice do you want?", type=click.IntRange(1, len(choices)), err=True) - 1]
+
+
 def call(function: str, /, as_json: bool, **options: Any) -> Any:
     """Run a public function with the options that were given, so that its own defaults are the only ones."""
     with loading_modules():
         command = getattr(vcprep, function)
-    result = command(**{key: value for key, value in options.items() if value is not None})
+    given = {key: value for key, value in options.items() if value is not None}
+    try:
+        result = command(**given)
+    except VoiceChoiceError as question:
+        if not is_attended():
+            raise VoiceChoiceError(question.people, ["vcprep", *sys.argv[1:]]) from None
+        result = command(**given | {"voice": _ask_whose_voice(question.people)})
     if result is not None:  # None in all but the first process under torchrun
         from vcprep.runtime.wording import printable
 
@@ -51,8 +71,18 @@ machine = click.option("--machine", metavar="FILE", help="The record of another 
 track = click.option(
     "--track", metavar="N", help="Of a file with several, from 1.  [default: auto, the one with the voice]"
 )
+voice = click.option(
+    "--voice",
+    metavar="WHO",
+    help="main (who speaks most), a person's name, an example file or folder, each (a speaker for everyone) or all."
+    "  [default: auto, which leaves out other people before training or exporting]",
+)
 slicing = together(
     click.option("--max-seconds", type=float, help="The longest clip.  [default: 10]"),
+    click.option("--min-seconds", metavar="S|off", help="The shortest clip. Lower it to keep grunts.  [default: 0.4]"),
+    click.option(
+        "--best", metavar="MINUTES|off", help="Keep only this much of each speaker: the cleanest, most varied."
+    ),
     click.option("--sample-rate", type=int, help="Of the clips, in Hz.  [default: 44100]"),
     click.option("--lufs", type=float, help="Target loudness.  [default: -23]"),
     click.option(
@@ -60,12 +90,10 @@ slicing = together(
         type=click.Choice(["clip", "recording", "off"]),
         help="Level each clip, each recording as a whole, or nothing.  [default: clip]",
     ),
-    click.option("--speaker", metavar="NAME", help="One name for all recordings.  [default: RAW's subfolders]"),
     click.option(
-        "--voice",
-        metavar="WHO",
-        help="main (who speaks most), an example file or folder, or each (a speaker for everyone).  [default: all]",
+        "--speaker", metavar="NAME", help="One name for all recordings, or `folders` for a speaker in each subfolder."
     ),
+    voice,
     click.option("--clean/--no-clean", default=None, help="Leave out what has no voice; remove hum and noise."),
     click.option("--separate/--no-separate", default=None, help="Take the voice out of songs. Slow."),
     click.option("--sentences/--no-sentences", default=None, help="Cut where sentences and clauses end."),

@@ -69,6 +69,7 @@ def tune(**options: Any) -> None:
 
 @click.command()
 @shared.dataset
+@shared.voice
 @shared.jobs
 @_training
 def train(**options: Any) -> None:
@@ -107,6 +108,7 @@ def convert(**options: Any) -> None:
 @shared.machine
 @shared.device
 @shared.jobs
+@shared.voice
 @_handing_over
 @shared.as_json
 def export(**options: Any) -> None:

@@ -6,7 +6,7 @@ So a decision outlives new cuts, and the renaming or moving of the recording.
 import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple, Protocol
@@ -196,13 +196,13 @@ def verdicts(dataset: Dataset) -> dict[str, DecidedSpan]:
     }
 
 
-def exclusions(dataset: Dataset) -> dict[str, str]:
-    """Return why each excluded clip is excluded, by clip id."""
+def exclusions(dataset: Dataset, ignoring: Collection[str] = ()) -> dict[str, str]:
+    """Return why each excluded clip is excluded, by clip id. vcprep's own reasons in `ignoring` do not count."""
     decided, reasons = verdicts(dataset), {}
     for clip in dataset.clips():
         if (verdict := decided.get(clip.id)) and not verdict.kept:
             reasons[clip.id] = verdict.why
-        elif clip.left_out_as and not (verdict and verdict.takes_back):
+        elif clip.left_out_as and clip.left_out_as not in ignoring and not (verdict and verdict.takes_back):
             reasons[clip.id] = clip.left_out_as
     return reasons
 

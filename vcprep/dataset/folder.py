@@ -4,8 +4,9 @@ import json
 import os
 import warnings
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from vcprep.dataset import locks
 from vcprep.dataset.journal import Journal, parse, read_record
@@ -85,6 +86,9 @@ class Dataset:
                 "Nothing was touched. Choose a new or empty folder as OUT."
             )
         write_marker(root, SliceSettings())
+
+    def change_choices(self, **changes: Any) -> None:
+        self.store_choices(replace(self.choices, **changes))
 
     def output_folder(self, warn: Callable[[str], None] = warnings.warn) -> OutputFolder:
         return OutputFolder(self.root, warn, self.root / "records" / "written.json", trusting=True)

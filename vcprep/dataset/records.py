@@ -10,9 +10,11 @@ from vcprep.runtime import files
 
 NORMALIZE_MODES = ("clip", "recording", "off")
 MODEL_SETTINGS = ("voice", "clean", "separate", "sentences")
-OPTIONAL_SETTINGS = (*MODEL_SETTINGS, "track")  # stored only when they are on
-MAIN, EACH, ALL = "main", "each", "all"
-LeftOut = Literal["other-speaker", "overlap", "no-voice"]
+OPTIONAL_SETTINGS = (*MODEL_SETTINGS, "track", "best", "min_seconds", "by_folder")  # stored only when they are on
+AUTO, MAIN, EACH, ALL = "auto", "main", "each", "all"
+USUAL_SHORTEST_S = 0.4  # loudness is not defined for less
+LeftOut = Literal["other-speaker", "overlap", "no-voice", "too-short", "duplicate", "not-among-best"]
+BY_QUALITY = ("duplicate", "not-among-best")  # the reasons that follow from the flags, and not from slicing
 Stretch = tuple[float, float]  # of a recording, in seconds
 DIGEST = re.compile("[0-9a-f]{20}")
 _CLIP_PATH = re.compile(r"clips/[^/\\:.\0]+/[0-9a-f]{2}/([^/\\:.\0]+)\.wav")
@@ -35,11 +37,14 @@ class SliceSettings:
     lufs: float = -23.0
     normalize: str = "clip"
     speaker: str | None = None
-    voice: str | None = None  # MAIN, EACH, a person's name, or the absolute path of an example
+    voice: str | None = None  # AUTO, MAIN, EACH, a person's name, or the absolute path of an example
     clean: bool = False
     separate: bool = False
     track: int | None = None  # from 1. It is in each source's stamp, and so not in the recipe.
     sentences: bool = False
+    best: float | None = None  # minutes for each speaker. It changes no clip, and so is not in the recipe.
+    min_seconds: float | None = None  # None is USUAL_SHORTEST_S
+    by_folder: bool = False  # each subfolder is a speaker, even if they sound the same
 
     def __post_init__(self) -> None:
         for flag, value, low, high in (
@@ -49,6 +54,10 @@ class SliceSettings:
         ):
             if not low <= value <= high:
                 raise UsageError(f"{flag} must be from {low} to {high}, not {value}.")
+        if self.best is not None and not 0 < self.best < math.inf:
+            raise UsageError(f"--best takes a number of minutes, or off, not {self.best}.")
+        if not 0 <= (self.min_seconds or 0) <= self.max_seconds:
+            raise UsageError(f"--min-seconds must be from 0 to --max-seconds, or off, not {self.min_seconds}.")
         object.__setattr__(self, "track", track_number(self.track))
         if self.normalize not in NORMALIZE_MODES:
             raise UsageError(f"--normalize must be one of {', '.join(NORMALIZE_MODES)}, not {self.normalize!r}.")
@@ -60,7 +69,12 @@ class SliceSettings:
         """All that shapes the samples of a clip. A source that was sliced by another recipe is stale."""
         lufs = "" if self.normalize == "off" else f"{self.lufs:g}"
         extras = "".join(f"+{name}" for name in MODEL_SETTINGS if getattr(self, name))
+        extras += f"+min{self.min_seconds:g}" if self.min_seconds else ""
         return f"{self.max_seconds:g}/{self.sample_rate}/{self.normalize}{lufs}{extras}"
+
+    @property
+    def shortest_s(self) -> float:
+        return self.min_seconds or USUAL_SHORTEST_S
 
     @property
     def needs_diarization(self) -> bool:
@@ -69,7 +83,10 @@ class SliceSettings:
 
 @dataclass(frozen=True, slots=True)
 class Turn:
-    """A span of a recording in which one person is heard, and what is to become of it."""
+    """A span of a recording in which one person is heard, and what is to become of it.
+
+    A recording with no voice to be found may have one turn of no length, which says whose it is.
+    """
 
     start: float
     end: float
@@ -101,7 +118,7 @@ class Clip:
     cleaned: list[Literal["denoised", "separated"]] | None = None
     heard_as: str | None = None  # as in `Turn`
     voice_in_doubt: bool | None = None
-    left_out_as: LeftOut | None = None  # by --voice or --clean. The user can take it back.
+    left_out_as: LeftOut | None = None  # by vcprep. The user can take it back.
 
     def __post_init__(self) -> None:
         # Records may be a stranger's, and both the path and the digests become names of files.
@@ -213,13 +230,15 @@ class Origin:
 
 @dataclass(frozen=True)
 class Choices:
-    """The pitch tracker and encoder last asked for, which later commands keep to."""
+    """What was last asked for, apart from the slicing settings. Later commands keep to it."""
 
     pitch: str = "swiftf0"
     encoder: str | None = None
     encoder_dimensions: int | None = None
     encoder_key: str | None = None
     exact_features: bool | None = None  # --precision fp32
+    # Whether other people and repeats are left out: "pending" until a trainer is fed, and None after --voice all.
+    selection: Literal["pending", "on"] | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w-]+", self.pitch + (self.encoder_key or "")):  # they become names of folders

@@ -6,6 +6,8 @@ from importlib import resources
 from pathlib import Path
 
 from vcprep import trainers
+from vcprep.dataset.folder import Dataset, is_dataset
+from vcprep.dataset.records import AUTO
 from vcprep.errors import VcprepError
 from vcprep.pipeline import clips
 from vcprep.pipeline.session import begin
@@ -22,6 +24,8 @@ def run(
     out: StrPath,
     *,
     max_seconds: float | None = None,
+    min_seconds: float | str | None = None,
+    best: float | str | None = None,
     sample_rate: int | None = None,
     lufs: float | None = None,
     normalize: str | None = None,
@@ -86,11 +90,13 @@ def run(
             raw,
             out,
             max_seconds=max_seconds,
+            min_seconds=min_seconds,
+            best=best,
             sample_rate=sample_rate,
             lufs=lufs,
             normalize=normalize,
             speaker=speaker,
-            voice=voice,
+            voice=AUTO if voice is None and _has_no_choice(Path(out)) else voice,
             clean=clean,
             separate=separate,
             sentences=sentences,
@@ -106,6 +112,11 @@ def run(
         )
         context.say(str(sliced))
     return train_dataset(context, out, trainer, options, tuning)
+
+
+def _has_no_choice(out: Path) -> bool:
+    """Whether the default applies, which `run` can apply as it slices."""
+    return not is_dataset(out) or bool((dataset := Dataset(out)).choices.selection and not dataset.settings.voice)
 
 
 def demo(

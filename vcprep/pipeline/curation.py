@@ -65,7 +65,7 @@ def report(
 def review(context: Context, dataset: Dataset, *, exclude_flagged: bool = False) -> Verdict:
     """Flag the clips and write the report. The caller holds the lock for writing."""
     if exclude_flagged:  # a clip that the user has taken back stays
-        count = _exclude_flagged(context, dataset, SOUND_FLAGS, "flagged", spared=decisions.verdicts(dataset))
+        count = exclude_by_flags(context, dataset, SOUND_FLAGS, "flagged", spared=decisions.verdicts(dataset))
         context.say(f"{wording.count(count, 'flagged clip')} excluded. `vcprep include --all` undoes this.")
     update(context, dataset, REPORT)
     return write_report(context, dataset)
@@ -108,7 +108,7 @@ def exclude(
         whole = DecidedSpan(*(span or _WHOLE), False, BY_HAND)
         decisions.decide_spans(opened, [(record, whole) for record in chosen.records])
         decisions.decide(opened, chosen.clips, kept=False, why=BY_HAND)
-        _exclude_flagged(context, opened, as_list(flags), BY_HAND)
+        exclude_by_flags(context, opened, as_list(flags), BY_HAND)
         return _conclude(context, opened, before, alone=alone, kept=False)
 
 
@@ -194,7 +194,7 @@ def _take_back(
         )
 
 
-def _exclude_flagged(
+def exclude_by_flags(
     context: Context, dataset: Dataset, names: Sequence[str], why: str, spared: Collection[str] = ()
 ) -> int:
     """Exclude the clips with these flags. Duplicates go last, since their better copies may just have been excluded."""

@@ -10,9 +10,9 @@ from vcprep.dataset.folder import Dataset
 from vcprep.errors import UsageError, VcprepError
 from vcprep.exports import FORMATS, format_called
 from vcprep.exports.instructions import ExportResult
-from vcprep.pipeline.curation import review
 from vcprep.pipeline.session import begin, on_device, reading, require_audio, writing
 from vcprep.pipeline.transcribing import give_texts
+from vcprep.pipeline.voice_choice import choose_voice, review_for_trainer
 from vcprep.runtime import StrPath
 from vcprep.runtime.events import Listener
 from vcprep.runtime.machine.probe import probe_machine, read_machine
@@ -32,6 +32,7 @@ def export(
     dest: StrPath,
     *,
     to: str,
+    voice: StrPath | None = None,
     encoder: StrPath | None = None,
     precision: str | None = None,
     allow_encoder_mismatch: bool = False,
@@ -69,6 +70,7 @@ def export(
     )
     tuning = TuneOptions(preset=preset, device=device, batch_size=batch_size, num_workers=num_workers)
     dest = Path(dest).resolve()
+    choose_voice(context, dataset, voice)
     with reading(context, dataset) as opened:
         if (
             dest.is_file()
@@ -80,8 +82,8 @@ def export(
         ):
             raise VcprepError(f"{dest} cannot take an export. Choose a new folder beside the dataset.")
         with writing(context, opened):
-            if exclude_flagged or to not in trainers.NAMES:
-                review(context, opened, exclude_flagged=exclude_flagged)
+            if exclude_flagged or to in FORMATS or opened.choices.selection or opened.settings.best:
+                review_for_trainer(context, opened, exclude_flagged=exclude_flagged)
             else:
                 ensure_pitch(context, opened, kept_clips(opened))
         if not kept_clips(opened):

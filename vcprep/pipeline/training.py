@@ -12,8 +12,8 @@ from vcprep.dataset.folder import Dataset
 from vcprep.diagnosis.findings import worst_first
 from vcprep.diagnosis.machine_rules import WRONG_TORCH, examine_machine
 from vcprep.errors import Cancelled, VcprepError
-from vcprep.pipeline.curation import review
 from vcprep.pipeline.session import begin, on_device, require_audio, working_on, writing
+from vcprep.pipeline.voice_choice import choose_voice, review_for_trainer
 from vcprep.runtime import StrPath, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
@@ -68,6 +68,7 @@ def train(
     trainer: str = "builtin",
     trainer_path: StrPath | None = None,
     trainer_python: StrPath | None = None,
+    voice: StrPath | None = None,
     from_scratch: bool = False,
     encoder: StrPath | None = None,
     precision: str | None = None,
@@ -110,17 +111,24 @@ def train(
     )
     tuning = TuneOptions(preset=preset, device=device, batch_size=batch_size, num_workers=num_workers)
     trainers.check_options(trainer, options)
-    return train_dataset(context, dataset, trainer, options, tuning)
+    return train_dataset(context, dataset, trainer, options, tuning, voice)
 
 
 def train_dataset(
-    context: Context, dataset: StrPath | None, trainer: str, options: TrainOptions, tuning: TuneOptions
+    context: Context,
+    dataset: StrPath | None,
+    trainer: str,
+    options: TrainOptions,
+    tuning: TuneOptions,
+    voice: StrPath | None = None,
 ) -> TrainResult | None:
     if torchrun_rank_and_size()[0]:
         from vcprep.voice.training.distributed import follow_torchrun
 
         follow_torchrun()
         return None
+    with awake():
+        choose_voice(context, dataset, voice)
     with working_on(context, dataset) as opened, awake():
         require_audio(opened)
         adapter = trainers.for_dataset(trainer, context, opened, options)
@@ -155,7 +163,7 @@ def _check_and_tune(
     _stop_if_unfit(context, machine, wants_cpu=wanted == "cpu" or by_preset)
     adapter.check()
     with writing(context, dataset):
-        context.say(str(review(context, dataset, exclude_flagged=options.exclude_flagged)))
+        context.say(str(review_for_trainer(context, dataset, exclude_flagged=options.exclude_flagged)))
         require_audio(dataset)
         adapter.clips = kept_clips(dataset)
     config = tuner.tune(context, dataset.root, adapter, machine, tuning, only_if_stale=True)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from vcprep.dataset.folder import is_dataset
+from vcprep.dataset.records import AUTO
 from vcprep.errors import UsageError, VcprepError
 from vcprep.runtime.shell import shown
 from vcprep.web.projects import Project, safe_name, typed_path
@@ -63,7 +65,9 @@ def calls_for(project: Project, request: Request, raw: str | None) -> list[Call]
         case "slice":
             if not raw:
                 raise VcprepError("This project's recordings are not where they were. Choose their folder first.")
-            options = request.options("voice", "clean", "sentences", "rebuild_missing")
+            options = request.options("voice", "speaker", "clean", "sentences", "rebuild_missing")
+            if not is_dataset(project.root):  # as `run` does, so that the clips to review are those that will train
+                options.setdefault("voice", AUTO)
             return [Call("slice", [raw, root], options), Call("report", [root])]
         case "report" | "tidy" | "preview_cleaning":
             return [Call(request.action, [root])]

@@ -10,6 +10,7 @@ from vcprep.stages.diarize.records import clip_set
 from vcprep.stages.quality.flags import ensure_flags, flags_are_current
 from vcprep.stages.quality.measures import ensure_measurements
 from vcprep.stages.quality.records import flags_journal, quality_set
+from vcprep.stages.quality.selection import ensure_selection
 from vcprep.stages.transcripts.records import Setup, read_setup, texts_journal
 from vcprep.stages.transcripts.sheet import SHEET, has_edits
 from vcprep.stages.transcripts.stage import ensure_texts
@@ -52,4 +53,5 @@ TEXT = Stage(
     run=lambda context, dataset, clips: ensure_texts(context, dataset),
     status=_text_status,
 )
-REPORT = Stage("report", needs=[QUALITY, TEXT], status=_report_status)
+SELECTION = Stage("selection", needs=[QUALITY], run=ensure_selection)
+REPORT = Stage("report", needs=[SELECTION, TEXT], status=_report_status)

@@ -31,6 +31,7 @@ class Roster:
 
     people: list[Person] = field(default_factory=list)
     target: str | None = None  # whom --voice last kept
+    contenders: list[str] = field(default_factory=list)  # between whom --voice auto could not choose
     examples: list[str] = field(default_factory=list)  # the digests of its example's segments
     # The keys of the recordings that were cut before the segmentation model came. None until they are listed.
     earlier: list[str] | None = None

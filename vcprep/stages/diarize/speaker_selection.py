@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vcprep.dataset.folder import Dataset
-from vcprep.dataset.records import EACH, MAIN, SliceSettings, Turn
+from vcprep.dataset.records import AUTO, EACH, MAIN, SliceSettings, Turn
 from vcprep.errors import VcprepError
 from vcprep.runtime import wording
 from vcprep.runtime.context import Context
 from vcprep.sources.source import DEFAULT_SPEAKER, Source
 from vcprep.stages.diarize.edges import SpeakerTurn
+from vcprep.stages.diarize.groups import Group, Load, by_folder, by_name
 from vcprep.stages.diarize.labels import OVERLAP, STRANGER
 from vcprep.stages.diarize.records import Roster, missing_segments, segment_set
 from vcprep.stages.diarize.segmentation import upgraded
@@ -23,25 +24,51 @@ _LONGEST_PAUSE_S = 1
 
 
 def select_speakers(
-    context: Context,
-    dataset: Dataset,
-    settings: SliceSettings,
-    diarization: Diarization,
-    sources: Sequence[Source],
-    roster: Roster,
-) -> "Selection | None":
-    """Name the speakers and choose those that `--voice` keeps, noting both in `roster`. None keeps everyone."""
-    if not (settings.voice and diarization.people):
-        return None
+    context: Context, dataset: Dataset, settings: SliceSettings, sources: Sequence[Source], load: Load, roster: Roster
+) -> list[tuple[Group, "Selection | None"]]:
+    """Group the recordings, name the speakers and choose those to keep, noting both in `roster`. None keeps all."""
+    groups = _speaker_groups(dataset, settings, sources, load)
+    if sum(bool(group.diarization.people) for group in groups) > 1:
+        roster.target, roster.contenders = None, []
+        return [(group, _own_speaker(group, settings, roster)) for group in groups]
+    named = next((group.name for group in groups if group.diarization.people), None)
+    everyone = groups[0] if len(groups) == 1 else Group.of(DEFAULT_SPEAKER, list(range(len(sources))), load)
+    if not (settings.voice and (diarization := everyone.diarization).people):
+        return [(everyone, None)]
     names = diarization.name(roster, _folder_names(diarization, sources).get)
-    selection = Selection(diarization, names, _targets(dataset, diarization, names, roster, settings.voice), settings)
-    if settings.voice == MAIN == dataset.settings.voice and roster.target not in (None, selection.target_name):
+    targets = _targets(dataset, diarization, names, roster, settings.voice)
+    contenders = {names[number]: number for number in diarization.contenders()} if settings.voice == AUTO else {}
+    if roster.target in contenders and not roster.contenders:  # more recordings do not open the question again
+        targets, contenders = [contenders[roster.target]], {}
+    target = names[targets[0]]
+    if settings.voice == dataset.settings.voice in (AUTO, MAIN) and roster.target not in (None, target):
         context.warn(
-            f"{selection.target_name} now speaks most, and is kept in place of {roster.target}. "
+            f"{target} now speaks most, and is kept in place of {roster.target}. "
             f"To keep the same person as before, give --voice {roster.target}."
         )
-    roster.target = selection.target_name
-    return selection
+    roster.contenders = list(contenders) if len(contenders) > 1 else []
+    roster.target = None if roster.contenders else target
+    is_named = settings.voice == EACH or not target.startswith(NUMBERED)
+    speaker = named if named and settings.voice == AUTO else target if is_named else DEFAULT_SPEAKER
+    is_alone = settings.voice == AUTO and everyone.is_one_person
+    return [(everyone, Selection(diarization, names, targets, settings.speaker or speaker, settings.voice, is_alone))]
+
+
+def _speaker_groups(dataset: Dataset, settings: SliceSettings, sources: Sequence[Source], load: Load) -> list[Group]:
+    """Return the groups that each have a main speaker, or none if one choice is made over all the recordings."""
+    if settings.voice not in (AUTO, MAIN, EACH) or (settings.voice != AUTO and not dataset.choices.selection):
+        return []
+    groups = by_folder(sources, load, joins=not settings.by_folder)
+    if len(groups) == 1 and settings.voice != MAIN and not (settings.speaker or settings.by_folder):
+        groups = by_name(sources, load) or groups
+    return groups if settings.voice != EACH or all(group.is_one_person for group in groups) else []
+
+
+def _own_speaker(group: Group, settings: SliceSettings, roster: Roster) -> "Selection | None":
+    if not (settings.voice and group.diarization.people):
+        return None
+    names = group.diarization.name(roster, {group.main: group.name}.get)
+    return Selection(group.diarization, names, [group.main], group.name, settings.voice, group.is_one_person)
 
 
 def _folder_names(diarization: Diarization, sources: Sequence[Source]) -> dict[int, str]:
@@ -61,7 +88,7 @@ def _targets(
     dataset: Dataset, diarization: Diarization, names: Mapping[int, str], roster: Roster, voice: str
 ) -> list[int]:
     """Return the numbers of the voices that are surely the wanted speaker, the most heard first."""
-    if voice in (MAIN, EACH):
+    if voice in (AUTO, MAIN, EACH):
         return list(diarization.speakers())[:1]
     if named := [number for number, name in names.items() if name == voice]:
         return named
@@ -103,18 +130,14 @@ class Selection:
     diarization: Diarization
     names: Mapping[int, str]
     targets: list[int]
-    settings: SliceSettings
-    keeps_doubtful: bool = False  # only what is surely another person is left out
+    speaker: str  # that the target's clips are filed under. Clips left out share it, in case they are included.
+    voice: str  # the setting
+    is_alone: bool  # next to no one else is heard, so what the models cannot place is the target's
 
     @property
-    def target_name(self) -> str:
-        return self.names[self.targets[0]]
-
-    @property
-    def speaker(self) -> str:
-        """The speaker that the target's clips are filed under. Clips left out share it, in case they are included."""
-        is_named = self.settings.voice == EACH or not self.target_name.startswith(NUMBERED)
-        return self.settings.speaker or (self.target_name if is_named else DEFAULT_SPEAKER)
+    def keeps_doubtful(self) -> bool:
+        """Whether only what is surely another person is left out."""
+        return self.voice == AUTO
 
     def turn(self, labelled: SpeakerTurn, start: float, end: float) -> Turn:
         family, target = self.diarization.family, self.targets[0]
@@ -125,7 +148,9 @@ class Selection:
             return own
         if labelled.label >= 0 and family[labelled.label] in family[self.targets]:
             return replace(own, in_doubt=True)
-        if labelled.label >= 0 and self.settings.voice == EACH:
+        if self.is_alone and labelled.label >= 0 and self.diarization.voices[labelled.label].is_whispered:
+            return replace(own, in_doubt=True)
+        if labelled.label >= 0 and self.voice == EACH:
             main = int(family[labelled.label])
             return replace(own, speaker=self.names[main], in_doubt=labelled.fits_poorly or main != labelled.label)
         # The model often fails to know a speaker when they sing or whisper, so that is no sign of someone else.
@@ -136,7 +161,7 @@ class Selection:
             return replace(own, in_doubt=True)
         is_stranger = labelled.label == STRANGER
         is_sure = labelled.fits_poorly if is_stranger else self.diarization.is_surely_another(labelled.label, target)
-        if self.keeps_doubtful and not is_sure:
+        if (self.keeps_doubtful or (self.is_alone and is_stranger and self.voice == EACH)) and not is_sure:
             return replace(own, in_doubt=True)
         return replace(own, is_wanted=False, in_doubt=False)
 
@@ -150,4 +175,4 @@ def selected_turns(labelled: Iterable[SpeakerTurn], offset_s: float, selection: 
         if turns and start - turns[-1].end <= _LONGEST_PAUSE_S and replace(turns[-1], start=start, end=end) == turn:
             turn = replace(turn, start=turns.pop().start)
         turns.append(turn)
-    return turns
+    return turns or ([Turn(0, 0, selection.speaker, is_wanted=selection.is_alone)] if selection else [])

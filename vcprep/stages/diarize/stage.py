@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from vcprep.dataset.features import Stored
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import SliceSettings, Turn
@@ -15,7 +17,6 @@ from vcprep.stages.diarize.gone_recordings import analyze_gone
 from vcprep.stages.diarize.records import Roster, read_roster, segment_set, write_roster
 from vcprep.stages.diarize.segmentation import upgraded
 from vcprep.stages.diarize.speaker_selection import select_speakers, selected_turns
-from vcprep.stages.diarize.speakers import Diarization
 
 
 def diarize(
@@ -43,16 +44,18 @@ def diarize(
     by_key = {source.key: source for source in (*present, *gone)}
     sources = [by_key[key] for key in sorted(digests)]
 
-    diarization = Diarization(lambda index: upgraded(stored.load(digests[sources[index].key])), len(sources))
-    selection = select_speakers(context, dataset, settings, diarization, sources, roster)
+    def load(index: int) -> np.ndarray:
+        return upgraded(stored.load(digests[sources[index].key]))
+
+    turns = {}
+    for group, selection in select_speakers(context, dataset, settings, sources, load, roster):
+        strict = bool(selection and not selection.keeps_doubtful)
+        for at, source in enumerate(sources[index] for index in group.indexes):
+            turns[source.key] = selected_turns(group.diarization.turns(at, strict=strict), source.start_s, selection)
     write_roster(dataset.root, roster)
     # A recording has other digests with and without --separate, and only those in use stay.
     stored.prune([Stored(digest, 0) for digest in (*digests.values(), *roster.examples)])
-    strict = bool(selection and not selection.keeps_doubtful)
-    return {
-        source.key: selected_turns(diarization.turns(index, strict=strict), source.start_s, selection)
-        for index, source in enumerate(sources)
-    } | {key: turns for key, turns in settled.items() if key in digests}
+    return turns | {key: own for key, own in settled.items() if key in digests}
 
 
 def _settled_turns(
@@ -64,7 +67,9 @@ def _settled_turns(
     """
     before, records = dataset.settings, dataset.sources
     earlier = set(records if roster.earlier is None else records.keys() & roster.earlier)
-    is_chosen |= any(getattr(settings, name) != getattr(before, name) for name in ("voice", "speaker", "separate"))
+    is_chosen |= any(
+        getattr(settings, name) != getattr(before, name) for name in ("voice", "speaker", "by_folder", "separate")
+    )
     settled = {key: turns for key in earlier if not is_chosen and (turns := records[key].turns) is not None}
     for source in present:
         if source.key in earlier and not source.problem:

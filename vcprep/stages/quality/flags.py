@@ -13,7 +13,7 @@ import numpy as np
 from vcprep.dataset.decisions import exclusions
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.journal import read_record
-from vcprep.dataset.records import Clip
+from vcprep.dataset.records import BY_QUALITY, Clip
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
@@ -79,10 +79,15 @@ def _stamp_file(dataset: Dataset) -> Path:
 def _stamp(dataset: Dataset, clips: Sequence[Clip], has_duplicates: bool) -> _Stamp:
     key = fingerprint(
         pitch_set(dataset).folder.name
-        + "".join(f"{c.path}{c.digest}{c.heard_as}{c.voice_in_doubt}{c.left_out_as}" for c in clips)
+        + "".join(f"{c.path}{c.digest}{c.heard_as}{c.voice_in_doubt}{_by_slicing(c)}" for c in clips)
     )
-    excluded = fingerprint("".join(sorted(exclusions(dataset)))) if has_duplicates else None
+    excluded = fingerprint("".join(sorted(exclusions(dataset, BY_QUALITY)))) if has_duplicates else None
     return _Stamp(_RULES_VERSION, key, excluded, files.checksum(flags_journal(dataset).path, survey_file(dataset)))
+
+
+def _by_slicing(clip: Clip) -> str | None:
+    """Return why slicing left the clip out. The other reasons follow from the flags, and must not change them."""
+    return None if clip.left_out_as in BY_QUALITY else clip.left_out_as
 
 
 def _judge(dataset: Dataset, clips: Sequence[Clip], unheard: str | None) -> tuple[list[FlagRecord], Survey]:
@@ -113,7 +118,7 @@ def _judge(dataset: Dataset, clips: Sequence[Clip], unheard: str | None) -> tupl
             far_by, names = None if np.isnan(distance) else round(float(distance), 2), [n for n in FLAGS if n in flags]
             rows[clip.id] = FlagRecord(clip.id, clip.digest, names, figures.snr_db, figures.bandwidth_hz, far_by)
     songs = sum(
-        "music" in rows[clip.id].flags and is_sung(heard[clip.digest]) for clip in clips if not clip.left_out_as
+        "music" in rows[clip.id].flags and is_sung(heard[clip.digest]) for clip in clips if not _by_slicing(clip)
     )
     _flag_duplicates(dataset, _best_first(clips, measured), rows)
     return [rows[clip.id] for clip in clips], Survey(audience.people if audience else [], unheard, songs)
@@ -121,7 +126,7 @@ def _judge(dataset: Dataset, clips: Sequence[Clip], unheard: str | None) -> tupl
 
 def _flag_duplicates(dataset: Dataset, clips: Sequence[Clip], rows: dict[str, FlagRecord]) -> None:
     """Flag each clip that repeats a better one. `clips` are sorted from best to worst."""
-    excluded = exclusions(dataset)  # an excluded copy is not the better one that stays
+    excluded = exclusions(dataset, BY_QUALITY)  # an excluded copy is not the better one that stays
     ranked = sorted(clips, key=lambda clip: clip.id in excluded)
     with scratch_folder(dataset.root / "records") as scratch:
         seconds, store = sum(clip.duration for clip in clips), quality_set(dataset.root)

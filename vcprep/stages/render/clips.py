@@ -79,7 +79,7 @@ class Renderer:
             bytes=wav.HEADER_BYTES + done.samples.nbytes,
             heard_as=turn.heard_as,
             voice_in_doubt=turn.in_doubt or None,
-            left_out_as=self.left_out_as(span),
+            left_out_as=self.left_out_as(span) or too_short(end_s - start_s, self.settings),
         )
         if self.source.vocals:
             clip.cleaned = ["separated"]
@@ -96,6 +96,10 @@ class Renderer:
         reach = CONTEXT_S * mono.info.sample_rate
         first, stop = max(self.limits[0], span.start - reach), min(self.limits[1], span.end + reach // 10)
         return clean(mono.read(first, stop), slice(span.start - first, span.end - first), mono.info.sample_rate)
+
+
+def too_short(seconds: float, settings: SliceSettings) -> LeftOut | None:
+    return "too-short" if seconds < (settings.min_seconds or 0) else None
 
 
 def _clipped_share(samples: np.ndarray) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
-from vcprep.dataset.records import EACH
+from vcprep.dataset.records import AUTO, EACH
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
 from vcprep.stages.diarize.records import read_roster
@@ -18,7 +18,7 @@ from vcprep.stages.quality.flags import read_survey
 from vcprep.stages.quality.records import quality_set
 from vcprep.stages.quality.rules import FLAGS
 from vcprep.stages.report.verdict import Verdict, judge_dataset
-from vcprep.stages.slicing.summary import summarise
+from vcprep.stages.slicing.summary import joined_folders, summarise
 
 _MOST_CLIPS = 40_000  # on a page; the manifest has them all
 _COLUMNS = (
@@ -49,6 +49,8 @@ def gather_contents(dataset: Dataset, verdict: Verdict | None = None) -> files.J
             if person.clip in paths
         ],
         "target": read_roster(dataset.root).target if dataset.settings.voice not in (None, EACH) else None,
+        "must_choose": dataset.settings.voice == AUTO and bool(read_roster(dataset.root).contenders),
+        "joined": joined_folders(dataset),
         "cleaned": _cleaned_samples(dataset),
         "config": _with_edits_marked(_stored(dataset.root / "config.json")),
         "runs": list(_runs(dataset)),

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
-from vcprep.dataset.records import MAIN
+from vcprep.dataset.records import AUTO, MAIN
 from vcprep.runtime import wording
 from vcprep.runtime.shell import shown
+from vcprep.stages.diarize.groups import name_partitions
 from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.quality.flags import read_survey
 from vcprep.stages.quality.records import Survey
@@ -111,11 +112,18 @@ def judge_dataset(dataset: Dataset) -> Verdict:
             f"The recordings hold nothing above about {usual_hz / 1000:.0f} kHz, so the voice will not either."
         )
     survey = read_survey(dataset)
+    is_open = bool(dataset.choices.selection and not dataset.settings.voice)  # training will apply --voice auto
+    is_one = is_open and len(survey.people) == 1 < len(seconds) and not dataset.settings.by_folder
+    if is_one := is_one and all(record.columns is None for record in dataset.sources.values()):
+        notes.append("The subfolders hold the same voice, and will be trained as one. `--speaker folders` parts them.")
+    elif is_open and counts.keys() & {"other-speaker", "no-voice", "duplicate"}:
+        notes.append("Training and exporting leave out what is surely someone else, has no voice or repeats a clip.")
+    together = _words(sum(seconds.values()), sum(sound_s.values())) if is_one else None
     return Verdict(
         page=str(dataset.root / "report.html"),
         clips=clips,
         speakers=[
-            SpeakerVerdict(name, round(total, 1), round(sound_s[name], 1), _words(total, sound_s[name]))
+            SpeakerVerdict(name, round(total, 1), round(sound_s[name], 1), together or _words(total, sound_s[name]))
             for name, total in sorted(seconds.items())
         ],
         flags=dict(counts),
@@ -136,8 +144,9 @@ def _words(kept_s: float, sound_s: float) -> str:
 def _mending(dataset: Dataset, flags: set[str], speakers: int, survey: Survey) -> list[str]:
     """Return the commands that mend these flags. Slicing again comes first, as it saves the good part of a clip."""
     settings, options, left = dataset.settings, [], set(flags)
-    if "other-speaker" in flags and not settings.voice and speakers == 1:  # of several speakers, it would keep one
-        options += ["--voice", MAIN]
+    if "other-speaker" in flags and not settings.voice:
+        names = [record.source for record in dataset.sources.values()]
+        options += ["--voice", AUTO if speakers > 1 or any(name_partitions(names)) else MAIN]  # main would drop some
         left -= {"other-speaker"}
     if flags & _CLEANABLE and not settings.clean:
         options.append("--clean")

@@ -23,6 +23,7 @@ class SliceOptions:
 
     rebuild_missing: bool = False
     replace: bool = False
+    from_clips: bool = False  # RAW may not be read, so every recording counts as gone
     example: Path | None = None  # of the wanted voice. A path that only the dataset names is never read.
 
 
@@ -62,7 +63,7 @@ def find_changes(
     known, listed = dataset.sources, gone.by_key(dataset, listing, settings)
     for folder in listing.unreadable_folders:
         context.warn(f"The folder {raw / folder} could not be read. Check its permissions.")
-    is_other = origin.check_raw(dataset, raw, listed, may_replace=options.replace)
+    is_other = not options.from_clips and origin.check_raw(dataset, raw, listed, may_replace=options.replace)
     if damaged := bool(dataset.damaged_lines):
         clip_files.keep_copy(dataset, dataset.slices.path, copy := vacant(dataset.root / SET_ASIDE / "slices.jsonl"))
         context.warn(f"{describe_damage(dataset)} That recording is sliced again, and the line is kept in {copy}.")

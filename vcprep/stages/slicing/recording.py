@@ -8,10 +8,9 @@ from pathlib import Path
 
 from vcprep.audio.info import AudioInfo
 from vcprep.audio.levels import FULL
-from vcprep.audio.loudness import GATE_BLOCK_S
 from vcprep.audio.reader import Scan, Steps, scan
 from vcprep.dataset.inspection import note_written
-from vcprep.dataset.records import SliceSettings, SourceRecord, Stretch, Turn
+from vcprep.dataset.records import USUAL_SHORTEST_S, SliceSettings, SourceRecord, Stretch, Turn
 from vcprep.runtime.context import Context
 from vcprep.sources.source import Source, content_of
 from vcprep.stages.cut.pins import met
@@ -122,9 +121,12 @@ def _slice_steps(
     record.note = "; ".join(_notes(scanned, source, has_clips=bool(clips))) or None
     record.track = info.track + 1 if info.track_note else None
     if shortfall and scanned.frames:
-        record.status, record.reason = "partial", shortfall + ("" if clips else f"; {_why_no_clips(scanned, source)}")
+        record.status, record.reason = (
+            "partial",
+            shortfall + ("" if clips else f"; {_why_no_clips(scanned, source, settings)}"),
+        )
     elif not clips:
-        record.status, record.reason = "skipped", _why_no_clips(scanned, source)
+        record.status, record.reason = "skipped", _why_no_clips(scanned, source, settings)
     return record
 
 
@@ -138,12 +140,12 @@ def _notes(scanned: Scan, source: Source, *, has_clips: bool) -> Iterator[str]:
         yield f"its row ends at {source.end_s:g} s, but the file at {ends_s:.1f} s"
 
 
-def _why_no_clips(scanned: Scan, source: Source) -> str:
+def _why_no_clips(scanned: Scan, source: Source, settings: SliceSettings) -> str:
     seconds = scanned.frames / scanned.mono.info.sample_rate
     if not scanned.frames:
         return f"empty: it ends before {source.start_s:g} s" if source.start_s else "empty: it holds no samples"
-    if seconds < GATE_BLOCK_S + 0.01:
-        return f"too short: {seconds:.2f} s, and a clip needs {GATE_BLOCK_S} s"
+    if seconds < (least_s := min(settings.shortest_s, USUAL_SHORTEST_S)) + 0.01:
+        return f"too short: {seconds:.2f} s, and a clip needs {least_s:g} s unless --min-seconds is lower"
     if scanned.track[FULL].max() < -8500:
         return "silent: it holds only silence"
     return "silent: it holds only steady noise or clicks, and no voice"

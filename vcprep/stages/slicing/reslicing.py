@@ -18,14 +18,14 @@ from vcprep.audio.reader import Decoded, Mono, Scan, run_here
 from vcprep.dataset import clip_files, originals, staging
 from vcprep.dataset.folder import MARKER, Dataset
 from vcprep.dataset.originals import ORIGINALS, Original
-from vcprep.dataset.records import Clip, Made, SliceSettings, SourceRecord, Turn
+from vcprep.dataset.records import BY_QUALITY, Clip, Made, SliceSettings, SourceRecord, Turn
 from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.parallel.executor import Job, batches
 from vcprep.sources.source import DEFAULT_SPEAKER, Source
 from vcprep.stages.cut.spans import Span
 from vcprep.stages.cut.stage import cut
-from vcprep.stages.render.clips import Renderer
+from vcprep.stages.render.clips import Renderer, too_short
 from vcprep.stages.slicing.recording import fetch_models, stamp
 from vcprep.stages.slicing.replacement import RecordUpdater, refiled
 
@@ -192,14 +192,16 @@ class _Reslicer:
     def _make_one(self, original: Original, turns: list[Turn] | None) -> list[Clip]:
         clip, file = original
         main = max(turns or (), key=lambda turn: min(turn.end, clip.end) - max(turn.start, clip.start), default=None)
-        was_cleaned = "denoised" in (clip.cleaned or ()) or ("+clean" in self.recipe and not clip.left_out_as)
+        was_cleaned = "denoised" in (clip.cleaned or ()) or (
+            "+clean" in self.recipe and clip.left_out_as in (None, *BY_QUALITY)
+        )
         renderer = Renderer(self.root, self.settings, self.source, (0, 0), is_staged=True, was_cleaned=was_cleaned)
         as_it_is = replace(
             clip,
             speaker=(main and main.speaker) or self.source.speaker,
             heard_as=main.heard_as if main else None,
             voice_in_doubt=(main and main.in_doubt) or None,
-            left_out_as=renderer.left_out_as(Span(0, 0, main)),
+            left_out_as=renderer.left_out_as(Span(0, 0, main)) or too_short(clip.duration, self.settings),
         )
         as_it_is = refiled(as_it_is, self.source.key, self.source.name)
         if not file or clip.edited_from:

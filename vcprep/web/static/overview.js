@@ -29,7 +29,7 @@ function nextStep({ status, contents, raw }) {
     return raw ? jobButton("Bring the clips up to date", request, "primary") : button("Find the recordings", sliceFromElsewhere);
   }
   if (contents.runs.length) return training.state === "done" ? stepLink("use", "Use the voice") : stepLink("train", "Go on training");
-  return contents.people.length > 1 && !contents.target ? stepLink("voice", "Choose the voice") : stepLink("train", "Train");
+  return contents.must_choose || (contents.people.length > 1 && !contents.settings.voice) ? stepLink("voice", "Choose the voice") : stepLink("train", "Train");
 }
 
 async function addRecordings(files, send) {

@@ -5,6 +5,7 @@ import { lossChart, runSamples, runSummary } from "charts.js";
 import { ask, isRunning, redraw, state } from "api.js";
 import { actions, button, choice, chooseFolder, entry, field, formOf, liveCommand, stepLink } from "widgets.js";
 import { jobButton } from "job.js";
+import { peopleCard } from "voice.js";
 
 const TRAINERS = [["builtin", "Built-in: minutes, on any computer"], ["rvc", "RVC"], ["applio", "Applio"], ["so-vits-svc-fork", "so-vits-svc-fork"], ["ddsp-svc", "DDSP-SVC"]];
 const LIMITS = [["", "Until it stops improving"], ["1", "1 minute: just to try"], ["5", "5 minutes"], ["15", "15 minutes"], ["60", "1 hour"], ["480", "8 hours"]];
@@ -50,8 +51,8 @@ export function trainScreen({ contents }) {
   const run = chosenRun();
   queueMicrotask(showTraining);
   return [
-    contents.verdict.flags["other-speaker"] > 0 && !contents.target && make("section.card.warning", {},
-      "Some clips seem to hold someone else, and the voice would be a mix. ", make("a", { href: `#${state.id}/voice` }, "Choose one voice first.")),
+    contents.must_choose ? peopleCard(contents) : contents.verdict.flags["other-speaker"] > 0 && !contents.settings.voice && make("section.card.warning", {},
+      "Some clips seem to hold someone else. ", make("a", { href: `#${state.id}/voice` }, "Choose one voice first.")),
     split(trainingCard(), make("div.stack", {},
       card("Progress", run && !isRunning(state.job) && make("p", {}, runSummary(run)), make("div", { id: "loss" }), make("div.gauges", { id: "load" })),
       card("Latest sample", runSamples(run)))),

@@ -6,6 +6,7 @@ import { runSummary } from "charts.js";
 import { address, inProject } from "api.js";
 import { actions, choice, dropZone, field, formOf, liveCommand, stepLink } from "widgets.js";
 import { jobButton, startJob } from "job.js";
+import { peopleCard } from "voice.js";
 
 /** @type {[name: string, label: string][]} */
 const EXPORTS = [
@@ -58,4 +59,5 @@ function exportCard({ exports }) {
     field("For", choice(form, "to", EXPORTS, { id: "format" })), actions(jobButton("Export", request)), make("div", { id: "exports" }, exports.map(made)), liveCommand(request));
 }
 
-export const useScreen = (project) => split(convertCard(project), make("div.stack", {}, modelsCard(project), exportCard(project)));
+export const useScreen = (project) => split(convertCard(project),
+  make("div.stack", {}, modelsCard(project), project.contents.must_choose ? peopleCard(project.contents) : exportCard(project)));

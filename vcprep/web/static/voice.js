@@ -9,19 +9,25 @@ import { jobButton } from "job.js";
 import { reviewOf } from "review.js";
 
 /** @param {Contents} contents */
-function peopleCard(contents) {
+export function peopleCard(contents) {
   const keep = (voice) => () => ({ action: "slice", voice });
   if (!contents.people.length) {
     return card("Who is heard", make("p.quiet.lines", {}, contents.verdict.unchecked ?? "vcprep has not listened to these clips yet."),
       actions(jobButton("Listen for people", () => ({ action: "report" }))));
   }
+  const hasSpeakers = contents.verdict.speakers.length > 1;
   const isAlone = contents.people.length === 1;
   const person = (each, index) => personEntry(each, contents,
-    each.name !== contents.target && jobButton("Keep only this voice", keep(each.name), index || contents.target || isAlone ? "" : "primary"));
+    (each.name !== contents.target || contents.settings.voice === "auto") && jobButton("Keep only this voice", keep(each.name), index || contents.target || isAlone || hasSpeakers ? "" : "primary"));
   return card(isAlone ? "One person is heard" : "Whose voice do you want?",
     quiet(isAlone ? "If you hear others in the clips, keep only this voice." : "Listen to each. The others are left out, and you can take any of their clips back."),
+    contents.must_choose && make("p.doubtful", {}, "No one clearly speaks most. Choose a voice before you train or export."),
     make("div.scrolls", { id: "people" }, contents.people.map(person)),
-    contents.settings.voice && actions(jobButton("Keep everyone again", keep("all"))),
+    contents.joined.map((folders) => quiet(`${folders.join(", ")} hold the same voice, and are trained as one.`)),
+    actions(contents.must_choose && jobButton("Train each as a speaker", keep("each")),
+      contents.settings.voice && jobButton("Keep everyone again", keep("all")),
+      hasSpeakers && contents.settings.voice !== "each" && jobButton("These are all one speaker", () => ({ action: "slice", speaker: "voice" })),
+      (contents.joined.length > 0 || contents.settings.speaker) && jobButton("Make each folder a speaker", () => ({ action: "slice", speaker: "folders" }))),
     liveCommand(keep(contents.target ?? contents.people[0].name)));
 }
 

@@ -40,6 +40,7 @@ export function whereItWentCard({ summary }) {
   const shares = [
     ["kept", "kept", summary.seconds_kept], ["excluded", "excluded", summary.seconds_excluded],
     ["others", "of other people", Object.values(summary.others).reduce((a, b) => a + b, 0)], ["voiceless", "with no voice", summary.seconds_no_voice],
+    ["unselected", "repeated, too short or not among the best", Object.values(summary.unselected).reduce((a, b) => a + b, 0)],
     ["silence", "pauses and noise", summary.seconds_silence], ["lost", "in files with no clips", summary.seconds_left_out],
   ];
   const parts = shares.filter(([, , seconds]) => seconds);

@@ -3,8 +3,8 @@
 import { clock, count, fileName, fill, make, paginate, quiet } from "dom.js";
 import { fileUrl, playButton } from "player.js";
 
-const LEFT_OUT = { "other-speaker": "others", overlap: "others", "no-voice": "voiceless" };
-export const WHY_OUT = { others: "someone else", voiceless: "no voice", excluded: "excluded" };
+const LEFT_OUT = { "other-speaker": "others", overlap: "others", "no-voice": "voiceless", "too-short": "unselected", duplicate: "unselected", "not-among-best": "unselected" };
+export const WHY_OUT = { others: "someone else", voiceless: "no voice", unselected: "not needed", excluded: "excluded" };
 /** @type {(clip: Clip) => string} */
 export const standing = (clip) => (!clip.kept ? (LEFT_OUT[clip.excluded_because] ?? "excluded") : clip.flags.length ? "flagged" : "kept");
 /** @type {(contents: Contents) => Clip[]} */

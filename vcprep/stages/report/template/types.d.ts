@@ -17,7 +17,7 @@ interface Verdict {
 }
 
 interface Summary {
-  files: number; denoised: number; notes: string[]; others: Record<string, number>;
+  files: number; denoised: number; notes: string[]; others: Record<string, number>; unselected: Record<string, number>;
   seconds_in: number; seconds_kept: number; seconds_excluded: number; seconds_no_voice: number;
   seconds_silence: number; seconds_left_out: number;
   problems: { source: string; reason: string; status: string }[]; all_problems: number;
@@ -34,11 +34,13 @@ interface Contents {
   sources: [name: string, seconds: number][];
   pictures: string;
   flags: Record<string, string[]>;
-  settings: { voice?: string; clean: boolean; sentences: boolean };
+  settings: { voice?: string; speaker?: string; by_folder: boolean; clean: boolean; sentences: boolean };
   verdict: Verdict;
   summary: Summary;
   people: { name: string; seconds: number; path: string; start: number; end: number }[];
   target?: string;
+  must_choose: boolean;
+  joined: string[][];
   cleaned: [before: string, after: string][];
   config: any; // as the user left config.json
   runs: Run[];

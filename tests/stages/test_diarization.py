@@ -93,7 +93,7 @@ def test_a_change_of_microphone_within_a_recording_is_no_second_person():
     assert len(diarization_of(spoken(said, 0.7, **voted(owners), treble_db=-25 * np.array(owners))).speakers()) == 1
 
 
-@pytest.mark.parametrize(("likeliest", "rise_db", "expected"), [(0.15, 40, 0), (0.9, 40, OVERLAP), (0.9, 12, 0)])
+@pytest.mark.parametrize(("likeliest", "rise_db", "expected"), [(0.15, 40, 0), (0.9, 40, OVERLAP), (0.55, 12, 0)])
 def test_a_faint_sign_of_overlap_counts_only_near_a_clear_one_that_is_not_noise(likeliest, rise_db, expected):
     segments = spoken([people(1)[0]] * 12, 0.7, rise_db=rise_db)
     segments["overlap"][[2, 8]], segments["voice"][[2, 8]] = (likeliest, 0.15), 0

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from vcprep.pipeline.curation import exclude as exclude
     from vcprep.pipeline.curation import include as include
     from vcprep.pipeline.curation import report as report
+    from vcprep.pipeline.curation import undo as undo
     from vcprep.pipeline.doctor.command import doctor as doctor
     from vcprep.pipeline.exporting import export as export
     from vcprep.pipeline.measuring import features as features
@@ -47,7 +48,7 @@ _HOMES = {
     "pipeline.doctor.command": ("doctor",),
     "pipeline.clips": ("slice",),
     "pipeline.conversion": ("convert",),
-    "pipeline.curation": ("exclude", "include", "report"),
+    "pipeline.curation": ("exclude", "include", "report", "undo"),
     "pipeline.exporting": ("export",),
     "pipeline.measuring": ("features", "stats"),
     "pipeline.overview": ("status",),

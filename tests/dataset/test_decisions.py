@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import soundfile
 from signals import cli, contents, kept_between, manifest, said, save, talk
@@ -99,3 +100,31 @@ def test_a_decision_typed_by_hand_is_read_as_meant(out):
     (out / "decisions.jsonl").write_text("\n".join(lines), "utf-8")
     assert "not a decision" in said(vcprep.exclude, out, ["ann/two.wav"])
     assert [row["kept"] for row in manifest(out)][:2] == [False, True]
+
+
+def test_undo_restores_what_was_there_before_and_stores_nothing(raw, out):
+    vcprep.slice(raw, out, min_seconds=7, jobs=1)
+    before, ids = manifest(out), [row["id"] for row in manifest(out) if not row["kept"]]
+    assert len(ids) > 1
+    vcprep.include(out, ids)
+    vcprep.exclude(out, ids[:2])
+    assert vcprep.undo(out, ids[:1]).changed == ids[:1]
+    assert cli("undo", out).returncode == 0
+    assert all(row["kept"] for row in manifest(out))
+    vcprep.undo(out, ids)
+    assert manifest(out) == before
+    with pytest.raises(VcprepError, match="nothing to undo"):
+        vcprep.undo(out)
+    vcprep.slice(raw, out, min_seconds="off", jobs=1)
+    assert all(row["kept"] for row in manifest(out))
+
+
+def test_undo_uncovers_the_earlier_decision_after_the_recording_has_grown(raw, out):
+    span = exclude_second_clip(out)
+    step = vcprep.include(out, ["ann/one.wav"]).step
+    vcprep.exclude(out, ["ann/two.wav"])
+    save(raw / "ann/one.wav", np.concatenate([talk(26, seed=1, hz=220)[0], talk(8, seed=5)[0]]))
+    vcprep.slice(raw, out, jobs=1)
+    vcprep.undo(out, step=step)
+    assert kept_between(out, *span, "ann/one.wav") == kept_between(out, 0, 16, "ann/two.wav") == 0
+    assert kept_between(out, 26, 34, "ann/one.wav") > 4

@@ -36,7 +36,8 @@ for _command in (
         training.train,
         training.convert,
     ),
-    *(training.export, reviewing.doctor, reviewing.report, reviewing.exclude, reviewing.include),
+    *(training.export, reviewing.doctor, reviewing.report),
+    *(reviewing.exclude, reviewing.include, reviewing.undo),
     *(preparing.transcribe, reviewing.correct, reviewing.status, reviewing.tidy, preparing.stats, training.demo),
 ):
     cli.add_command(_command)

@@ -71,6 +71,14 @@ def include(**options: Any) -> None:
 
 
 @click.command()
+@click.argument("items", nargs=-1, metavar="[DATASET] [CLIP | SOURCE | LIST]...")
+@shared.as_json
+def undo(**options: Any) -> None:
+    """Undo the latest exclude or include, or the latest about these clips."""
+    shared.call("undo", **_dataset_first(options))
+
+
+@click.command()
 @click.argument("dataset")
 @click.argument("clip")
 @click.argument("text", required=False)

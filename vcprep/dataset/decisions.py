@@ -34,12 +34,16 @@ class Decision:
     sound: str | None = None
     stretch: str | None = None  # the table row that it was about, where rows of one recording may overlap
     twins: list[str] | None = None  # identical copies that it was not about
+    step: int | None = None  # counts the user's commands, so that one can be undone
 
     def __post_init__(self) -> None:
         if not (self.source or self.id):
             raise ValueError("it names no recording")
         if not 0 <= (self.start or 0) < (math.inf if self.end is None else self.end):
             raise ValueError("its end is not after its start")
+
+    def overlaps(self, clip: Clip) -> bool:
+        return min(self.end or math.inf, clip.end) - max(self.start or 0, clip.start) > TOUCHING_S
 
 
 class DecidedSpan(NamedTuple):
@@ -48,6 +52,7 @@ class DecidedSpan(NamedTuple):
     kept: bool
     why: str
     is_of_all: bool = False  # it is about the whole recording, and names no times or clip
+    step: int | None = None
 
     @property
     def takes_back(self) -> bool:
@@ -59,8 +64,10 @@ class Timeline:
 
     def __init__(self) -> None:
         self.spans: list[DecidedSpan] = []
+        self.history: list[DecidedSpan] = []  # as they were made, the overridden ones too
 
     def paint(self, new: DecidedSpan) -> None:
+        self.history.append(new)
         first, stop = self._touching(new.start, new.end)
         under = self.spans[first:stop]
         before = [under[0]._replace(end=new.start)] if under and under[0].start < new.start else []
@@ -149,6 +156,7 @@ class Recordings:
             sound=record.sound,
             stretch=record.stretch if clip else None,
             twins=twins or None,
+            step=span.step,
         )
 
 
@@ -171,7 +179,7 @@ def timelines(dataset: Dataset) -> dict[str, Timeline]:
             for record in recordings.about(each):
                 is_of_all = not (each.id or each.start or each.end)
                 found[record.key].paint(
-                    DecidedSpan(each.start or 0, each.end or math.inf, each.kept, each.why, is_of_all)
+                    DecidedSpan(each.start or 0, each.end or math.inf, each.kept, each.why, is_of_all, each.step)
                 )
     return dict(found)
 
@@ -217,19 +225,46 @@ def decide_spans(dataset: Dataset, spans: Sequence[tuple[SourceRecord, DecidedSp
     if spans:
         recordings = Recordings(dataset)
         made = (replace(recordings.decision(own, span), stretch=own.stretch if by_row else None) for own, span in spans)
-        _add(dataset, {repr(each): each for each in made}.values())  # a table's rows agree
+        last_first = {repr(each): each for each in reversed(list(made))}  # a table's rows agree
+        _add(dataset, reversed(last_first.values()))
 
 
-def decide(dataset: Dataset, clips: Iterable[Clip], *, kept: bool, why: str) -> None:
+def decide(dataset: Dataset, clips: Iterable[Clip], *, kept: bool, why: str, step: int | None = None) -> None:
     if wanted := {clip.id for clip in clips}:
         recordings = Recordings(dataset)
         new = [
-            recordings.decision(record, DecidedSpan(*span_with_pauses(record, index), kept, why), clip)
+            recordings.decision(record, DecidedSpan(*span_with_pauses(record, index), kept, why, step=step), clip)
             for record in dataset.sorted_sources()
             for index, clip in enumerate(record.clips)
             if clip.id in wanted
         ]
         _add(dataset, new)
+
+
+def next_step(dataset: Dataset) -> int:
+    return 1 + max((each.step or 0 for each in decision_lines(dataset).read()), default=0)
+
+
+def undo(dataset: Dataset, clips: Sequence[Clip] = (), step: int | None = None) -> bool:
+    """Remove each clip's latest decision, or else all those of a step, by default the latest. Say if there were any."""
+    lines, recordings = decision_lines(dataset).lines(), Recordings(dataset)
+    steps = {number: each for number, (_, each) in enumerate(lines) if isinstance(each, Decision) and each.step}
+    by_key: dict[str, dict[int, Decision]] = defaultdict(dict)
+    for number, each in steps.items():
+        for record in recordings.about(each):
+            by_key[record.key][number] = each
+    wanted, undone = {clip.id for clip in clips}, set[int]()
+    for key, own in by_key.items():
+        for clip in (clip for clip in dataset.sources[key].clips if clip.id in wanted):
+            over = [number for number, each in own.items() if each.overlaps(clip)]
+            undone |= {number for number in over if own[number].step == own[over[-1]].step}
+    if not clips:
+        step = step or max((each.step or 0 for own in by_key.values() for each in own.values()), default=None)
+        undone = {number for number, each in steps.items() if each.step == step}
+    if undone:
+        decision_lines(dataset).rewrite(line for number, (line, _) in enumerate(lines) if number not in undone)
+        dataset.changed = True
+    return bool(undone)
 
 
 def span_with_pauses(record: SourceRecord, index: int) -> tuple[float, float]:

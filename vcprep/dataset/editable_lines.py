@@ -1,4 +1,4 @@
-"""The user's decisions and corrections, as JSON Lines that a person may edit. No line is ever dropped."""
+"""The user's decisions and corrections, as JSON Lines that a person may edit. Only `undo` drops a line."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""`report`, `exclude` and `include`."""
+"""`report`, `exclude`, `include` and `undo`."""
 
 import math
 import threading
@@ -9,7 +9,7 @@ from typing import get_args
 from vcprep.dataset import decisions
 from vcprep.dataset.decisions import BY_HAND, UNDONE, DecidedSpan
 from vcprep.dataset.folder import Dataset
-from vcprep.dataset.inspection import inspect_clips
+from vcprep.dataset.inspection import Inspection, inspect_clips
 from vcprep.dataset.records import Clip, LeftOut
 from vcprep.errors import UsageError, VcprepError
 from vcprep.pipeline.selection import Selection, as_list, select, span_between
@@ -34,13 +34,14 @@ _WHOLE = 0.0, math.inf
 
 @dataclass(frozen=True, kw_only=True)
 class CurationResult:
-    action: str  # excluded or included
+    action: str  # excluded, included or restored
     changed: list[str]  # clip ids
     clips_kept: int
     seconds_kept: float
+    step: int | None = None  # for `undo`
 
     def __str__(self) -> str:
-        undo = f" `vcprep {'include' if self.action == 'excluded' else 'exclude'}` undoes this." if self.changed else ""
+        undo = " `vcprep undo` undoes this." if self.changed and self.step else ""
         return (
             f"{wording.count(len(self.changed), 'clip')} {self.action}. "
             f"{wording.count(self.clips_kept, 'clip')} ({wording.span(self.seconds_kept)}) now kept.{undo}"
@@ -65,8 +66,9 @@ def report(
 def review(context: Context, dataset: Dataset, *, exclude_flagged: bool = False) -> Verdict:
     """Flag the clips and write the report. The caller holds the lock for writing."""
     if exclude_flagged:  # a clip that the user has taken back stays
-        count = exclude_by_flags(context, dataset, SOUND_FLAGS, "flagged", spared=decisions.verdicts(dataset))
-        context.say(f"{wording.count(count, 'flagged clip')} excluded. `vcprep include --all` undoes this.")
+        step, spared = decisions.next_step(dataset), decisions.verdicts(dataset)
+        count = exclude_by_flags(context, dataset, SOUND_FLAGS, "flagged", spared, step)
+        context.say(f"{wording.count(count, 'flagged clip')} excluded. `vcprep undo` undoes this.")
     update(context, dataset, REPORT)
     return write_report(context, dataset)
 
@@ -100,16 +102,16 @@ def exclude(
         chosen, found = select(opened, items), inspect_clips(opened)
         if not missing:
             settle_missing(context, opened, found)
-        before = _kept_by_id(opened)
+        before, step = kept_by_id(opened), decisions.next_step(opened)
         if missing:
             absent = [clip for clip in (*found.gone, *found.damaged) if before[clip.id]]
             decisions.decide(opened, absent, kept=False, why=decisions.DELETED)
         _check_span(chosen, span)
-        whole = DecidedSpan(*(span or _WHOLE), False, BY_HAND)
+        whole = DecidedSpan(*(span or _WHOLE), False, BY_HAND, step=step)
         decisions.decide_spans(opened, [(record, whole) for record in chosen.records])
-        decisions.decide(opened, chosen.clips, kept=False, why=BY_HAND)
-        exclude_by_flags(context, opened, as_list(flags), BY_HAND)
-        return _conclude(context, opened, before, alone=alone, kept=False)
+        decisions.decide(opened, chosen.clips, kept=False, why=BY_HAND, step=step)
+        exclude_by_flags(context, opened, as_list(flags), BY_HAND, step=step)
+        return _conclude(context, opened, before, "excluded", None if missing else step, alone=alone)
 
 
 def include(
@@ -132,7 +134,7 @@ def include(
     with reviewing(context, dataset, strict=False) as (opened, alone):
         chosen, found = select(opened, items), inspect_clips(opened)
         settle_missing(context, opened, found)
-        before = _kept_by_id(opened)
+        before, step = kept_by_id(opened), decisions.next_step(opened)
         kept = [clip for clip in (opened.clips() if DOUBTFUL in as_list(flags) else chosen.clips) if before[clip.id]]
         if accepted := accept_texts(context, opened, kept):
             context.say(f"The text of {wording.count(accepted, 'clip')} is accepted as it is.")
@@ -140,18 +142,48 @@ def include(
         chosen.clips += _flagged(context, opened, [flag for flag in as_list(flags) if flag != DOUBTFUL])
         chosen.clips += [clip for clip in opened.clips() if clip.left_out_as in as_list(flags)]
         _check_span(chosen, span)
-        _take_back(context, opened, chosen, span, everything=everything)
-        now = _kept_by_id(opened)
-        if absent := [clip for clip in (*found.gone, *found.damaged) if now[clip.id]]:
-            decisions.decide(opened, absent, kept=False, why=decisions.DELETED)
-            message = (
-                f"{wording.count(len(absent), 'clip')} cannot come back without their files: "
-                f"vcprep slice RAW {shown([opened.root])} --rebuild-missing"
-            )
-            if _kept_by_id(opened) == before:
+        _take_back(context, opened, chosen, span, step, everything=everything)
+        if message := _leave_out_absent(opened, found):
+            if kept_by_id(opened) == before:
+                decisions.undo(opened, step=step)
                 raise VcprepError(message)
             context.warn(message)
-        return _conclude(context, opened, before, alone=alone, kept=True)
+        return _conclude(context, opened, before, "included", step, alone=alone)
+
+
+def undo(
+    dataset: StrPath | None = None,
+    items: Sequence[StrPath] = (),
+    *,
+    step: int | None = None,
+    on_event: Listener | None = None,
+    cancel: threading.Event | None = None,
+) -> CurationResult:
+    """Remove the decisions of the latest `exclude` or `include`, or of the one whose result had this `step`.
+
+    With items, as for `exclude`, remove the latest decision about each of their clips.
+    """
+    context = begin(on_event, cancel)
+    with reviewing(context, dataset, strict=False) as (opened, alone):
+        chosen, before = select(opened, items), kept_by_id(opened)
+        clips = [*chosen.clips, *(clip for record in chosen.records for clip in record.clips)]
+        if (items and not clips) or not decisions.undo(opened, clips, step):
+            raise VcprepError("There is nothing to undo. `vcprep include` takes any excluded clip back.")
+        if message := _leave_out_absent(opened, inspect_clips(opened)):
+            context.warn(message)
+        return _conclude(context, opened, before, "restored", None, alone=alone)
+
+
+def _leave_out_absent(dataset: Dataset, found: Inspection) -> str | None:
+    """Exclude the kept clips that have no file, and return what to tell the user, if there are any."""
+    now = kept_by_id(dataset)
+    if not (absent := [clip for clip in (*found.gone, *found.damaged) if now[clip.id]]):
+        return None
+    decisions.decide(dataset, absent, kept=False, why=decisions.DELETED)
+    return (
+        f"{wording.count(len(absent), 'clip')} cannot come back without their files: "
+        f"vcprep slice RAW {shown([dataset.root])} --rebuild-missing"
+    )
 
 
 def _check_choice(items: Sequence[StrPath], flags: Sequence[str], other: bool, other_flag: str) -> None:
@@ -170,7 +202,13 @@ def _check_span(chosen: Selection, span: tuple[float, float] | None) -> None:
 
 
 def _take_back(
-    context: Context, dataset: Dataset, chosen: Selection, span: tuple[float, float] | None, *, everything: bool
+    context: Context,
+    dataset: Dataset,
+    chosen: Selection,
+    span: tuple[float, float] | None,
+    step: int,
+    *,
+    everything: bool,
 ) -> None:
     """Include the chosen clips. Undoing an exclusion does not bring in the guests too: that takes a second call."""
     (start, end), out = span or _WHOLE, decisions.exclusions(dataset)
@@ -181,10 +219,10 @@ def _take_back(
     if everything:
         spans += [(dataset.sources[key], s._replace(kept=True, why=UNDONE)) for key in excluded for s in excluded[key]]
         clips += [] if undoing else [clip for clip in dataset.clips() if clip.id in out]
-    decisions.decide_spans(dataset, spans)
+    decisions.decide_spans(dataset, [(record, each._replace(step=step)) for record, each in spans])
     undone = {clip.id for clip in clips if clip.id in out and not clip.left_out_as}
-    decisions.decide(dataset, [clip for clip in clips if clip.id in undone], kept=True, why=UNDONE)
-    decisions.decide(dataset, [clip for clip in clips if clip.id not in undone], kept=True, why=BY_HAND)
+    decisions.decide(dataset, [clip for clip in clips if clip.id in undone], kept=True, why=UNDONE, step=step)
+    decisions.decide(dataset, [clip for clip in clips if clip.id not in undone], kept=True, why=BY_HAND, step=step)
     records = dataset.sources.values() if everything and undoing else [r for r in chosen.records if r.key in undoing]
     if still := sum(
         bool(c.left_out_as and c.id in out and c.start < end and start < c.end) for r in records for c in r.clips
@@ -195,14 +233,19 @@ def _take_back(
 
 
 def exclude_by_flags(
-    context: Context, dataset: Dataset, names: Sequence[str], why: str, spared: Collection[str] = ()
+    context: Context,
+    dataset: Dataset,
+    names: Sequence[str],
+    why: str,
+    spared: Collection[str] = (),
+    step: int | None = None,
 ) -> int:
     """Exclude the clips with these flags. Duplicates go last, since their better copies may just have been excluded."""
     count = 0
     for group in ([name for name in names if name != "duplicate"], [name for name in names if name == "duplicate"]):
         kept = {clip.id for clip in decisions.kept_clips(dataset)} - set(spared)
         clips = [clip for clip in _flagged(context, dataset, group) if clip.id in kept]
-        decisions.decide(dataset, clips, kept=False, why=why)
+        decisions.decide(dataset, clips, kept=False, why=why, step=step)
         count += len(clips)
     return count
 
@@ -215,13 +258,13 @@ def _flagged(context: Context, dataset: Dataset, names: Sequence[str]) -> list[C
     return [clip for clip in dataset.clips() if clip.id in ids]
 
 
-def _kept_by_id(dataset: Dataset) -> dict[str, bool]:
+def kept_by_id(dataset: Dataset) -> dict[str, bool]:
     kept = {clip.id for clip in decisions.kept_clips(dataset)}
     return {clip.id: clip.id in kept for clip in dataset.clips()}
 
 
 def _conclude(
-    context: Context, dataset: Dataset, before: dict[str, bool], *, alone: bool, kept: bool
+    context: Context, dataset: Dataset, before: dict[str, bool], action: str, step: int | None, *, alone: bool
 ) -> CurationResult:
     if alone:
         apply_cuts(context, dataset, inspect_clips(dataset))
@@ -231,9 +274,13 @@ def _conclude(
         )
     refresh_report(context, dataset)
     remaining = decisions.kept_clips(dataset)
+    other = {"included": False, "excluded": True}.get(action)  # the rest of a clip that was cut is not counted
     return CurationResult(
-        action="included" if kept else "excluded",
-        changed=[clip for clip, is_kept in _kept_by_id(dataset).items() if is_kept == kept != before.get(clip)],
+        action=action,
+        changed=[
+            clip for clip, is_kept in kept_by_id(dataset).items() if is_kept != before.get(clip) and is_kept != other
+        ],
         clips_kept=len(remaining),
         seconds_kept=round(sum(clip.duration for clip in remaining), 2),
+        step=step,
     )

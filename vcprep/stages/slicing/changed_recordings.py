@@ -47,15 +47,12 @@ class EditCarrier:
     def carry(self, old: SourceRecord, new: SourceRecord, unchanged: Sequence[Unchanged]) -> None:
         timelines, corrections = self._edits
         lapse, end_s = _Lapse(old, [], []), end_of(old)
-        for span in timelines.get(old.key, Timeline()).spans:
-            parts = list(_moved(span.start, span.end, unchanged, end_of(new)))
-            is_whole = span.is_of_all and (span.start, span.end) == (0, math.inf)
-            if is_whole and 2 * sum(end - start for start, end in parts) > min(old.duration, new.duration):
-                self._spans.append((new, span))  # it was about the recording, however long that becomes
-                continue
-            self._spans += [(new, span._replace(start=start, end=end)) for start, end in parts]
-            lost_s = min(span.end, end_s) - span.start - sum(end - start for start, end in parts)
-            if lost_s > _EDGE_S and (span.takes_back or not span.kept):
+        timeline = timelines.get(old.key, Timeline())
+        for span in timeline.history:  # and not only what holds now, so that each can still be undone
+            self._spans += [(new, part) for part in _carried(span, old, new, unchanged)]
+        for span in timeline.spans:
+            left_s = sum(part.end - part.start for part in _carried(span, old, new, unchanged))
+            if min(span.end, end_s) - span.start - left_s > _EDGE_S and (span.takes_back or not span.kept):
                 lapse.spans.append(span)
         for each in corrections.get(old.key, ()):
             parts = list(_moved(each.start, each.end, unchanged, end_of(new)))
@@ -96,6 +93,16 @@ class EditCarrier:
 def end_of(record: SourceRecord) -> float:
     """Return where the record ends in its file, in seconds. A table's row may begin anywhere in it."""
     return max(0 if record.stretch else record.duration, *(clip.end for clip in record.clips), 0)
+
+
+def _carried(
+    span: DecidedSpan, old: SourceRecord, new: SourceRecord, unchanged: Sequence[Unchanged]
+) -> list[DecidedSpan]:
+    parts = list(_moved(span.start, span.end, unchanged, end_of(new)))
+    is_whole = span.is_of_all and (span.start, span.end) == (0, math.inf)
+    if is_whole and 2 * sum(end - start for start, end in parts) > min(old.duration, new.duration):
+        return [span]  # it was about the recording, however long that becomes
+    return [span._replace(start=start, end=end) for start, end in parts]
 
 
 def _pins(

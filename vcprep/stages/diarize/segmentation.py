@@ -38,6 +38,7 @@ WORKER_BYTES = 400 * 2**20
 LIKELY_OVERLAP = 0.3
 _PAUSE_FRAMES, _PAUSE_DB = 11, 28  # the silence before a p, t or k is shorter
 _LONG_PAUSE_FRAMES = 25
+_PHRASE_FRAMES = 40  # the shortest phrase, and the shortest pause between two
 _SHORTEST_HALF = 60
 _OVERLAP_POSSIBLE, _OVERLAP_MARGIN = 0.1, 5
 _SAME_VOICE_COSINE = 0.45  # between a long segment and the mean of a few others
@@ -88,16 +89,23 @@ class Segmentation(NamedTuple):
         todo, is_speech = np.flatnonzero(segments["overlap"] == 0), segments["local_speaker"].max(1) > 0
         has_others = (segments["overlap"] >= LIKELY_OVERLAP).any() or (speaker_changes(segments[is_speech]) > -1).any()
         if is_speech.any() and not has_others:
-            longest = np.flatnonzero(is_speech)[np.argsort(-lengths(segments[is_speech]), kind="stable")]
-            sample = np.union1d(
-                longest[:2], longest[np.unique(segments["start"][longest] // STEP_FRAMES, return_index=True)[1]]
-            )
-            found = embed(sample)
+            found = embed(sample := np.flatnonzero(is_speech)[_sample(segments[is_speech])])
             others = found.sum(0) - found
-            is_one_voice = ((found * others).sum(1) > _SAME_VOICE_COSINE * np.linalg.norm(others, axis=1)).all()
+            needed = _SAME_VOICE_COSINE * np.minimum(1, lengths(segments[sample]) / 150) ** 0.5
+            is_one_voice = ((found * others).sum(1) > needed * np.linalg.norm(others, axis=1)).all()
             todo = np.setdiff1d(todo[~is_speech[todo]] if is_one_voice else todo, sample)
         embed(todo)
         return segments
+
+
+def _sample(segments: np.ndarray) -> np.ndarray:
+    """Return the rows of the two longest segments, and of the longest in each phrase, or each 5 s of a long one."""
+    starts, longest = segments["start"], np.argsort(-lengths(segments), kind="stable")
+    begins_phrase = np.append(True, starts[1:] - segments["end"][:-1] >= _PHRASE_FRAMES)
+    phrase_starts = np.maximum.accumulate(starts * begins_phrase)
+    parts = starts - (starts - phrase_starts) % STEP_FRAMES
+    chosen = longest[np.unique(parts[longest], return_index=True)[1]]
+    return np.union1d(longest[:2], chosen[lengths(segments[chosen]) >= _PHRASE_FRAMES])
 
 
 def segment_audio(mono: np.ndarray, first: int = 0, stop: int | None = None) -> Segmentation:

@@ -66,6 +66,7 @@ def tab():
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     os.environ["VCPREP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["VCPREP_DATA"] = str(tmp_path_factory.mktemp("data"))
 
 
 @pytest.fixture(scope="session", autouse=True)

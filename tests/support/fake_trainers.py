@@ -128,9 +128,53 @@ for step in range(1, train["epochs"] * batches + 1):
 """
 
 
+# For every trainer: a buzz at the pitch that it is given, which a second speaker sings an octave higher.
+GENERATOR = """
+import torch
+
+class Generator(torch.nn.Module):
+    def __init__(self, *sizes, **named):
+        super().__init__()
+        self.emb_g = torch.nn.Embedding(2, 1)
+        self.rate, self.hop = (sizes[-1], sizes[-1] // 100) if len(sizes) == 18 else (44100, 512)
+
+    def infer(self, content, lengths=None, coarse=None, f0=None, g=None, **more):
+        assert 768 in content.shape and f0.shape[1] in content.shape
+        f0 = f0[0].double().repeat_interleave(self.hop) * self.emb_g(g).item()
+        phase = 2 * torch.pi * f0.cumsum(0) / self.rate
+        return (0.2 * (f0 > 0) * sum(torch.sin(n * phase) / n for n in range(1, 12)))[None, None]
+
+    def forward(self, content, f0, volume, spk_id):
+        return self.infer(content, f0=f0[..., 0], g=spk_id - 1)
+
+Synthesizer = SynthesizerTrn = SynthesizerTrnMs768NSFsid = CombSubSuperFast = Generator
+"""
+_GENERATOR_FILES = {
+    "applio": "rvc/lib/algorithm/synthesizers.py",
+    "rvc": "infer/lib/infer_pack/models.py",
+    "so-vits-svc-fork": "so_vits_svc_fork/modules/synthesizers.py",
+    "ddsp-svc": "ddsp/vocoder.py",
+}
+
+
+def save_model(kind, path, octaves=0, **more):
+    """Write a model that the fake generator runs, `octaves` above the pitch that it is given."""
+    import torch
+
+    weights = {"emb_g.weight": torch.tensor([[1.0], [2.0]]) * 2**octaves, "enc_q.pre.weight": torch.zeros(1)}
+    if kind.split()[0] in ("rvc", "applio"):
+        weights["enc_p.emb_phone.weight"] = torch.zeros(1)
+        stored = {"weight": weights, "config": [*range(17), 40000], "version": "v2", "f0": 1, "sr": 40000}
+    else:
+        marker = "unit2ctrl.weight" if kind == "ddsp-svc" else "emb_uv.weight"
+        stored = {"model": weights | {marker: torch.zeros(1)}, "optimizer": {"state": torch.zeros(1000)}}
+    torch.save(stored | more, path)
+    return path
+
+
 def install(kind, folder):
     """Write the trainer `kind` into `folder`. so-vits-svc-fork needs that in PYTHONPATH, and FAKE_PYTHON set."""
-    for name, text in _files(kind).items():
+    for name, text in (_files(kind) | {_GENERATOR_FILES[kind.split()[0]]: GENERATOR}).items():
         files.write_text(folder / name, text)
         (folder / name).chmod(0o755)
 

@@ -10,10 +10,17 @@ from vcprep.cli import shared
 _preset = click.option(
     "--preset", metavar="NAME", help="cpu, laptop, desktop, workstation, colab or a file.  [default: by the hardware]"
 )
-_trainer = shared.together(
-    click.option("--trainer", type=click.Choice(trainers.NAMES), help="[default: builtin]"),
+_trainer_place = shared.together(
     click.option("--trainer-path", metavar="PATH", help="Another trainer's folder or program."),
     click.option("--trainer-python", metavar="PATH", help="Its Python, if that is not inside its folder."),
+)
+_trainer = shared.together(
+    click.option("--trainer", type=click.Choice(trainers.NAMES), help="[default: builtin]"), _trainer_place
+)
+_which_model = shared.together(
+    click.option("--trainer", type=click.Choice(trainers.NAMES), help="[default: the one that trained last]"),
+    click.option("--checkpoint", type=click.IntRange(min=0), metavar="STEP", help="In place of the chosen one."),
+    _trainer_place,
 )
 _handing_over = shared.together(
     shared.encoder,
@@ -81,6 +88,7 @@ def train(**options: Any) -> None:
 @click.argument("model", metavar="DATASET_OR_MODEL")
 @click.argument("source", metavar="INPUT")
 @click.option("-o", "--output", required=True, help="A .wav, .flac or .mp3 file, or a folder.")
+@_which_model
 @click.option("--speaker", metavar="NAME", help="Which of the model's voices.")
 @click.option("--transpose", type=float, metavar="SEMITONES", help="In place of automatic pitch matching.")
 @click.option("--separate", is_flag=True, help="For a song: convert only its voice, and mix the band back in.")
@@ -91,7 +99,7 @@ def train(**options: Any) -> None:
 def convert(**options: Any) -> None:
     """Turn a recording, or a folder of them, into the trained voice.
 
-    The model may also be any checkpoint in runs/builtin/checkpoints.
+    The model is a dataset, a model file (.pth, .pt or .safetensors) or a pack (.zip).
     """
     shared.call("convert", **options)
 

@@ -123,6 +123,9 @@ class ConversionJob:
         return _Take(recording, target, seconds, voice_file if weights else None, found, sung)
 
     def _match(self, takes: list[_Take]) -> list[melody.PitchMap]:
+        if not self.converter.pitch_range:
+            self.context.say("This model does not say how high its voice is, so the pitch stays. --transpose moves it.")
+            return [melody.PitchMap(0.0)] * len(takes)
         song = next((take.recording.name for take in takes if take.sung), None)
         if song and not all(take.sung for take in takes):
             self.context.say(

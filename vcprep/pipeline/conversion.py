@@ -5,7 +5,6 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 
-from vcprep import trainers
 from vcprep.conversion import songs
 from vcprep.conversion.job import ConversionJob, ConvertResult
 from vcprep.conversion.outputs import plan_outputs
@@ -16,6 +15,8 @@ from vcprep.pipeline.session import begin
 from vcprep.runtime import StrPath
 from vcprep.runtime.events import Listener
 from vcprep.runtime.temporary import scratch_folder
+from vcprep.trainers.base import TrainOptions
+from vcprep.trainers.inference.opening import open_model
 
 
 def convert(
@@ -23,6 +24,10 @@ def convert(
     source: StrPath,
     output: StrPath,
     *,
+    trainer: str | None = None,
+    checkpoint: int | None = None,
+    trainer_path: StrPath | None = None,
+    trainer_python: StrPath | None = None,
     speaker: str | None = None,
     transpose: float | None = None,
     separate: bool = False,
@@ -32,18 +37,21 @@ def convert(
     on_event: Listener | None = None,
     cancel: threading.Event | None = None,
 ) -> ConvertResult:
-    """Turn the file or folder `source` into the voice of `model`, a dataset, a model file or a checkpoint.
+    """Turn the file or folder `source` into the voice of `model`, a dataset, a model file or a pack.
 
+    Of a dataset, `trainer` and the step `checkpoint` choose another than the latest trainer's chosen model.
     With `separate`, only the voice in a song is converted, and the band is mixed back in.
     """
     context = begin(on_event, cancel, device=device)
     if transpose is not None and not (math.isfinite(transpose) and abs(transpose) <= 48):
         raise UsageError(f"--transpose is in semitones, from -48 to 48, and cannot be {transpose}.")
-    opened, wanted_track = trainers.open_model(Path(model), device), track_number(track)
-    speaker = _chosen_speaker(opened.speakers, speaker)
-    targets, writing = plan_outputs(context, Path(source), Path(output))
-    weights = separator.find_weights(context) if separate else None
-    converter = opened.load(context, speaker, str(encoder) if encoder else None)
+    wanted_track, where = track_number(track), TrainOptions(trainer_path=trainer_path, trainer_python=trainer_python)
+    with scratch_folder() as unpacked:
+        opened = open_model(context, Path(model), unpacked, trainer, checkpoint, where, device)
+        speaker = _chosen_speaker(opened.speakers, speaker)
+        targets, writing = plan_outputs(context, Path(source), Path(output))
+        weights = separator.find_weights(context) if separate else None
+        converter = opened.load(context, speaker, str(encoder) if encoder else None)
     result = ConvertResult(speaker=speaker, files=[], problems=[])
     with scratch_folder() as voices:
         job = ConversionJob(context, converter, writing, result, weights, songs.has_event_model(context), voices)

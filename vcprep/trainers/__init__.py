@@ -1,13 +1,11 @@
 """The built-in trainer, and a module for each external one. Each is imported only when it is used."""
 
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vcprep.errors import UsageError
 
 if TYPE_CHECKING:
-    from vcprep.conversion.converter import Model
     from vcprep.dataset.folder import Dataset
     from vcprep.runtime.context import Context
     from vcprep.trainers.base import Trainer, TrainOptions
@@ -44,10 +42,3 @@ def for_dataset(name: str, context: "Context", dataset: "Dataset", options: "Tra
     from vcprep.trainers.external import External
 
     return External(program_called(name), context, dataset, options)
-
-
-def open_model(given: Path, device: str | None) -> "Model":
-    """Open the model in a dataset or a file for converting. Only the built-in trainer's models are supported."""
-    from vcprep.trainers.builtin_model import BuiltinModel
-
-    return BuiltinModel(given, device)

@@ -21,13 +21,13 @@ from vcprep.voice.training.checkpoints import checkpoint_paths
 class BuiltinModel:
     def __init__(self, given: Path, device: str | None) -> None:
         """`given` is a dataset, a run's folder, a model file or a checkpoint."""
-        self._path, self._device = _model_file(given), device
-        self._about = read_metadata(self._path)
+        self.file, self._device = _model_file(given), device
+        self._about = read_metadata(self.file)
         self.speakers = self._about.speakers
 
     def load(self, context: Context, speaker: str, encoder: str | None) -> Converter:
         about = self._about
-        found = find_encoder(context, encoder or about.encoder or _encoder_beside(self._path))
+        found = find_encoder(context, encoder or about.encoder or _encoder_beside(self.file))
         if not found.made(about.encoder_key):
             raise VcprepError(
                 f"This model was trained on {about.encoder or 'another encoder'}, and {found.name} has other weights. "
@@ -44,7 +44,7 @@ class BuiltinModel:
         chosen = choosing.result() if choosing else context.device() if _sees_gpu(torch) else CPU
         assert chosen
         torch.set_num_threads(conversion_threads())
-        voice = Voice.load(self._path, torch.device(chosen.name))
+        voice = Voice.load(self.file, torch.device(chosen.name))
         return VoiceConverter(voice, self.speakers.index(speaker), load_encoder(found, chosen.name))
 
 

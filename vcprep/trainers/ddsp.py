@@ -105,5 +105,6 @@ PROGRAM = Program(
     instructions=_instructions,
     parse_step=_parse_step,
     checkpoints=_checkpoints,
+    model_config=lambda job: job.data_folder / CONFIG,
     project_paths=lambda job: [CONFIG, f"exp/{job.model_name}"],
 )

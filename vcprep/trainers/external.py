@@ -13,6 +13,7 @@ from vcprep.runtime import files
 from vcprep.runtime.shell import shown
 from vcprep.sizing.cost import Cost, Settings, Value
 from vcprep.stages.features.precision import with_precision
+from vcprep.trainers import places
 from vcprep.trainers.base import TrainResult
 from vcprep.trainers.program import Job
 from vcprep.trainers.supervisor import Supervisor, configure
@@ -114,6 +115,7 @@ class External(Job):
         result = TrainResult(trainer=self.name, device=settings.device, folder=str(self.work_folder), command=command)
         if self.options.dry_run:
             return replace(result, dry_run=True, next_step=f"In {self.work_folder} it would run:\n  {shown(command)}")
+        places.remember(self.name, self.dataset.root, self.install, self.options.encoder_name)
         if self.substitute_encoder:
             result = replace(result, next_step=stand_in_warning(self.substitute_encoder))
         if not (is_done := (last := self.last_checkpoint(schedule)) and last.step >= schedule.steps):

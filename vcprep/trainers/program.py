@@ -27,6 +27,7 @@ from vcprep.runtime.names import slug
 from vcprep.runtime.output_folder import OutputFolder
 from vcprep.runtime.validation import validated
 from vcprep.sizing.cost import Cost, Settings
+from vcprep.trainers import places
 from vcprep.trainers.base import Checkpoint, TrainOptions
 from vcprep.trainers.checkpoints import complete_checkpoints
 from vcprep.trainers.locate import Install
@@ -53,8 +54,7 @@ class Job:
 
     @cached_property
     def install(self) -> Install:
-        path, python = self.options.trainer_path, self.options.trainer_python
-        return self.program.locate(Path(path) if path else None, str(python) if python else None)
+        return places.find(self.program.locate, self.name, self.options, places.used_for(self.name, self.dataset.root))
 
     @property
     def work_folder(self) -> Path:
@@ -157,6 +157,8 @@ class Program:
     # Set for a program that must be left to end by itself, and whose exit status does not show that it finished.
     is_finished: Callable[[Job, Checkpoint, Schedule], bool] | None = None
     build_index: Callable[[Job], Path | None] = lambda job: None
+    model_config: Callable[[Job], Path | None] = lambda job: None  # the file that a checkpoint cannot be used without
+    fills_gaps: Callable[[Job], bool] = lambda job: False  # whether it trains RVC's model on a pitch where unvoiced
     read_projects: Callable[[Path], list[Project]] = lambda folder: []  # the user's own, for the doctor
 
 

@@ -155,6 +155,7 @@ PROGRAM = _VARIANT.program()(
     check_install=_check_install,
     layout=_layout,
     encoder=_encoder,
+    fills_gaps=lambda job: not _is_older(job),
     configure=_configure,
     instructions=_instructions,
     environment=_environment,

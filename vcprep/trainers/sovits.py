@@ -233,6 +233,7 @@ PROGRAM = Program(
     parse_step=_parse_step,
     checkpoints=_checkpoints,
     project_paths=lambda job: [CONFIG, "filelists/44k/train.txt", "filelists/44k/val.txt", LOGS],
+    model_config=lambda job: job.data_folder / CONFIG,
     before_export=_warn_of_other_model,
     environment=_environment,
     launching=_launching,

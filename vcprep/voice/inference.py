@@ -41,7 +41,9 @@ class VoiceConverter:
         network, self.device = voice.network, str(self._speaker.device)
         self._vocoder = network.vocoder
         self._content_mean = network.content_mean.cpu().numpy()
-        self.pitch_range = melody.PitchRange(float(network.log_f0_median[number]), float(network.log_f0_std[number]))
+        self.pitch_range: melody.PitchRange | None = melody.PitchRange(
+            float(network.log_f0_median[number]), float(network.log_f0_std[number])
+        )
 
     def convert(self, recording: Scan, survey: Survey, pitch_map: melody.PitchMap) -> Iterator[np.ndarray]:
         gain = min(gain_to_reach(survey.powers, REFERENCE_LUFS), 200.0)  # hiss must not be raised to a voice's level

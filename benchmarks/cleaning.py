@@ -30,6 +30,6 @@ if __name__ == "__main__":
     for flag in ("--no-clean", "--clean"):
         out, converted = scratch / f"out{flag}", scratch / f"converted{flag}"
         timed(*VCPREP, "run", raw, out, flag, "--preset", "cpu", "--max-steps", STEPS, "--max-minutes", 60)
-        timed(*VCPREP, "convert", out, sources, "-o", converted)
+        timed(*VCPREP, "convert", out, sources, "-o", converted, "--format", "wav", "--sample-rate", 44100)
         scorer = *(sys.argv[4:] or [sys.executable]), tools / "score_voice.py"
         print(flag, timed(*scorer, speech / TARGET, converted, *transcripts).stdout, flush=True)

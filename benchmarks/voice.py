@@ -49,7 +49,7 @@ def main():
         *VCPREP, "run", speech / given.target, dataset, "--preset", given.preset, "--max-minutes", given.minutes
     )
     print(f"{run.stdout.splitlines()[0]} The whole command took {run.seconds / 60:.1f} min.", flush=True)
-    timed(*VCPREP, "convert", dataset, sources, "-o", converted)
+    timed(*VCPREP, "convert", dataset, sources, "-o", converted, "--format", "wav", "--sample-rate", 44100)
     transcripts = [speech / voice / "transcripts.tsv" for voice in others]
     print(
         timed(

@@ -43,7 +43,9 @@ def test_its_run_goes_on_with_the_edits_in_its_config(first):
 
 
 def test_its_model_still_sounds_the_same(first):
-    vcprep.convert(first / "out", first / "in.wav", first / "now.wav", encoder=first / "encoder", device="cpu")
+    vcprep.convert(
+        first / "out", first / "in.wav", first / "now.wav", encoder=first / "encoder", device="cpu", sample_rate=44100
+    )
     then, now = (soundfile.read(first / name)[0] for name in ("converted.wav", "now.wav"))
     assert np.corrcoef(now, then)[0, 1] > 0.995  # its level was then not the source's
     source_lufs = vcprep.measure_loudness(*soundfile.read(first / "in.wav"))

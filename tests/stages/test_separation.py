@@ -36,7 +36,7 @@ def test_weights_that_name_other_code_are_refused(demucs, tmp_path, header):
 
 
 @pytest.mark.parametrize("seconds", [0.5, 29, 30.01, 61.3])
-def test_pieces_join_without_a_seam_and_the_band_is_all_the_rest(tmp_path, monkeypatch, seconds):
+def test_pieces_join_without_a_seam(tmp_path, monkeypatch, seconds):
     monkeypatch.setattr(separator, "vocals", lambda mix, *_: mix / 4)
     mix = scan_here(probe(save(tmp_path / "a.wav", tone(300, seconds), subtype="FLOAT")), tmp_path / "scan")
     songs.write_voice(tmp_path / "voice.wav", mix, tmp_path, tmp_path, "cpu", lambda share: None)
@@ -44,6 +44,3 @@ def test_pieces_join_without_a_seam_and_the_band_is_all_the_rest(tmp_path, monke
     assert voice.frames == round(seconds * 44100)
     whole = 0.1 * np.sin(2 * np.pi * 300 * (np.arange(voice.frames) / 44100 + 1 / RATE))
     assert np.abs(voice.mono.read(0, voice.frames) - whole / 4)[500:-500].max() < 1e-4
-    silence = np.array_split(np.zeros(voice.frames, np.float32), 7)
-    mixed = np.concatenate(list(songs.with_band(silence, mix, voice)))
-    assert np.abs(mixed - 0.75 * whole)[500:-500].max() < 1e-4

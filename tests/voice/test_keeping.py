@@ -51,7 +51,12 @@ def test_a_folder_is_converted_around_the_users_files_and_long_names(out, tmp_pa
     files.write_bytes(tmp_path / "dest/x.wav", b"mine")
     for transpose in (0, 3):
         assert (
-            len(vcprep.convert(out, tmp_path / "say", tmp_path / "dest", speaker="ann", transpose=transpose).files) == 3
+            len(
+                vcprep.convert(
+                    out, tmp_path / "say", tmp_path / "dest", speaker="ann", transpose=transpose, format="wav"
+                ).files
+            )
+            == 3
         )
     assert len(list(tmp_path.glob("dest/*"))) == 4
     assert (tmp_path / "dest/x (earlier).wav").read_bytes() == b"mine"

@@ -270,7 +270,7 @@ def test_bottlenecks_are_named(seconds, swapped, vram_free, expected):
 
 
 def converted(model, source, tmp_path, **options):
-    vcprep.convert(model, source, tmp_path / "converted.wav", **{"speaker": "ann"} | options)
+    vcprep.convert(model, source, tmp_path / "converted.wav", **{"speaker": "ann", "sample_rate": 44100} | options)
     return soundfile.read(tmp_path / "converted.wav")[0]
 
 
@@ -307,7 +307,7 @@ def test_a_folder_is_converted_past_a_bad_file_and_nothing_is_overwritten(traine
     save(tmp_path / "in/a.flac", phrase(1), format="FLAC")
     (tmp_path / "in/bad.mp3").write_bytes(b"?" * 99)
     result = vcprep.convert(trained, tmp_path / "in", tmp_path / "done", speaker="bob")
-    assert (sorted(contents(tmp_path / "done", "*")), len(result.problems)) == (["a (2).wav", "a.wav"], 1)
+    assert (sorted(contents(tmp_path / "done", "*")), len(result.problems)) == (["a.flac", "a.wav"], 1)
     with pytest.raises(VcprepError, match="overwrite"):
         vcprep.convert(trained, tmp_path / "in/a.wav", tmp_path / "in/a.wav", speaker="bob")
 

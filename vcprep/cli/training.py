@@ -87,11 +87,13 @@ def train(**options: Any) -> None:
 @click.command()
 @click.argument("model", metavar="DATASET_OR_MODEL")
 @click.argument("source", metavar="INPUT")
-@click.option("-o", "--output", required=True, help="A .wav, .flac or .mp3 file, or a folder.")
+@click.option("-o", "--output", required=True, help="A folder, or a file such as x.wav, x.mp3 or x.ogg.")
 @_which_model
 @click.option("--speaker", metavar="NAME", help="Which of the model's voices.")
 @click.option("--transpose", type=float, metavar="SEMITONES", help="In place of automatic pitch matching.")
 @click.option("--separate", is_flag=True, help="For a song: convert only its voice, and mix the band back in.")
+@click.option("--format", metavar="NAME", help="Such as wav, flac, mp3, ogg, opus or m4a.  [default: each file's own]")
+@click.option("--sample-rate", type=int, metavar="HZ", help="[default: each file's own]")
 @shared.track
 @shared.encoder
 @shared.device

@@ -1,6 +1,6 @@
 """Give a converted sound the loudness of its source, phrase by phrase, without clipping."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -16,6 +16,7 @@ _PAUSE_SHARE = 1e-3  # of the loudest phrase's power: the rumble of a pause is n
 _LIMITED_ROUNDS, _MOST_GAIN = 5, 10.0
 # The limiter works within a pitch cycle, in steps of a quarter of a millisecond: a slower one could not reach a shout.
 _STEP, _HOLD_STEPS = 11, 3
+_BLOCK, _REACH = 2**14 * _STEP, 16 * _STEP
 
 
 def as_loud_as(blocks: Iterable[np.ndarray], source: Scan) -> Iterator[np.ndarray]:
@@ -51,17 +52,25 @@ def _follow(sound: np.ndarray, source_powers: np.ndarray) -> np.ndarray:
         change = np.sqrt((wanted + pause) / (sliding_gaussian(powers, _PHRASE_BLOCKS) + pause))
         gains = np.minimum(gains * change**boldness, _MOST_GAIN)
         louder = sound * np.interp(np.arange(len(sound)), centres, gains).astype(np.float32)
-        if (limited := limit(louder)) is louder:
+        if (held := limit(louder)) is louder:
             break
-        powers = block_powers(limited, RATE_HZ)
-    return limited
+        powers = block_powers(held, RATE_HZ)
+    return held
 
 
 def limit(sound: np.ndarray) -> np.ndarray:
-    """Turn down the millisecond round each peak that passes the ceiling. With none, `sound` itself is returned."""
-    peaks = np.maximum.reduceat(np.abs(sound), np.arange(0, len(sound), _STEP))
+    """Turn down the millisecond round each peak over the ceiling, in all channels. With none, return `sound` itself."""
+    peaks = np.maximum.reduceat(np.abs(sound).reshape(len(sound), -1).max(1), np.arange(0, len(sound), _STEP))
     if peaks.max() <= CEILING:
         return sound
     # Held for a step longer on each side than it is smoothed, so that the gain is low enough all through a peak's step.
     gains = sliding_mean(sliding_min(CEILING / np.maximum(peaks, CEILING), _HOLD_STEPS + 2), _HOLD_STEPS)
-    return sound * np.interp(np.arange(len(sound)) / _STEP - 0.5, np.arange(len(gains)), gains).astype(np.float32)
+    return (sound.T * np.interp(np.arange(len(sound)) / _STEP - 0.5, np.arange(len(gains)), gains).astype(np.float32)).T
+
+
+def limited(take: Callable[[int], np.ndarray], frames: int) -> Iterator[np.ndarray]:
+    """Yield so many frames of a stream through the limiter, which sees past the ends of each block."""
+    held = np.pad(take(_REACH), ((_REACH, 0), (0, 0)))
+    for first in range(0, frames, _BLOCK):
+        held = np.concatenate([held[-2 * _REACH :], take(min(_BLOCK, frames - first))])
+        yield np.ascontiguousarray(limit(held)[_REACH:-_REACH])

@@ -1,17 +1,18 @@
-"""What `convert` does about music: the model that notices it, taking the voice out, and putting the band back."""
+"""What `convert` does about music: the model that notices it, and taking the voice out."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-import soxr
 
 from vcprep.audio.reader import Scan
+from vcprep.conversion.channels import stream_of
 from vcprep.errors import ModelError
-from vcprep.models import store
+from vcprep.models import separator, store
 from vcprep.models.separator import RATE_HZ
+from vcprep.runtime import files
 from vcprep.runtime.context import Context
-from vcprep.stages.enhance.separation import piece_tasks, write_vocals
+from vcprep.stages.enhance.separation import OVERLAP_S, PIECE_S, write_vocals
 
 
 def has_event_model(context: Context) -> bool:
@@ -26,27 +27,19 @@ def has_event_model(context: Context) -> bool:
 def write_voice(
     path: Path, mix: Scan, scratch: Path, weights: Path, device: str, advance: Callable[[float], object]
 ) -> None:
-    tasks, pieces = list(piece_tasks(mix, scratch, weights, device)), []
-    for task in tasks:
-        pieces.append(task())
-        advance(1 / len(tasks))
-    write_vocals(path, pieces)
+    """Separate the voice with all its channels: taken out in mono, its doubles and reverb would stay in the band."""
+    info = mix.mono.info
+    frames, step, overlap = round(mix.frames * RATE_HZ / info.sample_rate), PIECE_S * RATE_HZ, OVERLAP_S * RATE_HZ
+    stream, firsts = stream_of(mix, info.channels, RATE_HZ), range(0, max(1, frames - overlap), step)
 
+    def pieces() -> Iterator[Path]:
+        sound = stream.take(0)
+        for first in firsts:
+            sound = np.concatenate([sound[step:], stream.take(min(step + overlap, frames - first) - len(sound[step:]))])
+            pairs = np.split(sound, range(2, info.channels, 2), axis=1)
+            voice = np.hstack([separator.vocals(pair, weights, device) for pair in pairs])
+            files.write_bytes(piece := scratch / "piece.vocals", voice.tobytes())
+            yield piece
+            advance(1 / len(firsts))
 
-def with_band(converted: Iterable[np.ndarray], mix: Scan, voice: Scan) -> Iterator[np.ndarray]:
-    """Add the band, which is the mix less the old voice, to blocks at 44.1 kHz."""
-    whole, waiting, at = _resampled(mix), np.zeros(0, np.float32), 0
-    for block in converted:
-        while len(waiting) < len(block):
-            waiting = np.concatenate([waiting, next(whole, np.zeros(len(block), np.float32))])
-        band, waiting = np.split(waiting, [len(block)])
-        yield block + band - voice.mono.read(at, at + len(block))
-        at += len(block)
-
-
-def _resampled(mix: Scan) -> Iterator[np.ndarray]:
-    rate = mix.mono.info.sample_rate
-    stream = soxr.ResampleStream(rate, RATE_HZ, 1)
-    for first in range(0, mix.frames, 10 * rate):
-        stop = min(mix.frames, first + 10 * rate)
-        yield stream.resample_chunk(mix.mono.read(first, stop), last=stop == mix.frames)
+    write_vocals(path, pieces(), info.channels)

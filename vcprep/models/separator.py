@@ -60,16 +60,17 @@ def _check(path: Path) -> None:
         raise ModelError(f"{path} is not a Demucs model, or is cut short. Delete it, and fetch it again.")
 
 
-def vocals(mono: np.ndarray, weights: Path, device: str = "cpu") -> np.ndarray:
-    """Separate the vocals from (samples,) float32 at 44.1 kHz. The rest of the mix is the difference."""
+def vocals(mix: np.ndarray, weights: Path, device: str = "cpu") -> np.ndarray:
+    """Separate the vocals from (samples,) or (samples, 1 or 2) float32 at 44.1 kHz. The rest is the difference."""
     import torch
     from demucs.apply import apply_model
 
-    model, scale = _load(weights, device), float(mono.std()) + 1e-8
-    mix = torch.from_numpy((mono - mono.mean()) / scale).expand(1, model.audio_channels, -1)
+    model, scale = _load(weights, device), float(mix.std()) + 1e-8
+    given = torch.from_numpy((mix - mix.mean()).T / scale).expand(1, model.audio_channels, -1)
     with torch.inference_mode():  # no random shifts: the same input gives the same bytes
-        stems = apply_model(model, mix, shifts=0, overlap=0.25, device=device)
-    return stems[0, model.sources.index("vocals")].mean(0).cpu().numpy() * np.float32(scale)
+        stems = apply_model(model, given, shifts=0, overlap=0.25, device=device)
+    voice = stems[0, model.sources.index("vocals")].cpu()
+    return (voice.T if mix.shape[1:] == (2,) else voice.mean(0)).numpy().reshape(mix.shape) * np.float32(scale)
 
 
 @cache

@@ -81,7 +81,10 @@ def calls_for(project: Project, request: Request, raw: str | None) -> list[Call]
             return [Call("train", [root], options | place)]
         case "convert":
             original = project.root / ORIGINALS / safe_name(request.original or "RECORDING")
-            options = request.options("speaker", "transpose") | {"output": str(project.root / CONVERTED)}
+            options = request.options("speaker", "transpose") | {
+                "output": str(project.root / CONVERTED),
+                "format": "wav",
+            }
             return [Call("convert", [root, str(original)], options)]
         case "export" if request.to:
             return [Call("export", [root, str(project.root / EXPORTS / safe_name(request.to))], request.options("to"))]

@@ -1,6 +1,6 @@
 """`--separate`: each recording's voice as a file of its own, which later steps read in its place."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,7 +25,7 @@ from vcprep.sources.source import Source, content_of
 from vcprep.stages.enhance.records import vocals_digest, vocals_path
 from vcprep.stages.scheduling import Unusable, Work, work_through
 
-_PIECE_S, _OVERLAP_S = 28, 2
+PIECE_S, OVERLAP_S = 28, 2
 _WORKER_BYTES = 2 * 2**30
 
 
@@ -108,8 +108,8 @@ def _separating_steps(
 def piece_tasks(scanned: Scan, scratch: Path, weights: Path, device: str) -> Iterator[Task]:
     """Yield tasks that each separate half a minute into a scratch file, and return its path."""
     rate = scanned.mono.info.sample_rate
-    for first in range(0, max(min(1, scanned.frames), scanned.frames - _OVERLAP_S * rate), _PIECE_S * rate):
-        stop = min(scanned.frames, first + (_PIECE_S + _OVERLAP_S) * rate)
+    for first in range(0, max(min(1, scanned.frames), scanned.frames - OVERLAP_S * rate), PIECE_S * rate):
+        stop = min(scanned.frames, first + (PIECE_S + OVERLAP_S) * rate)
         yield partial(
             _separate_piece, scanned.mono.only(first, stop), first, stop, weights, device, scratch / f"{first}.vocals"
         )
@@ -121,16 +121,19 @@ def _separate_piece(mono: Mono, first: int, stop: int, weights: Path, device: st
     return path
 
 
-def write_vocals(path: Path, pieces: Sequence[Path]) -> None:
+def write_vocals(path: Path, pieces: Iterable[Path], channels: int = 1) -> None:
     """Crossfade the pieces into one file: floats, as vocals can be louder than their mix, in RF64, for any length."""
     with files.atomic_write(path) as file:
         try:
-            with soundfile.SoundFile(file.fileno(), "w", RATE_HZ, 1, "FLOAT", format="RF64", closefd=False) as out:
-                overhang = np.zeros(0, np.float32)
+            with soundfile.SoundFile(
+                file.fileno(), "w", RATE_HZ, channels, "FLOAT", format="RF64", closefd=False
+            ) as out:
+                overhang = np.zeros((0, channels), np.float32)
                 for piece in pieces:
-                    samples, rising = np.fromfile(piece, np.float32), np.linspace(0, 1, len(overhang), dtype=np.float32)
+                    samples = np.fromfile(piece, np.float32).reshape(-1, channels)
+                    rising = np.linspace(0, 1, len(overhang), dtype=np.float32)[:, None]
                     samples[: len(overhang)] = rising * samples[: len(overhang)] + (1 - rising) * overhang
-                    samples, overhang = np.split(samples, [_PIECE_S * RATE_HZ])
+                    samples, overhang = np.split(samples, [PIECE_S * RATE_HZ])
                     out.write(samples)
                     piece.unlink()
                 out.write(overhang)

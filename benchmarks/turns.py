@@ -66,6 +66,7 @@ def quality(args):
             print("{}, {}: {:.1%} / {:.1%}".format(path.stem, condition, *scorer.ratios(seconds)), flush=True)
             for part in (half, "all"):
                 totals["main", condition, part] += seconds
+            totals["auto", condition, "all"] += scorer.counts(path, kept(raw, out, "auto"))
             people = speaking(scorer, path, len(sound) // 160)
             for alone in (people & (people.sum(0) == 1))[1:] if args.others else ():
                 if alone.sum() >= 100 * EXAMPLE_S:  # the example is their first seconds alone, and is scored too

@@ -123,12 +123,9 @@ def test_no_one_clearly_speaks_most_unless_they_lead_by_half():
     assert len(diarization_of(spoken(people(3)[[0] * 18 + [1] * 10 + [2] * 4])).contenders()) == 1
 
 
-def test_groups_of_recordings_are_compared_by_their_main_speakers():
-    found = diarization_of(
-        *(spoken([people(2)[who]] * 10, seed=n) for n, who in enumerate([0, 0, 1])), spoken(people(1))[:0]
-    )
-    assert found.main_speaker_of([0]) == found.main_speaker_of([1]) != found.main_speaker_of([2])
-    assert found.main_speaker_of([3]) is None
+def test_a_recording_is_a_conversation_only_if_a_second_person_is_in_it():
+    found = diarization_of(spoken(people(2)[[0] * 10]), spoken(people(2)[[0] * 6 + [1] * 6], seed=1))
+    assert [found.is_conversation(index) for index in range(2)] == [False, True]
 
 
 def test_a_single_word_is_still_someone():

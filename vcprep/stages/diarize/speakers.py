@@ -1,6 +1,6 @@
 """Find the speakers in a set of recordings, and label each recording's turns with them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import chain, count, pairwise
 
 import numpy as np
@@ -24,6 +24,7 @@ _ACROSS_TAKES = 0.62  # above this, even voices that take turns may be one perso
 _NEVER_CHANGES_ODDS = -4
 _SHOUT_DB, _FAINT_DB, _OTHER_CHANNEL_DB = 6, 10, 15
 _CLEAR_LEAD = 1.5
+_SECOND_PERSON_S = 0.7
 
 
 class Diarization:
@@ -107,16 +108,16 @@ class Diarization:
             if _CLEAR_LEAD * own > seconds[main[0]] and self.is_surely_another(number, main[0])
         ]
 
+    def is_conversation(self, recording: int) -> bool:
+        """Whether a second person is surely in a recording: heard alone, or speaking at the same time."""
+        segments, seconds = self._load(recording), self.seconds_in(recording)
+        others_s = sum(seconds[each] for each in self.people if self.is_surely_another(each, int(seconds.argmax())))
+        return bool(others_s + lengths(segments[segments["overlap"] >= SURE_OVERLAP]).sum() / 100 >= _SECOND_PERSON_S)
+
     def seconds_in(self, recording: int) -> np.ndarray:
         """Return how long each voice speaks in one recording, as (voices,)."""
         labels, frames = self._labels[recording], lengths(self._load(recording))
         return np.bincount(labels[labels >= 0], frames[labels >= 0] / 100, len(self.voices))
-
-    def main_speaker_of(self, recordings: Iterable[int]) -> int | None:
-        """Return the chief voice of whoever speaks most in these recordings. Equal numbers are one person."""
-        own = sum(map(self.seconds_in, recordings), np.zeros(len(self.voices)))
-        seconds = np.bincount(self.family, own, len(self.voices))
-        return max((number for number in self.speakers() if seconds[number]), key=seconds.__getitem__, default=None)
 
     def turns(self, recording: int, *, strict: bool = False) -> list[SpeakerTurn]:
         """Return a recording's turns in order. What is no one's voice, such as the chatter of a café, is left out.

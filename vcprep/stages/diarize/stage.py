@@ -49,8 +49,8 @@ def diarize(
 
     turns = {}
     for group, selection in select_speakers(context, dataset, settings, sources, load, roster):
-        strict = bool(selection and not selection.keeps_doubtful)
         for at, source in enumerate(sources[index] for index in group.indexes):
+            strict = bool(selection and (not selection.keeps_doubtful or group.diarization.is_conversation(at)))
             turns[source.key] = selected_turns(group.diarization.turns(at, strict=strict), source.start_s, selection)
     write_roster(dataset.root, roster)
     # A recording has other digests with and without --separate, and only those in use stay.

@@ -127,7 +127,7 @@ def test_the_steps_are_numbered_and_spelt_for_the_machine_that_will_train(export
     export("applio", name="my voice", from_scratch=True, epochs=4, batch_size=1)
     text = files.read_text(tmp_path / "dest/logs/my voice/HOW-TO-TRAIN.txt")
     assert re.findall(r"^(\d)\. ", text, re.MULTILINE) == list("1234567")
-    assert f"FOR TESTING ONLY: {tiny_hubert} stood in" in text
+    assert f"FOR TESTING ONLY: {tiny_hubert.name} stood in" in text
     start = r'env\python.exe rvc/train/train.py "my voice" 4 4 "" "" 0 1 40000 True True False'
     assert 'set "APPLIO_CONFIG_FILE=logs/my voice/applio-settings.json"' in text
     assert f"Applio 3.6.4 to 3.7.0:\n       {start} False HiFi-GAN False\n" in text
@@ -168,15 +168,18 @@ def test_audiofolder_loads_in_datasets(dataset, tmp_path):
         assert Path(got["audio"]["path"]).read_bytes() == (dataset / row["path"]).read_bytes()
 
 
-def test_lhotse_loads_in_lhotse(dataset, tmp_path):
+def test_lhotse_loads_in_lhotse(dataset, tmp_path, monkeypatch):
     import lhotse
 
     vcprep.export(dataset, (tmp_path := tmp_path / "声") / "dest", to="lhotse")
     assert gzip.decompress((tmp_path / "dest/cuts.jsonl.gz").read_bytes()).isascii()  # it is read in any code page
+    monkeypatch.chdir(tmp_path / "dest")
     lhotse.validate_recordings_and_supervisions(
         *(lhotse.load_manifest(tmp_path / f"dest/{n}.jsonl.gz") for n in ("recordings", "supervisions"))
     )
-    for cut, row in zip(lhotse.load_manifest(tmp_path / "dest/cuts.jsonl.gz"), manifest(dataset), strict=True):
+    monkeypatch.chdir(tmp_path)
+    cuts = lhotse.load_manifest("dest/cuts.jsonl.gz").with_recording_path_prefix("dest")
+    for cut, row in zip(cuts, manifest(dataset), strict=True):
         assert (cut.supervisions[0].speaker, cut.supervisions[0].custom["source_start"]) == (
             row["speaker"],
             row["start"],

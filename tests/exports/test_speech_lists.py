@@ -2,7 +2,6 @@
 
 import csv
 import re
-from pathlib import Path
 
 import pytest
 import soundfile
@@ -49,7 +48,6 @@ def test_n_clips_read_back_as_n_rows(spoken, tmp_path, to, name, cells, place, r
         info = soundfile.info(dest / place.format(row[0]))
         assert (len(row), info.samplerate, info.subtype) == (cells, rate, "PCM_16")
         assert info.duration == pytest.approx(clip["duration"], abs=1e-3)
-    assert str(dest) in (dest / "HOW-TO-TRAIN.txt").read_text("utf-8")
 
 
 def test_the_lists_have_the_words_that_were_said(dataset, tmp_path):
@@ -86,7 +84,7 @@ def test_each_speaker_gets_a_reference_with_its_words(spoken, tmp_path):
     vcprep.export(spoken, dest := tmp_path / "ready", to="gpt-sovits")
     for speaker in ("ann", "bob"):
         sound, text = (dest / f"reference/{speaker}{suffix}" for suffix in (".wav", ".txt"))
-        (row,) = (row for row in listed(dest / "train.list") if Path(row[0]).read_bytes() == sound.read_bytes())
+        (row,) = (row for row in listed(dest / "train.list") if (dest / row[0]).read_bytes() == sound.read_bytes())
         assert row[1:] == [speaker, "en", text.read_text("utf-8").strip()] and 3 <= soundfile.info(sound).duration <= 10
 
 

@@ -67,7 +67,9 @@ precision = click.option(
     "--precision", metavar="auto|fp32", help="Of the content features.  [default: auto, the fastest on this machine]"
 )
 pitch = click.option("--pitch", type=click.Choice(["swiftf0", "pyin"]), help="Pitch tracker.  [default: swiftf0]")
-machine = click.option("--machine", metavar="FILE", help="The record of another machine, in place of this one.")
+machine = click.option(
+    "--machine", metavar="CARD | FILE", help='Another machine: its card, as "RTX 4090", or its record.'
+)
 track = click.option(
     "--track", metavar="N", help="Of a file with several, from 1.  [default: auto, the one with the voice]"
 )

@@ -133,7 +133,7 @@ def after_repair(machine: Machine) -> Machine:
     build = builds.build_for(gpu, machine.os) or ""
     driven = [each.generation for each in machine.gpus if build.startswith("cu") and builds.covers(build, each)]
     kernels = [f"sm_{generation[0]}{generation[1]}" for generation in driven if generation]
-    torch = Torch(builds.TORCH_VERSION, builds.BACKENDS[gpu.vendor], kernels)  # type: ignore[arg-type]
+    torch = Torch(builds.TORCH_VERSION, builds.BACKENDS[gpu.vendor], kernels)
     if gpu.vendor == "apple" and not gpu.vram_gb:  # only torch can say; Metal allows about two thirds of the RAM
         share_gb = machine.ram_gb * 2 / 3
         machine = replace(machine, gpus=[replace(gpu, vram_gb=share_gb, vram_free_gb=share_gb)])

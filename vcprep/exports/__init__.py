@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from vcprep.dataset.folder import Dataset
-    from vcprep.exports.instructions import ExportResult
+    from vcprep.exports.instructions import ExportResult, Reader
     from vcprep.runtime.context import Context
 
 FORMATS = ("gpt-sovits", "ljspeech", "piper", "f5-tts", "audiofolder", "lhotse")
@@ -21,7 +21,7 @@ class Format(Protocol):
     @property
     def needs_language(self) -> bool: ...
 
-    def export(self, context: "Context", dataset: "Dataset", folder: Path) -> "ExportResult": ...
+    def export(self, context: "Context", dataset: "Dataset", folder: Path, reader: "Reader") -> "ExportResult": ...
 
 
 def format_called(name: str) -> Format:

@@ -13,8 +13,9 @@ from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.inspection import is_as_made
 from vcprep.dataset.records import Clip
+from vcprep.exports.completion import mark_finished
 from vcprep.exports.destination import claim, export_folder
-from vcprep.exports.instructions import ExportResult
+from vcprep.exports.instructions import ExportResult, Reader
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.runtime.output_folder import SET_ASIDE, OutputFolder
@@ -39,7 +40,7 @@ class CorpusFormat:
     write_manifests: Callable[[Dataset, OutputFolder], str]  # returns the Python that loads them
     needs_text = needs_language = False
 
-    def export(self, context: Context, dataset: Dataset, folder: Path) -> ExportResult:
+    def export(self, context: Context, dataset: Dataset, folder: Path, reader: Reader) -> ExportResult:
         def has_its_clips() -> bool:
             present = {name for name, _ in files.list_files(folder / self.audio) if _OWN_AUDIO.fullmatch(name)}
             return 2 * len(present & {audio_name(clip.digest) for clip in dataset.clips()}) >= len(present)
@@ -48,6 +49,7 @@ class CorpusFormat:
         claim(output, dataset, self.name, [folder / name for name in (self.audio, *self.manifests)], has_its_clips)
         _copy_audio(context, dataset, output, self.audio, clips)
         loading = self.write_manifests(dataset, output)
+        mark_finished(folder)
         return ExportResult(
             format=self.name,
             folder=str(folder),

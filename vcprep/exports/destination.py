@@ -10,6 +10,7 @@ from vcprep.dataset.folder import SYSTEM_CLUTTER, Dataset
 from vcprep.dataset.identity import identity
 from vcprep.dataset.journal import read_record
 from vcprep.errors import VcprepError
+from vcprep.exports.completion import mark_unfinished
 from vcprep.runtime import files, temporary
 from vcprep.runtime.context import Context
 from vcprep.runtime.names import slug
@@ -32,10 +33,10 @@ def export_folder(context: Context, folder: Path, aside: str = SET_ASIDE) -> Out
 
 
 def claim(output: OutputFolder, dataset: Dataset, to: str, own: Iterable[Path], seems_own: Callable[[], bool]) -> None:
-    """Mark an empty folder, or an earlier export in the format `to`, as this dataset's. Any other folder is refused.
+    """Mark an empty folder, or an earlier export in the format `to`, as this dataset's, and as unfinished.
 
-    If the earlier export is another dataset's, the paths in `own` are set aside. `seems_own` decides that where the
-    marker names no dataset.
+    Any other folder is refused. If the earlier export is another dataset's, the paths in `own` are set aside.
+    `seems_own` decides that where the marker names no dataset.
     """
     marker, stored = output.path / _MARKER, _Marker()
     with suppress(VcprepError):  # a damaged marker still shows that the folder is an export
@@ -50,6 +51,7 @@ def claim(output: OutputFolder, dataset: Dataset, to: str, own: Iterable[Path], 
         set_export_aside(output, [*own, output.path / CHECKSUMS], stored.dataset_name)
     temporary.remove_all(output.path, below=False)
     files.write_json(marker, _Marker(1, to, identity(dataset), dataset.root.name))
+    mark_unfinished(output.path)
 
 
 def set_export_aside(output: OutputFolder, paths: Iterable[Path], dataset_name: str | None) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from vcprep.runtime import wording
 from vcprep.runtime.shell import shown
@@ -51,6 +52,12 @@ class Reader:
             return f"Open {folder} in File Explorer. Click the address bar, type cmd and press Enter."
         return f"Open a terminal. Type cd and a space, drag {folder} into the window, and press Enter."
 
+    def copy_path(self) -> str:
+        return {
+            "windows": 'To get a full path, hold Shift, right-click the file or folder, and choose "Copy as path".',
+            "macos": 'To get a full path, right-click the file or folder, hold Option, and choose "Copy as Pathname".',
+        }.get(self.os, "To get a full path, run realpath with the name, in the export's folder.")
+
     def python(self, bundled: str) -> str:
         """`bundled` is the folder in which the trainer's Windows download keeps its Python."""
         return rf"{bundled}\python.exe" if self.os == "windows" else ".venv/bin/python"
@@ -60,7 +67,7 @@ class Reader:
 
     def how_to(self, trainer: str, steps: Sequence[str], stand_in: str | None) -> str:
         head = [f"How to train this voice with {trainer}, on {_SYSTEMS[self.os]}"]
-        head += [stand_in_warning(stand_in)] if stand_in else []
+        head += [stand_in_warning(PurePath(stand_in).name)] if stand_in else []
         numbered = [f"{number}. " + step.replace("\n", "\n   ") for number, step in enumerate(steps, 1)]
         return "\n\n".join([*head, *numbered])
 

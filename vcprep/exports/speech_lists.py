@@ -1,7 +1,6 @@
 """What the exports for text-to-speech trainers share: a folder of clips, and a list of their text."""
 
 import math
-import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 from vcprep.dataset import names
 from vcprep.dataset.folder import Dataset
 from vcprep.errors import VcprepError
+from vcprep.exports.completion import mark_finished
 from vcprep.exports.destination import claim, export_folder
 from vcprep.exports.instructions import HOW_TO, ExportResult, Reader
 from vcprep.exports.speech_audio import AUDIO, JOURNAL, has_audio, write_audio
@@ -24,8 +24,9 @@ from vcprep.stages.transcripts.languages import code_of, name_of
 from vcprep.stages.transcripts.outcome import check_summary
 from vcprep.stages.transcripts.verbalization import has_figures
 
+LIST = "metadata.csv"
 Cells = tuple[str, ...]  # one line of a list
-Instructions = tuple[list[str], list[str]]  # the steps for HOW-TO-TRAIN.txt, and the first command in them, if any
+Instructions = tuple[list[str], list[str]]  # the steps for HOW-TO-TRAIN.txt, and a command to run in the export
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,6 @@ class SpeechExport:
     """An export whose audio has been written."""
 
     output: OutputFolder
-    list_file: Path
     rows: Sequence[files.JsonObject]  # of the manifest
     speakers: dict[str, str]  # each name as the list may hold it
 
@@ -45,8 +45,9 @@ class SpeechExport:
     def seconds(self) -> float:
         return float(round(sum(row["duration"] for row in self.rows), 2))
 
-    def wav(self, row: files.JsonObject) -> Path:
-        return self.folder / AUDIO / f"{row['id']}.wav"
+    def wav(self, row: files.JsonObject) -> str:
+        """The clip's path within the export, which holds no other kind of path, so that it can be moved."""
+        return f"{AUDIO}/{row['id']}.wav"
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,9 @@ class SpeechFormat:
     rate_hz: int
     table: Callable[[SpeechExport], list[Cells]]
     instructions: Callable[[SpeechExport, Reader], Instructions]
-    list_name: str = "metadata.csv"
+    list_name: str = LIST
     limits_s: tuple[float, float] = (0.0, math.inf)  # of a clip's duration
     languages: tuple[str, ...] = ()  # where it takes only some
-    has_full_paths: bool = False
     finish: Callable[[SpeechExport], Iterable[str]] = lambda export: ()  # writes `other_paths`, and gives notes
     other_paths: tuple[str, ...] = ()
     needs_text = True
@@ -70,11 +70,7 @@ class SpeechFormat:
     def needs_language(self) -> bool:
         return bool(self.languages)
 
-    def export(self, context: Context, dataset: Dataset, folder: Path) -> ExportResult:
-        if self.has_full_paths and any(c == "|" or not c.isprintable() for c in str(folder).replace("\u3000", "")):
-            raise VcprepError(
-                f"The list names {folder} in full, and cannot hold a | or a line break. Choose another folder."
-            )
+    def export(self, context: Context, dataset: Dataset, folder: Path, reader: Reader) -> ExportResult:
         rows, notes = _usable_rows(dataset, self)
         ids, output = {row["id"] for row in rows}, export_folder(context, folder)
         own = [folder / name for name in (AUDIO, *self.other_paths, self.list_name, HOW_TO, JOURNAL)]
@@ -84,12 +80,12 @@ class SpeechFormat:
         speakers = {
             n: n if n == one_cell(n) else names.folder_name(n) for n in dict.fromkeys(r["speaker"] for r in rows)
         }
-        export = SpeechExport(output, folder / self.list_name, rows, speakers)
-        output.write_text(export.list_file, as_text(self.table(export)))
+        export = SpeechExport(output, rows, speakers)
+        output.write_text(folder / self.list_name, as_text(self.table(export)))
         notes += self.finish(export)
-        reader = Reader({"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux"))
         steps, command = self.instructions(export, reader)
         output.write_text(folder / HOW_TO, reader.how_to(self.title, steps, None) + "\n")
+        mark_finished(folder)
         return ExportResult(
             format=self.name,
             folder=str(folder),

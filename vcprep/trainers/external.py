@@ -5,13 +5,14 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from vcprep.errors import VcprepError
+from vcprep.exports.completion import mark_finished, mark_unfinished
 from vcprep.exports.destination import CHECKSUMS, set_export_aside
 from vcprep.exports.instructions import HOW_TO, ExportResult, Reader, stand_in_warning
 from vcprep.exports.inventory import RECORD, Inventory
 from vcprep.exports.pieces import export_pieces
 from vcprep.runtime import files
 from vcprep.runtime.shell import shown
-from vcprep.sizing.cost import Cost, Settings, Value
+from vcprep.sizing.cost import Cost, Settings, Value, device_of
 from vcprep.stages.features.precision import with_precision
 from vcprep.trainers import places
 from vcprep.trainers.base import TrainResult
@@ -80,6 +81,8 @@ class External(Job):
             self.program.environment(self, settings)  # a card that it cannot be given is refused before the export
         encoder = self.program.encoder(self)
         self._make_room()
+        if self.destination:
+            mark_unfinished(self.destination)
         earlier = Inventory(self.data_folder)
         existing = [earlier.header.precision or "fp32"] if any(row.key for row in earlier.rows) else []
         encoder = with_precision(self.context, self.dataset, encoder, self.options.precision, existing)
@@ -93,6 +96,8 @@ class External(Job):
         steps = self.program.instructions(self, reader, settings, schedule)
         how = reader.how_to(self.name, steps, self.substitute_encoder)
         self.output.write_text(self.data_folder / HOW_TO, how + "\n")
+        mark_finished(self.work_folder)
+        gpu = device_of(self.planned_machine, settings).gpu
         return ExportResult(
             format=self.name,
             folder=str(self.work_folder),
@@ -100,7 +105,7 @@ class External(Job):
             seconds=round(sum(piece.seconds for piece in self.exported.pieces), 2),
             notes=[
                 *self.exported.notes,
-                f"batch size {settings.batch_size}, for {settings.device}; --machine plans for another computer",
+                f"batch size {settings.batch_size}, for the {gpu.name if gpu else 'CPU'}; --machine names another",
                 f"the steps below are also in {self.data_folder / HOW_TO}",
             ],
             command=command,

@@ -9,6 +9,7 @@ from vcprep.exports.instructions import Reader
 from vcprep.exports.pieces import Layout
 from vcprep.exports.schedule import Schedule
 from vcprep.models.hub import EncoderSource, asks_for_normalizing
+from vcprep.runtime import files
 from vcprep.runtime.machine.cards import number_of
 from vcprep.runtime.machine.limits import usable_cores
 from vcprep.sizing.cost import Settings
@@ -82,6 +83,8 @@ def _configure(job: Job, settings: Settings, schedule: Schedule) -> list[str]:
     _VARIANT.write_config(job, settings, f"mute{_VARIANT.rate(job)}.wav", {})
     # Without this folder its last save fails, with status 0.
     (job.work_folder / "assets/weights").mkdir(parents=True, exist_ok=True)
+    if job.destination:  # an empty folder is lost in a zip
+        files.write_text(job.destination / "assets/weights/vcprep.txt", "RVC saves its models in this folder.\n")
     return _command(job, settings, schedule, older=_is_older(job))
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -144,6 +145,8 @@ class Variant:
 
     def weights(self, job: Job) -> list[str]:
         """Return the paths of the pretrained G and D, or two empty strings when resuming or training from scratch."""
+        if job.options.pretrained and job.destination:
+            return [f"logs/{job.model_name}/pretrained/{net}.pth" for net in "GD"]
         if job.options.pretrained:
             return [str(path.resolve()) for path in job.options.weights]
         if job.options.from_scratch or self._rate_in_use(job):
@@ -153,16 +156,18 @@ class Variant:
     def write_config(self, job: Job, settings: Settings, mute_wav: str, more_model_keys: dict[str, int]) -> None:
         write_file_list(job.output, layout := self.layout(job), job.exported, mute_wav)
         write_config(job.output, layout.sample_rate, settings, self.rate_key, more_model_keys)
+        for source, path in zip(job.options.weights, self.weights(job), strict=False) if job.destination else ():
+            with open(source, "rb") as weights, job.output.writing(job.work_folder / path) as file:
+                shutil.copyfileobj(weights, file)
 
     def training_steps(
         self, job: Job, reader: Reader, commands: dict[str, list[str]], python: str, schedule: Schedule
     ) -> list[str]:
         """Return the instructions that both share. `commands` has one command for each supported version."""
         lines = [f"\n{versions}:{reader.command([python, *words[1:]])}" for versions, words in commands.items()]
-        own_weights = "\nThe two weight files that it names must be on that computer." if job.options.pretrained else ""
         return [
             f"Paste the line for your version and press Enter.{''.join(lines)}\n{reader.other_python(python)}"
-            f'{own_weights}\nOr, in its web page, enter the name "{job.model_name}" and the rate {self.rate(job)}, '
+            f'\nOr, in its web page, enter the name "{job.model_name}" and the rate {self.rate(job)}, '
             "and go straight to training.",
             f"Leave the window open for all {wording.count(schedule.epochs, 'epoch')}. "
             "Ctrl+C stops it, and the same line goes on from its last save.",

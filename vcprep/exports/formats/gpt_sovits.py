@@ -11,13 +11,13 @@ from vcprep.exports.speech_lists import Cells, Instructions, SpeechExport, Speec
 from vcprep.runtime import files
 from vcprep.stages.transcripts.languages import code_of
 
-_REFERENCE = "reference"
+_LIST, _REFERENCE = "train.list", "reference"
 _REFERENCE_S = 3.0, 9.99  # GPT-SoVITS counts samples at 16 kHz, and refuses one too many
 
 
 def _table(export: SpeechExport) -> list[Cells]:
     return [
-        (str(export.wav(row)), export.speakers[row["speaker"]], code_of(row["language"]), spoken_text(row))
+        (export.wav(row), export.speakers[row["speaker"]], code_of(row["language"]), spoken_text(row))
         for row in export.rows
     ]
 
@@ -27,7 +27,7 @@ def _write_references(export: SpeechExport) -> Iterator[str]:
     for speaker in export.speakers:
         if best := _best_reference([row for row in export.rows if row["speaker"] == speaker]):
             stem = export.folder / _REFERENCE / names.folder_name(speaker)
-            output.write_bytes(stem.with_suffix(".wav"), export.wav(best).read_bytes())
+            output.write_bytes(stem.with_suffix(".wav"), (export.folder / export.wav(best)).read_bytes())
             output.write_text(stem.with_suffix(".txt"), spoken_text(best) + "\n")
             written.add(stem.name)
         else:
@@ -56,16 +56,14 @@ def _best_reference(rows: Sequence[files.JsonObject]) -> files.JsonObject | None
 
 
 def _instructions(export: SpeechExport, reader: Reader) -> Instructions:
-    folder = export.folder
     steps = [
         "Start GPT-SoVITS's WebUI, open the tab 1-GPT-SOVITS-TTS, and give the model a name.\n"
         "Pass over its slicing, ASR and proofreading tools: that work is done.",
-        f'In the tab 1A, set "Text labelling file" to\n    {export.list_file}\n'
-        f'and "Audio dataset folder" to\n    {folder / AUDIO}\n'
-        "If you move this export, give both new places. The list needs no change.",
+        f'In the tab 1A, set "Text labelling file" to the full path of {_LIST}, which is beside this guide,\n'
+        f'and "Audio dataset folder" to the full path of the folder {AUDIO}. Both are needed.\n{reader.copy_path()}',
         'Press the button for "Training Set One-Click Formatting", and wait for it to finish.',
         "In the tab 1B, train SoVITS, and then GPT.",
-        f"In the tab 1C, open the inference page. The reference audio and its text are in\n    {folder / _REFERENCE}",
+        f"In the tab 1C, open the inference page. The reference audio and its text are in the folder {_REFERENCE}.",
     ]
     return steps, []
 
@@ -76,10 +74,9 @@ FORMAT = SpeechFormat(
     32000,
     _table,
     _instructions,
-    list_name="train.list",
+    list_name=_LIST,
     limits_s=(0.6, 54),
     languages=("zh", "ja", "en", "ko", "yue"),
-    has_full_paths=True,
     finish=_write_references,
     other_paths=(_REFERENCE,),
 )

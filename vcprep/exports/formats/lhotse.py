@@ -19,7 +19,7 @@ def _write_manifests(dataset: Dataset, output: OutputFolder) -> str:
         for row in kept_rows(dataset):
             samples = round(row["duration"] * rate)
             whole = {"id": row["id"], "start": 0, "duration": samples / rate, "channel": 0}
-            source = {"type": "file", "channels": [0], "source": str(folder / "audio" / audio_name(row["digest"]))}
+            source = {"type": "file", "channels": [0], "source": f"audio/{audio_name(row['digest'])}"}
             recording = {"id": row["id"], "sources": [source], "sampling_rate": rate, "num_samples": samples}
             recording |= {"duration": samples / rate, "channel_ids": [0]}
             supervision = whole | {"recording_id": row["id"], "speaker": row["speaker"]}
@@ -33,7 +33,7 @@ def _write_manifests(dataset: Dataset, output: OutputFolder) -> str:
         with output.writing(folder / name) as file, gzip.GzipFile("", "wb", fileobj=file, mtime=0) as packed:
             # As ASCII: Lhotse reads these in the system's code page.
             packed.writelines(f"{json.dumps(row)}\n".encode() for row in rows)
-    return f"lhotse.load_manifest({str(folder / 'cuts.jsonl.gz')!r})"
+    return f"lhotse.load_manifest({str(folder / 'cuts.jsonl.gz')!r}).with_recording_path_prefix({str(folder)!r})"
 
 
 FORMAT = CorpusFormat("lhotse", "audio", _MANIFESTS, _write_manifests)

@@ -17,7 +17,7 @@ def _finish(export: SpeechExport) -> Iterator[str]:
 
 def _instructions(export: SpeechExport, reader: Reader) -> Instructions:
     steps = [
-        f"Give the trainer this folder where it asks for LJ Speech's:\n    {export.folder}",
+        f"Where the trainer asks for LJ Speech's folder, give it the one that holds this guide.\n{reader.copy_path()}",
         'For Coqui TTS, that is BaseDatasetConfig(formatter="ljspeech", meta_file_train="metadata.csv", path=...).',
         "The third column has figures, symbols and abbreviations as the words that were said. Train on that one.",
     ]

@@ -3,11 +3,11 @@
 import re
 
 from vcprep.runtime.machine import releases
-from vcprep.runtime.machine.record import Gpu, Machine, Torch
+from vcprep.runtime.machine.record import Backend, Gpu, Machine, Torch
 
 TORCH_VERSION = "2.13.0"  # what a new install gets
 INDEX = "https://download.pytorch.org/whl"
-BACKENDS = {"nvidia": "cuda", "amd": "rocm", "intel": "xpu", "apple": "mps"}
+BACKENDS: dict[str, Backend] = {"nvidia": "cuda", "amd": "rocm", "intel": "xpu", "apple": "mps"}
 # CUDA's major version: the oldest driver that starts it, on (Linux, Windows)
 _OLDEST_DRIVER = {"cu11": (450, 452), "cu12": (525, 528), "cu13": (580, 580)}
 _FIRST_BLACKWELL_DRIVER = 570

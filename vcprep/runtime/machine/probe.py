@@ -18,6 +18,7 @@ from vcprep.errors import VcprepError
 from vcprep.runtime import files
 from vcprep.runtime.files import GB
 from vcprep.runtime.machine import drivers, limits
+from vcprep.runtime.machine.named import CARDS, machine_called
 from vcprep.runtime.machine.record import FORMAT, IMPORT_HUNG, NO_VISUAL_CPP, PYTHON_FAILED, Gpu, Machine, Torch
 
 _VENDORS: dict[str, Any] = {"cuda": "nvidia", "rocm": "amd", "xpu": "intel", "mps": "apple"}
@@ -108,8 +109,17 @@ def cpu_name() -> str:
 
 
 def read_machine(path: Path) -> Machine:
+    """Read a machine's record. If there is no such file, take its name for a card's."""
     from vcprep.runtime.validation import validated  # pydantic, which probing need not wait for
 
+    if not os.path.isfile(path):
+        if named := machine_called(str(path)):
+            return named
+        raise VcprepError(
+            f"{path} is neither a file nor a card that vcprep knows. Name colab, kaggle or one of {', '.join(CARDS)}, "
+            'with its memory if it is a laptop\'s ("RTX 4070 8GB"); or give the file from '
+            "`vcprep doctor --save-machine` on that computer."
+        )
     stored = files.read_json(path)
     files.check_format(path, stored.get("format", FORMAT), FORMAT)
     machine = validated(Machine, stored, path)

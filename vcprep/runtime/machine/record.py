@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 FORMAT = 1
+Backend = Literal["cpu", "cuda", "rocm", "mps", "xpu"]
 # How `torch_error` begins where the fault is not torch's.
 NO_VISUAL_CPP = "the Microsoft Visual C++ Redistributable is not installed"
 PYTHON_FAILED = "that Python does not start"
@@ -28,7 +29,7 @@ class Gpu:
 @dataclass(frozen=True)
 class Torch:
     version: str
-    backend: Literal["cpu", "cuda", "rocm", "mps", "xpu"]
+    backend: Backend
     arch_list: list[str] = field(default_factory=list)
     gpu_error: str | None = None  # why a GPU build could not start the card, or run a first operation on it
     threads: int | None = None

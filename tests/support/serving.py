@@ -33,7 +33,10 @@ class Server:
         return f"/api/projects/{self.ask('/api/home')['opened']}"
 
     def job_when(self, holds, project=None):
-        return wait_for(lambda: holds(job := self.ask(f"{project or self.project}/pulse")["job"]) and job)
+        return wait_for(lambda: holds(job := self.ask(f"{project or self.project}/pulse")["jobs"][-1]) and job)
+
+    def stop(self):
+        self.ask(f"{self.project}/stop", {"number": self.job_when(bool)["number"]})
 
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
@@ -47,8 +50,18 @@ def wait_for(find, seconds=120):
     return found
 
 
+def finish(tab, ending="done"):
+    """Wait until the page shows that its last job has ended in this way."""
+    tab.wait_for_selector(f"#job > :last-child strong:has-text(': {ending}')", timeout=120_000)
+
+
+def go_to(tab, step):
+    tab.click(f"#steps >> text={step}")
+    tab.wait_for_selector(f"#steps a[aria-current]:text('{step}')")
+
+
 def has_ended(job):
-    return job["state"] not in ("running", "stopping")
+    return job["state"] not in ("waiting", "running", "stopping")
 
 
 @contextmanager

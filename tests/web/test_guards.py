@@ -85,8 +85,9 @@ def test_uploads_stay_in_their_folder_replace_nothing_and_have_a_limit(tmp_path)
 
 
 def test_an_export_downloads_as_a_whole_zip(server, dataset):
-    started = server.ask(f"{server.project}/jobs", {"action": "export", "to": "audiofolder"})
-    assert started["commands"][0].endswith("--to audiofolder") and server.job_when(has_ended)["state"] == "done"
+    server.ask(f"{server.project}/jobs", {"action": "export", "to": "audiofolder"})
+    job = server.job_when(has_ended)
+    assert job["commands"][0].endswith("--to audiofolder") and job["state"] == "done"
     archive = zipfile.ZipFile(io.BytesIO(server.request("GET", f"{server.project}/export", to="audiofolder")[1]))
     assert archive.testzip() is None
     assert sum(name.endswith(".wav") for name in archive.namelist()) == len(manifest(dataset))

@@ -31,12 +31,12 @@ def test_training_survives_a_terminal_beside_it_and_goes_on_after_stop_and_after
         before = set(server.descendants())
         server.ask(f"{server.project}/jobs", LONG)
         server.job_when(lambda job: len(job["losses"]) > 1)
-        assert b"busy" in server.request("POST", f"{server.project}/jobs", LONG)[1]
+        assert len(server.ask(f"{server.project}/jobs", LONG)) == 1  # as after a double click
         vcprep.exclude(ready, [manifest(ready)[0]["id"]])
         assert server.ask(server.project)["contents"]["verdict"]["clips"] == len(manifest(ready)) - 1
 
         family = set(server.descendants()) - before
-        server.ask(f"{server.project}/stop", {})
+        server.stop()
         assert server.job_when(has_ended)["state"] == "stopped" and family and are_gone(family)
         stopped_at = saved_step(ready)
 
@@ -61,7 +61,7 @@ def test_a_job_that_hangs_or_dies_leaves_no_process(server, how, said):
     for process in family:
         getattr(process, how)()
     if how == "suspend":
-        server.ask(f"{server.project}/stop", {})
+        server.stop()
     job = server.job_when(has_ended)
     assert job["state"] == said and are_gone(family)
     assert ("start it again" in job.get("error", "")) == (how == "kill")
@@ -69,9 +69,9 @@ def test_a_job_that_hangs_or_dies_leaves_no_process(server, how, said):
 
 def test_decisions_that_wait_go_in_together_and_an_undone_one_not_at_all(dataset):
     first, second, third = (row["id"] for row in manifest(dataset)[:3])
-    queue = DecisionQueue(str(dataset))
-    for ids, kept in (([first], False), ([second, third], False), ([second], True)):
-        queue.add(ids, kept)
+    queue = DecisionQueue(dataset)
+    for ids, action in (([first], "exclude"), ([second, third], "exclude"), ([second], "undo")):
+        queue.add(ids, action)
     queue.store()
     assert [row["id"] for row in manifest(dataset) if not row["kept"]] == [first, third]
     assert second not in (dataset / "decisions.jsonl").read_text("utf-8")

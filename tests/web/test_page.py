@@ -3,16 +3,12 @@
 import os
 
 import soundfile
-from serving import serve, wait_for
+from serving import finish, go_to, serve, wait_for
 from signals import manifest, save, talk
 
 import vcprep
 
 MARKUP = "<img src=x onerror=document.title=1>"
-
-
-def finish(tab, ending="done"):
-    tab.wait_for_selector(f"#job strong:has-text(': {ending}')", timeout=120_000)
 
 
 def test_dropped_files_become_clips_that_are_reviewed_by_keyboard(tab, tmp_path):
@@ -29,7 +25,9 @@ def test_dropped_files_become_clips_that_are_reviewed_by_keyboard(tab, tmp_path)
             return [row["kept"] for row in manifest(out)][:3]
 
         tab.wait_for_selector(".wave polyline")
-        for key in ("ArrowDown", "x", "x", "x", "u"):
+        tab.click("th >> text=Recording")
+        tab.click("#table tbody tr >> text=at 0:0")
+        for key in ("x", "x", "x", "u"):
             tab.keyboard.press(key)
         wait_for(lambda: kept() == [False, False, True] and "kept" in tab.inner_text("#saved"))
         assert "excluded" in tab.inner_text(".wave")
@@ -45,8 +43,7 @@ def test_dropped_files_become_clips_that_are_reviewed_by_keyboard(tab, tmp_path)
         tab.wait_for_selector("#table tr.out", state="detached")
         tab.set_viewport_size({"width": 360, "height": 700})
         for step in ("Overview", "Voice", "Clips", "Train", "Use"):
-            tab.click(f"#steps >> text={step}")
-            tab.wait_for_selector(f"#steps a[aria-current]:text('{step}')")
+            go_to(tab, step)
             assert tab.evaluate("document.documentElement.scrollWidth") == 360, step
 
 
@@ -74,9 +71,12 @@ def test_training_outlasts_a_reload_and_its_voice_converts_a_file(tab, ready, tm
         tab.wait_for_selector("#load >> text=Memory")
         tab.click("#job button:text('Stop')")
         finish(tab, "stopped")
-        tab.click("text=Next: use the voice")
-        tab.wait_for_selector("text=Choose a file")
+        tab.dblclick("text=Go on training")
+        go_to(tab, "Use")
         tab.set_input_files("input[type=file]", tmp_path / "hello.wav")
+        finish(tab, "waits its turn")
+        assert tab.locator("#job strong").all_inner_texts() == ["Training", "Converting hello.wav: waits its turn"]
+        tab.click("#job button:text('Stop')")
         finish(tab)
         tab.click("#conversions >> text='Converted'")
         wait_for(lambda: tab.evaluate("player.currentTime") > 0)

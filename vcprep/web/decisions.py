@@ -4,13 +4,21 @@ No request waits for that: a browser has six connections to a server, and needs 
 """
 
 import threading
+from collections import defaultdict
+from pathlib import Path
+from typing import Literal
 
 import vcprep
+from vcprep.runtime.failures import as_vcprep_error
+from vcprep.web.notes import change_notes
+
+# The first three are vcprep's functions, and take clips' ids. The others take digests, and mark clips as reviewed.
+Action = Literal["exclude", "include", "undo", "approve", "unapprove"]
 
 
 class DecisionQueue:
-    def __init__(self, root: str) -> None:
-        self._root, self._waiting = root, dict[str, bool]()
+    def __init__(self, root: Path) -> None:
+        self._root, self._waiting = root, dict[str, list[Action]]()
         self._adding, self._storing = threading.Lock(), threading.Lock()
         self.failures: list[str] = []
 
@@ -18,20 +26,35 @@ class DecisionQueue:
     def is_saving(self) -> bool:
         return bool(self._waiting) or self._storing.locked()
 
-    def add(self, ids: list[str], kept: bool) -> None:
+    def add(self, clips: list[str], action: Action) -> None:
         with self._adding:
-            for each in ids:
-                if self._waiting.pop(each, kept) == kept:  # otherwise it undoes one that was never stored
-                    self._waiting[each] = kept
+            for clip in clips:
+                own = self._waiting.setdefault(clip, [])
+                if action == "undo" and own and own[-1] != "undo":  # it takes back one that was never stored
+                    own.pop()
+                else:
+                    own.append(action)
 
     def store(self) -> None:
         """Returns when everything that was added before the call is in the dataset, or among the `failures`."""
         with self._storing:
             with self._adding:
                 taken, self._waiting = self._waiting, {}
-            for function, wanted in ((vcprep.exclude, False), (vcprep.include, True)):
-                if ids := [each for each, kept in taken.items() if kept == wanted]:
-                    try:
-                        function(self._root, ids, on_event=lambda event: None)
-                    except vcprep.VcprepError as error:
-                        self.failures.append(str(error))
+            # Each clip's first action, then each one's second: only the order for one clip matters.
+            batches = defaultdict[tuple[int, Action], list[str]](list)
+            for clip, own in taken.items():
+                for turn in enumerate(own):
+                    batches[turn].append(clip)
+            try:
+                for (_, action), clips in sorted(batches.items()):
+                    self._store(action, clips)
+            except (vcprep.VcprepError, OSError) as error:  # the rest is dropped, or an undo might hit an older one
+                self.failures.append(str(as_vcprep_error(error) if isinstance(error, OSError) else error))
+
+    def _store(self, action: Action, clips: list[str]) -> None:
+        if action == "approve":
+            change_notes(self._root, lambda notes: notes.approved.update(clips))
+        elif action == "unapprove":
+            change_notes(self._root, lambda notes: notes.approved.difference_update(clips))
+        else:
+            getattr(vcprep, action)(self._root, clips, on_event=lambda event: None)

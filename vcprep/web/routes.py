@@ -25,8 +25,9 @@ from vcprep.runtime import files, wording
 from vcprep.runtime.failures import as_vcprep_error
 from vcprep.runtime.shell import shown
 from vcprep.web import actions, transfers
-from vcprep.web.decisions import DecisionQueue
+from vcprep.web.decisions import Action, DecisionQueue
 from vcprep.web.jobs import Jobs
+from vcprep.web.notes import read_notes
 from vcprep.web.page import page
 from vcprep.web.projects import Project, Projects, look_into, numbered, safe_name, typed_path
 
@@ -42,9 +43,14 @@ class _NewProject:
 
 
 @dataclass(frozen=True)
+class _JobNumber:
+    number: int
+
+
+@dataclass(frozen=True)
 class _Decision:
-    ids: list[str]
-    kept: bool
+    clips: list[str]
+    action: Action
 
 
 @dataclass(frozen=True)
@@ -87,11 +93,8 @@ class Api:
     def _project(self, request: Request) -> Project:
         return self._projects.get(request.path_params["project"])
 
-    def _job_of(self, owner: str) -> files.JsonObject | None:
-        return job.snapshot() if (job := self._jobs.latest(owner)) else None
-
     def _queue(self, project: Project) -> DecisionQueue:
-        return self._queues.setdefault(project.id, DecisionQueue(project.path))
+        return self._queues.setdefault(project.id, DecisionQueue(project.root))
 
     def _raw(self, project: Project) -> str | None:
         known = _viewing().recordings_of(project.root) if is_dataset(project.root) else None
@@ -99,7 +102,7 @@ class Api:
 
     def home(self, request: Request) -> object:
         listed = [
-            {"id": each.id, "name": each.root.name, "path": each.path, "job": self._job_of(each.id)}
+            {"id": each.id, "name": each.root.name, "path": each.path, "doing": self._jobs.doing(each.id)}
             for each in self._projects.all().values()
         ]
         return {
@@ -110,9 +113,9 @@ class Api:
         }
 
     def doctor(self, request: Request) -> object:
-        if request.method == "POST" or not self._jobs.latest(_MACHINE):
-            self._jobs.start(_MACHINE, "doctor", [actions.Call("doctor")], or_join=True)
-        return self._job_of(_MACHINE)
+        if request.method == "POST" or not self._jobs.snapshots(_MACHINE):
+            self._jobs.add(_MACHINE, actions.Request("doctor"), lambda: [actions.Call("doctor")])
+        return self._jobs.snapshots(_MACHINE)[-1]
 
     def load(self, request: Request) -> object:
         return _viewing().machine_load()
@@ -139,6 +142,7 @@ class Api:
             "status": asdict(vcprep.status(root, on_event=_quietly)),
             "status_command": shown(["vcprep", "status", root]),
             "contents": _viewing().contents(root),
+            "approved": sorted(read_notes(root).approved),
             "conversions": [pair for pair in pairs if (root / pair[1]).is_file()],
             "exports": sorted(path.name for path in (root / actions.EXPORTS).glob("*") if path.is_dir()),
         }
@@ -148,7 +152,7 @@ class Api:
         project = self._project(request)
         queue = self._queue(project)
         decisions = {"is_saving": queue.is_saving, "failure": queue.failures.pop(0) if queue.failures else None}
-        return decisions | {"job": self._job_of(project.id), "stamp": _viewing().stamp_of(project.root)}
+        return decisions | {"jobs": self._jobs.snapshots(project.id), "stamp": _viewing().stamp_of(project.root)}
 
     def start(self, request: Request, asked: actions.Request) -> object:
         project = self._project(request)
@@ -156,23 +160,27 @@ class Api:
         calls = actions.calls_for(project, asked, raw or ("RAW" if asked.only_show else None))
         if asked.only_show:
             return {"commands": [call.command for call in calls]}
-        self._queue(project).store()  # the job must not begin with a clip that was just excluded
         if asked.raw:
             self._projects.remember(replace(project, raw=raw, dropped=False))
-        return self._jobs.start(project.id, asked.action, calls).snapshot()
 
-    def stop(self, request: Request) -> object:
-        if job := self._jobs.latest(owner := self._project(request).id):
-            job.stop()
-        return self._job_of(owner)
+        def plan() -> list[actions.Call]:
+            self._queue(project).store()  # the job must not begin with a clip that was just excluded
+            return actions.calls_for(project, asked, raw)
+
+        self._jobs.add(project.id, asked, plan)
+        return self._jobs.snapshots(project.id)
+
+    def stop(self, request: Request, job: _JobNumber) -> object:
+        self._jobs.stop(owner := self._project(request).id, job.number)
+        return self._jobs.snapshots(owner)
 
     async def decide(self, request: Request, decision: _Decision) -> object:
         project = self._project(request)
         queue = self._queue(project)
-        queue.add(decision.ids, decision.kept)  # here, and not in a thread, so that they keep their order
+        queue.add(decision.clips, decision.action)  # here, and not in a thread, so that they keep their order
         threading.Thread(target=queue.store, daemon=False).start()  # it ends even if the server is closed
-        words = ["vcprep", "include" if decision.kept else "exclude", project.path, *decision.ids[:3]]
-        return {"command": shown(words) + " ..." * (len(decision.ids) > 3)}
+        command = shown(["vcprep", decision.action, project.path, *decision.clips[:3]])
+        return {"command": decision.action in vcprep.__all__ and command + " ..." * (len(decision.clips) > 3)}
 
     def correct(self, request: Request, typed: _Correction) -> object:
         root = self._project(request).path
@@ -241,7 +249,7 @@ def application(projects: Projects, jobs: Jobs) -> Starlette:
         ("GET", one, api.project, None),
         ("GET", f"{one}/pulse", api.pulse, None),
         ("POST", f"{one}/jobs", api.start, actions.Request),
-        ("POST", f"{one}/stop", api.stop, None),
+        ("POST", f"{one}/stop", api.stop, _JobNumber),
         ("POST", f"{one}/decisions", api.decide, _Decision),
         ("POST", f"{one}/text", api.correct, _Correction),
         ("GET", f"{one}/waveform", api.waveform, None),

@@ -23,7 +23,7 @@ from vcprep.stages.slicing.summary import joined_folders, summarise
 _MOST_CLIPS = 40_000  # on a page; the manifest has them all
 _COLUMNS = (
     *("id", "path", "digest", "speaker", "source", "start", "duration"),
-    *("lufs", "pitch_median_hz", "snr_db", "bandwidth_hz", "flags", "kept"),
+    *("lufs", "pitch_median_hz", "snr_db", "bandwidth_hz", "voice_distance", "flags", "kept"),
     *("excluded_because", "heard_as", "cleaned", "uncleaned", "duplicate_of", "text", "text_from", "text_doubt"),
 )
 _LISTED_PROBLEMS, _LISTED_PEOPLE, _CLEANED_SAMPLES = 5000, 30, 3

@@ -5,7 +5,7 @@ import { findFilesWith } from "player.js";
 
 const token = new URLSearchParams(location.search).get("token");
 /** @type {State} */
-export const state = { id: null, step: null, home: null, project: null, clips: [], job: null, stamp: null, isSaving: false, doctor: null };
+export const state = { id: null, step: null, home: null, project: null, clips: [], jobs: [], job: null, stamp: null, isSaving: false, doctor: null };
 
 export function address(path, query = {}) {
   return `/api/${path}?${new URLSearchParams([...(Array.isArray(query) ? query : Object.entries(query)), ["token", token]])}`;

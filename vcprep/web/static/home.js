@@ -60,9 +60,9 @@ export async function watchDoctor(again) {
 }
 
 export function homeScreen() {
-  const project = ({ id, name, path, job }) => make("a.entry", { href: `#${id}/${job?.action === "train" ? "train" : "overview"}` },
+  const project = ({ id, name, path, doing }) => make("a.entry", { href: `#${id}/${doing === "train" ? "train" : "overview"}` },
     make("p.grow", {}, make("strong", {}, make("bdi", {}, name)), make("br"), make("span.quiet", {}, path)),
-    isRunning(job) && make("span.pill", {}, JOB_TITLES[job.action]));
+    doing && make("span.pill", {}, JOB_TITLES[doing]));
   return [
     card("Start with your recordings",
       dropZone("Drop podcasts, streams, videos or songs here. Music and other people in them are fine.",

@@ -4,10 +4,10 @@ import { $, fill, make, toast } from "dom.js";
 import { silence } from "player.js";
 import { clipsOf } from "clips.js";
 import { ask, inProject, isRunning, state } from "api.js";
-import { dismissed, showJob } from "job.js";
+import { closeUneventfulJobs, showJobs } from "job.js";
 import { homeScreen, watchDoctor } from "home.js";
 import { overviewScreen, unslicedScreen } from "overview.js";
-import { clipsScreen, edits, review, saving, showSaved } from "review.js";
+import { clipsScreen, edits, review, reviewOf, saving, showSaved } from "review.js";
 import { voiceScreen } from "voice.js";
 import { showTraining, trainScreen } from "train.js";
 import { useScreen } from "use.js";
@@ -30,25 +30,30 @@ const isBusyHere = () => saving > 0 || state.isSaving || document.querySelector(
 async function pulse() {
   const [id, editsBefore] = [state.id, edits];
   if (!id) return;
-  const { job, stamp, is_saving, failure } = await ask(inProject("pulse"));
+  const { jobs, stamp, is_saving, failure } = await ask(inProject("pulse"));
   if (id !== state.id) return;
-  if (failure) toast(`That was not saved. ${failure}`);
+  if (failure) {
+    toast(`That was not saved. ${failure}`);
+    reviewOf().undo = []; // or Undo would take back an older decision in its place
+  }
   if (edits === editsBefore) state.isSaving = is_saving;
-  if (!job || !state.job || job.number >= state.job.number) showJob(job);
+  if ((jobs.at(-1)?.number ?? Infinity) >= (state.jobs.at(-1)?.number ?? 0)) showJobs(jobs); // unless one was started meanwhile
+  const { job } = state;
   showTraining();
-  const now = `${stamp} ${job?.number} ${isRunning(job)}`;
+  const now = `${stamp} ${jobs.map((each) => each.number + each.state)}`;
   const isMidway = state.project && isRunning(job) && job.action === "slice";
   if (now === state.stamp || isMidway || (state.project && isBusyHere())) return;
   const project = await ask(`projects/${id}`);
   if (id !== state.id || edits !== editsBefore || (state.project && isBusyHere())) return;
   // After the user's own edits the table is brought up to date where it is, so that no row moves under their keys.
-  const clips = project.contents ? clipsOf(project.contents) : [];
+  const approved = new Set(project.approved);
+  const clips = (project.contents ? clipsOf(project.contents) : []).map((clip) => ({ ...clip, approved: approved.has(clip.digest) }));
   const isSameTable = review?.node.isConnected && state.stamp === null && clips.length === state.clips.length && clips.every((clip, at) => clip.id === state.clips[at].id);
   Object.assign(state, { project, stamp: now }, isSameTable ? {} : { clips });
   if (!isSameTable) return draw();
   clips.forEach((clip, at) => {
     const old = state.clips[at];
-    const differs = ["kept", "text", "text_doubt", "flags", "excluded_because"].some((key) => String(old[key]) !== String(clip[key]));
+    const differs = ["kept", "text", "text_doubt", "flags", "excluded_because", "approved"].some((key) => String(old[key]) !== String(clip[key]));
     Object.assign(old, clip);
     if (differs) review.table.redraw(old);
   });
@@ -63,12 +68,12 @@ async function keepPulsing() {
 async function route() {
   const [id, step] = location.hash.slice(1).split("/");
   silence();
-  if ((id || null) !== state.id) Object.assign(state, { id: /^\w+$/.test(id) ? id : null, project: null, clips: [], job: null });
+  if ((id || null) !== state.id) Object.assign(state, { id: /^\w+$/.test(id) ? id : null, project: null, clips: [], jobs: [] });
   Object.assign(state, { step: Object.hasOwn(SCREENS, step) ? step : "overview", stamp: state.step === "clips" || step === "overview" ? "" : state.stamp });
   if (!state.project) state.stamp = "";
-  if (state.job?.state === "done") dismissed.add($("job").dataset.key);
+  closeUneventfulJobs();
   if (!state.id) state.home = await ask("home");
-  showJob(state.job);
+  showJobs(state.jobs);
   draw();
   scrollTo({ top: 0 });
 }

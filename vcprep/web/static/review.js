@@ -1,7 +1,7 @@
 // Keeping, excluding and correcting clips. The page changes at once, and the dataset follows.
 
-import { $, card, clock, dock, fileName, fill, make, quiet, span, toast } from "dom.js";
-import { play, playing } from "player.js";
+import { $, card, clock, count, dock, fileName, fill, make, quiet, span, toast } from "dom.js";
+import { play, playing, silence } from "player.js";
 import { ClipTable, WHY_OUT, standing } from "clips.js";
 import { bySource, extent, standingsLegend, track } from "charts.js";
 import { ask, inProject, state } from "api.js";
@@ -10,7 +10,7 @@ import { jobButton } from "job.js";
 
 const WAVE_S = 60;
 const KEYS = [["↑ ↓", "move"], ["Space", "play"], ["X", "exclude"], ["K", "keep"], ["E", "edit the text"], ["U", "undo"]];
-export const reviewOf = () => formOf("review", { view: { search: "", filter: "all", key: "source", sign: 1, page: 0 }, undo: [], current: null, command: null });
+export const reviewOf = () => formOf("review", { view: { search: "", filter: "all", key: "flags", sign: -1, page: 0 }, undo: [], drafts: {}, current: null, command: null });
 const peaks = new Map(); // of the clips that were drawn lately, by their sound
 export let saving = 0; // requests under way. Until they are in, what the server has is older than what the page shows.
 export let edits = 0; // ever made, so that an answer that was asked for before the latest can be told
@@ -22,7 +22,7 @@ async function save(path, body) {
   state.isSaving = true; // until the server says otherwise
   showSaved();
   try {
-    review.command = (await ask(inProject(path), { body })).command;
+    review.command = (await ask(inProject(path), { body })).command || review.command;
   } finally {
     saving--;
     edits++;
@@ -31,7 +31,19 @@ async function save(path, body) {
   }
 }
 
+/** @type {(clip: Clip) => boolean} */
+const needsReview = (clip) => clip.kept && !clip.approved;
+
+function whatIsLeft() {
+  const left = state.clips.filter(needsReview);
+  const [doubtful, drafts] = [left.filter((clip) => clip.flags.length).length, state.clips.filter((clip) => clip.digest in reviewOf().drafts).length];
+  const found = !left.length ? "Every kept clip has been reviewed."
+    : doubtful ? `${count(doubtful, "doubtful clip")} left to review, of ${left.length.toLocaleString("en")} not yet reviewed.` : `${count(left.length, "clip")} not yet reviewed. None has a flag.`;
+  return [found, drafts > 0 && make("span.doubtful", {}, ` ${count(drafts, "text")} not saved yet.`)];
+}
+
 export function showSaved() {
+  if ($("left")) fill($("left"), whatIsLeft());
   if ($("saved")) $("saved").textContent = saving || state.isSaving ? "Saving…" : `${span(state.clips.reduce((sum, clip) => sum + (clip.kept ? clip.duration : 0), 0))} kept`;
   if ($("last-command")) fill($("last-command"), commandBox([reviewOf().command]));
 }
@@ -45,18 +57,36 @@ class Review {
     const all = (kept) => () => this.decide(this.table.shown, kept);
     this.table = new ClipTable(contents, state.clips, this.memory.view, {
       leadTitle: "",
-      lead: (clip) => make("button.keep", { onclick: () => this.decide([clip], !clip.kept) }, clip.kept ? "Exclude" : "Keep"),
-      text: (clip) => make("button.plain.words", { dir: "auto", title: "Correct the text", onclick: () => this.edit(clip) }, clip.text || make("span.quiet", {}, "Add text")),
+      lead: (clip) => make("div.verdicts", {},
+        make("button.keep", { onclick: () => this.decide([clip], !clip.kept) }, clip.kept ? "Exclude" : "Keep"),
+        clip.kept && (clip.approved ? make("span.quiet.good", {}, "Reviewed") : make("button.keep", { onclick: () => this.decide([clip], true) }, "It is fine"))),
+      text: (clip) => (clip.digest in this.memory.drafts ? this.editor(clip)
+        : make("button.plain.words", { dir: "auto", title: "Correct the text", onclick: () => this.edit(clip) }, clip.text || make("span.quiet", {}, "Add text"))),
       tools: [button("Exclude all shown", all(false)), button("Keep all shown", all(true))],
+      urgency: (clip) => Number(clip.kept) + Number(needsReview(clip)),
       focused: (clip) => this.drawWave(clip),
+      changed: (page) => queueMicrotask(() => this.followPage(page)),
+      turned: () => this.table.focus(this.table.byId.get(this.table.body.rows[0].dataset.id)),
     });
-    this.node = make("section.card", { id: "clips" }, this.table.node,
-      dock({ id: "wave" }, this.wave, make("div.line", {},
-        make("span.quiet.keys.grow", {}, KEYS.map(([key, meaning]) => [make("kbd", {}, key), ` ${meaning}\u2003`])),
-        make("span.quiet", { id: "saved", role: "status" }), button("Undo", () => this.undo()))),
-      make("div", { id: "last-command" }));
-    const first = this.table.byId.get(this.memory.current) ?? this.table.shown[0];
-    if (first) this.drawWave(first);
+    this.dock = dock({ id: "wave" }, this.wave, make("div.line", {},
+      make("span.quiet.keys.grow", {}, KEYS.map(([key, meaning]) => [make("kbd", {}, key), ` ${meaning}\u2003`])),
+      make("span.quiet", { id: "saved", role: "status" }), button("Undo", () => this.undo())));
+    this.node = make("section.card", { id: "clips" }, make("h2", { id: "left", role: "status" }), this.table.node, this.dock, make("div", { id: "last-command" }));
+  }
+
+  // The keys act on the marked row, so that is always one of those on the page.
+  /** @param {Clip[]} page */
+  followPage(page) {
+    const clip = page.includes(this.current) ? this.current : page[0];
+    if (playing && playing.key !== clip?.path) silence();
+    if (clip) return this.table.rowOf(clip) && this.table.markCurrent(this.table.rowOf(clip));
+    this.memory.current = null;
+    fill(this.wave);
+  }
+
+  isInSight(clip) {
+    const box = this.table.rowOf(clip)?.getBoundingClientRect();
+    return box && box.bottom > 20 && box.top < this.dock.getBoundingClientRect().top - 20;
   }
 
   get current() {
@@ -66,13 +96,13 @@ class Review {
   onKey(event) {
     const [clip, key] = [this.current, event.key.toLowerCase()];
     const isUndo = key === "u" || (key === "z" && (event.ctrlKey || event.metaKey));
-    if (!clip || event.defaultPrevented || event.target.matches("input, select, textarea") || (!isUndo && (event.ctrlKey || event.metaKey || event.altKey))) return;
+    if (event.defaultPrevented || event.target.matches("input, select, textarea, dialog *") || (!isUndo && (event.ctrlKey || event.metaKey || event.altKey))) return;
     if (isUndo) this.undo();
-    else if (key === "x" || key === "k") this.decideAndGoOn(clip, key === "k");
+    else if (!clip || !["x", "k", "e", " ", "arrowdown", "arrowup"].includes(key) || (key === " " && event.target.matches("button, a, summary"))) return;
+    else if ((key === "x" || key === "k") && this.isInSight(clip)) this.decideAndGoOn(clip, key === "k");
     else if (key === "e") this.edit(clip);
-    else if (key === " " && !event.target.matches("button, a, summary")) play(clip.path);
-    else if (key === "arrowdown" || key === "arrowup") this.table.focus(this.table.shown.includes(clip) ? clip : (this.table.shown[0] ?? clip));
-    else return;
+    else this.table.focus(clip); // nothing is decided about a clip that was scrolled out of sight
+    if (key === " ") play(clip.path);
     event.preventDefault();
   }
 
@@ -83,53 +113,73 @@ class Review {
     if (next && playing) play(next.path); // whoever is listening goes on listening
   }
 
-  decide(clips, kept, { undoable = true } = {}) {
-    const changed = clips.filter((clip) => clip.kept !== kept);
-    if (!changed.length) return;
-    const ids = changed.map((clip) => clip.id);
-    for (const clip of changed) Object.assign(clip, { kept, excluded_because: null });
-    for (const row of Array.from(this.table.body.rows)) if (ids.includes(row.dataset.id)) this.table.redraw(this.table.byId.get(row.dataset.id));
-    if (undoable) this.memory.undo.push({ ids, kept: !kept });
+  // A clip that is kept already is only marked as reviewed: a decision would keep it whoever's voice is chosen later.
+  /** @type {(clips: Clip[], kept: boolean) => void} */
+  decide(clips, kept) {
+    const changes = clips.map((clip) => ({ id: clip.id, digest: clip.digest, decides: clip.kept !== kept, approves: kept && !clip.approved, before: { kept: clip.kept, excluded_because: clip.excluded_because, approved: clip.approved } }))
+      .filter((change) => change.decides || change.approves);
+    if (!changes.length) return;
+    this.memory.undo.push({ changes });
+    this.apply(changes, ({ before }) => ({ kept, excluded_because: null, approved: kept || before.approved }), kept ? "include" : "exclude", "approve");
+  }
+
+  apply(changes, valuesAfter, decision, approval) {
+    for (const change of changes) Object.assign(this.table.byId.get(change.id), valuesAfter(change));
+    const ids = new Set(changes.map((change) => change.id));
+    for (const row of Array.from(this.table.body.rows)) if (ids.has(row.dataset.id)) this.table.redraw(this.table.byId.get(row.dataset.id));
+    const [decided, approved] = [changes.filter((change) => change.decides).map((change) => change.id), changes.filter((change) => change.approves).map((change) => change.digest)];
+    if (decided.length) save("decisions", { clips: decided, action: decision });
+    if (approved.length) save("decisions", { clips: approved, action: approval });
     if (this.current) this.drawWave(this.current);
-    save("decisions", { ids, kept });
   }
 
   // `text` null gives the clip back the text that it had before any correction.
-  correct(clip, text, { undoable = true } = {}) {
-    if (undoable) this.memory.undo.push({ ids: [clip.id], text: clip.text_from === "user" ? (clip.text ?? "") : null });
+  correct(clip, text) {
     Object.assign(clip, { text, text_from: "user", text_doubt: null, flags: clip.flags.filter((flag) => flag !== "doubtful-text") });
     this.table.redraw(clip);
     save("text", { id: clip.id, text });
   }
 
+  // A step has the `changes` of a decision, or one of them and the `text` before a correction.
   undo() {
     const step = this.memory.undo.pop();
-    const clips = step?.ids.map((id) => this.table.byId.get(id)).filter(Boolean) ?? [];
-    if (!clips.length) return toast("There is nothing to undo.");
-    if ("kept" in step) this.decide(clips, step.kept, { undoable: false });
-    else this.correct(clips[0], step.text, { undoable: false });
-    this.table.focus(clips[0]);
+    if (!step) return toast("There is nothing to undo.");
+    const changes = step.changes.filter(({ id, digest }) => this.table.byId.get(id)?.digest === digest);
+    if (changes.length < step.changes.length) toast("Clips that have been cut again since then stay as they are.");
+    if (!changes.length) return;
+    const first = this.table.byId.get(changes[0].id);
+    if ("text" in step) this.correct(first, step.text);
+    else this.apply(changes, ({ before }) => before, "undo", "unapprove");
+    this.table.focus(first);
   }
 
   edit(clip) {
-    this.table.focus(clip);
-    let isOver = false;
-    const finish = (keeps, accepts) => {
-      if (isOver) return;
-      isOver = true;
-      const text = box.value.trim();
-      if (keeps && (text !== (clip.text ?? "") || (accepts && clip.text_doubt))) this.correct(clip, text);
-      else this.table.redraw(clip);
+    this.memory.drafts[clip.digest] ??= clip.text ?? "";
+    this.table.redraw(clip);
+    this.table.focus(clip, "textarea");
+    this.table.rowOf(clip).querySelector("textarea").setSelectionRange(1e9, 1e9);
+  }
+
+  // What is typed stays a draft, through clicks elsewhere and reloads, until it is saved or given up.
+  editor(clip) {
+    const { drafts } = this.memory;
+    const finish = (saves) => {
+      const text = drafts[clip.digest].trim();
+      delete drafts[clip.digest];
+      if (saves && (text !== (clip.text ?? "") || clip.text_doubt)) {
+        this.memory.undo.push({ changes: [{ id: clip.id, digest: clip.digest }], text: clip.text_from === "user" ? (clip.text ?? "") : null });
+        this.correct(clip, text);
+      } else this.table.redraw(clip);
+      showSaved();
     };
     const onkeydown = (event) => {
       if (!["Enter", "Escape"].includes(event.key) || event.isComposing) return;
       event.preventDefault();
-      finish(event.key === "Enter", true);
+      finish(event.key === "Enter");
     };
-    const box = make("textarea", { rows: 2, dir: "auto", "aria-label": "The clip's text", onkeydown, onblur: () => setTimeout(finish, 0, true) }, clip.text);
-    this.table.rowOf(clip).querySelector(".words")?.replaceWith(box, quiet("Enter saves it, and Esc leaves it as it was."));
-    box.focus();
-    box.setSelectionRange(box.value.length, box.value.length);
+    const box = make("textarea", { rows: 2, dir: "auto", "aria-label": "The clip's text", onkeydown, oninput: () => (drafts[clip.digest] = box.value) }, drafts[clip.digest]);
+    queueMicrotask(showSaved);
+    return make("div", {}, box, make("div.line.editing", {}, button("Save", () => finish(true)), button("Cancel", () => finish(false)), make("span.quiet", {}, "or Enter, and Esc")));
   }
 
   // A minute of the recording around a clip, and below it the whole recording.

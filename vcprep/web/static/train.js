@@ -4,7 +4,7 @@ import { $, card, fill, make, quiet, split } from "dom.js";
 import { lossChart, runSamples, runSummary } from "charts.js";
 import { ask, isRunning, redraw, state } from "api.js";
 import { actions, button, choice, chooseFolder, entry, field, formOf, liveCommand, stepLink } from "widgets.js";
-import { jobButton } from "job.js";
+import { isPlanned, jobButton } from "job.js";
 import { peopleCard } from "voice.js";
 
 const TRAINERS = [["builtin", "Built-in: minutes, on any computer"], ["rvc", "RVC"], ["applio", "Applio"], ["so-vits-svc-fork", "so-vits-svc-fork"], ["ddsp-svc", "DDSP-SVC"]];
@@ -24,6 +24,7 @@ function trainingCard() {
     redraw();
   }
   const start = jobButton(run ? "Go on training" : "Start training", request, "primary");
+  start.disabled = isPlanned("train");
   start.addEventListener("click", () => (form.start = "on")); // or the next press would begin anew again
   return card("Train",
     field("Trainer", choice(form, "trainer", TRAINERS, { id: "trainer", onchange: redraw })),

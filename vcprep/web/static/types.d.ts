@@ -1,9 +1,11 @@
 // What the server answers. Only the type checker reads this file.
 
 interface Job {
-  number: number; action: string; state: "running" | "stopping" | "done" | "stopped" | "failed";
+  number: number; action: string; trainer?: string; original?: string;
+  state: "waiting" | "running" | "stopping" | "done" | "stopped" | "failed";
   commands: string[]; error?: string; details?: string;
   messages: { text: string; level: string }[];
+  warnings: string[];
   results: { text: string; value: any }[];
   losses: [step: number, loss: number][];
   progress?: { task: string; done: number; total: number; seconds_left?: number; detail: string };
@@ -18,15 +20,17 @@ interface Project {
     disk: { what: string; bytes: number; can_be_made_again: boolean }[];
   };
   status_command: string;
+  approved?: string[];
   conversions: [original: string, converted: string][];
   exports: string[];
 }
 
 interface State {
   id?: string; step?: string; stamp?: string; isSaving: boolean;
-  home?: { home: string; opened?: string; upload_limit: string; projects: { id: string; name: string; path: string; job?: Job }[] };
+  home?: { home: string; opened?: string; upload_limit: string; projects: { id: string; name: string; path: string; doing?: string }[] };
   project?: Project;
   clips: Clip[];
-  job?: Job;
+  jobs: Job[];
+  job?: Job; // the one that runs, or else the last that ended
   doctor?: Job;
 }

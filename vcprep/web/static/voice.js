@@ -35,7 +35,7 @@ export function peopleCard(contents) {
 function cleaningCard(contents) {
   const isOn = contents.settings.clean;
   const request = () => ({ action: "slice", clean: !isOn });
-  const preview = state.job?.action === "preview_cleaning" && state.job.results[0];
+  const preview = state.jobs.findLast((job) => job.action === "preview_cleaning")?.results[0];
   const pairs = isOn ? contents.cleaned : (preview?.value?.pairs ?? []);
   const isWanted = ["music", "noisy", "hum", "no-voice"].some((flag) => contents.verdict.flags[flag]);
   return card(isOn ? "Cleaning is on" : "Clean the sound?",

@@ -33,6 +33,13 @@ function naturalRanks(names) {
   return new Map([...new Set(names)].sort(new Intl.Collator("en", { numeric: true }).compare).map((name, rank) => [name, rank]));
 }
 
+// How likely a clip is to be wrong. `flags` are listed worst first; between equals, a stranger's voice and noise decide.
+/** @type {(clip: Clip, flags: string[]) => number} */
+function doubt(clip, flags) {
+  const signs = (clip.voice_distance ?? 0) + Math.max(0, 40 - (clip.snr_db ?? 40)) / 20;
+  return clip.flags.reduce((sum, flag) => sum + 2 * flags.length - flags.indexOf(flag), signs / (1 + signs));
+}
+
 export class ClipTable {
   /**
    * @param {Contents} contents
@@ -59,7 +66,7 @@ export class ClipTable {
       FIGURES.map(([title, key]) => make("th.number", { "data-key": key }, sorter(title, key))));
     this.body = make("tbody", { onkeydown: (event) => this.moveByKey(event) });
     this.body.addEventListener("focusin", (event) => this.markCurrent(event.target.closest("tr")));
-    this.nav = make("nav.line", { id: "clip-pages", "aria-label": "Pages of clips" });
+    this.nav = make("nav.line", { id: "clip-pages", "aria-label": "Pages of clips", onclick: (event) => event.target.matches("button") && own.turned?.() });
     this.node = make("div", {},
       contents.all_clips > clips.length && quiet(`The page holds ${count(clips.length, "clip")} of ${contents.all_clips.toLocaleString("en")}; manifest.jsonl has them all.`),
       make("div.line", {}, make("label", {}, "Find ", this.search), make("label", {}, "Show ", this.filter), own.tools, this.count),
@@ -73,7 +80,8 @@ export class ClipTable {
     const words = view.search.toLowerCase();
     const passes = FILTERS[view.filter]?.[1] ?? ((clip) => clip.flags.includes(view.filter));
     const holds = (clip) => [clip.source, clip.speaker, clip.heard_as, clip.id, clip.text].join("\n").toLowerCase().includes(words);
-    const value = (clip) => (view.key === "flags" ? clip.flags.length : view.key === "source" ? this.ranks.get(clip.source) : (clip[view.key] ?? -1e9));
+    const flags = Object.keys(this.contents.flags);
+    const value = (clip) => (view.key === "flags" ? 1000 * (this.own.urgency?.(clip) ?? 0) + doubt(clip, flags) : view.key === "source" ? this.ranks.get(clip.source) : (clip[view.key] ?? -1e9));
     this.shown = this.clips.filter((clip) => passes(clip) && (!words || holds(clip)));
     this.shown.sort((a, b) => view.sign * (value(a) - value(b)) || this.ranks.get(a.source) - this.ranks.get(b.source) || a.start - b.start);
     for (const head of this.head.querySelectorAll("[data-key]")) {
@@ -83,7 +91,7 @@ export class ClipTable {
     this.openPage = paginate(this.nav, this.shown, CLIPS_PER_PAGE, (clips, page) => {
       view.page = page;
       fill(this.body, clips.map((clip) => this.row(clip)));
-      this.own.changed?.();
+      this.own.changed?.(clips);
     }, view.page);
   }
 
@@ -125,6 +133,7 @@ export class ClipTable {
     const old = this.rowOf(clip);
     const hadFocus = old?.contains(document.activeElement);
     old?.replaceWith(this.row(clip));
+    this.rowOf(clip)?.classList.toggle("current", old.classList.contains("current"));
     if (hadFocus) this.rowOf(clip).focus();
   }
 

@@ -2,9 +2,10 @@
 
 type Clip = {
   id: string; path: string; digest: string; speaker: string; source: string; start: number; duration: number;
-  lufs: number; pitch_median_hz?: number; snr_db?: number; bandwidth_hz?: number; flags: string[]; kept: boolean;
+  lufs: number; pitch_median_hz?: number; snr_db?: number; bandwidth_hz?: number; voice_distance?: number; flags: string[]; kept: boolean;
   excluded_because?: string; heard_as?: string; cleaned: string[]; uncleaned?: string; duplicate_of?: string;
   text?: string; text_from?: string; text_doubt?: string;
+  approved?: boolean; // only in `vcprep ui`: the user reviewed it, and kept it
 };
 
 interface Verdict {
@@ -55,6 +56,9 @@ interface PageParts {
   lead(clip: Clip): Node;
   text?(clip: Clip): Node;
   tools: Node | Node[];
-  changed?(): void;
+  changed?(page: Clip[]): void;
+  turned?(): void; // by Previous or Next
+  /** Sorted by doubt, clips come in the order of this first, highest first. */
+  urgency?(clip: Clip): number;
   focused?(clip: Clip): void;
 }

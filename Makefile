@@ -82,7 +82,7 @@ DOWNLOAD = $(PYTHON) -m pip download -q -d $(WHEELS) --only-binary=:all: --pytho
 
 gpu-wheels:
 	$(DOWNLOAD) anyascii av chardet decorator msgspec platformdirs pooch pydantic pydub rapidfuzz soundfile soxr \
-		starlette unicode-rbnf uvicorn
+		send2trash starlette unicode-rbnf uvicorn
 	$(DOWNLOAD) --no-deps librosa "swift-f0<0.4" tensorboardX
 	rm $(WHEELS)/numpy-*
 

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import subprocess
 import sys
 import time
@@ -65,9 +66,9 @@ def has_ended(job):
 
 
 @contextmanager
-def serve(folder, port=0):
+def serve(folder, port=0, **variables):
     command = [sys.executable, "-m", "vcprep", "ui", folder, "--no-browser", "--port", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8", env=os.environ | variables) as process:
         try:
             yield Server(process)
         finally:

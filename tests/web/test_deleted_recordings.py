@@ -10,7 +10,7 @@ def test_its_buttons_keep_the_clips_and_an_upload_of_the_same_name_replaces_none
     takes = [save(tmp_path / f"{seed}.wav", talk(6, seed=seed)[0]).read_bytes() for seed in range(2)]
     with serve(tmp_path / "home") as server:
         project = f"/api/projects/{server.ask('/api/projects', {'name': 'My'})['id']}"
-        out, raw = tmp_path / "home/My voice", tmp_path / "home/My recordings"
+        out, raw = tmp_path / "home/My", tmp_path / "home/My recordings"
 
         def slice_(upload=None):
             assert not upload or server.request("PUT", f"{project}/recordings", upload, name="take.wav")[0] == 200

@@ -17,6 +17,8 @@ def test_dropped_files_become_clips_that_are_reviewed_by_keyboard(tab, tmp_path)
         tab.goto(server.address)
         tab.wait_for_selector("#machine >> text=Training will run", timeout=120_000)
         tab.set_input_files("input[type=file]", tmp_path / "talk.wav")
+        tab.fill("#project-name", "talk voice")
+        tab.keyboard.press("Enter")
         finish(tab)
         tab.click("text=Next: review the clips")
         out = tmp_path / "home/talk voice"
@@ -55,6 +57,7 @@ def test_a_failure_shows_its_cause_and_remedy(tab, tmp_path):
         tab.wait_for_selector("dialog .scrolls button")
         tab.fill("#folder-path", f'"{raw}"')
         tab.click("text=Use this folder")
+        tab.click("text=Try anyway")
         finish(tab, "that did not work")
         assert f"{raw} holds no recordings. Put audio or video files in it" in tab.inner_text("#job")
 

@@ -19,7 +19,7 @@ from vcprep.pipeline.stages.training import STAGES
 from vcprep.runtime import StrPath, files, temporary, wording
 from vcprep.runtime.events import Listener
 
-_SPARE_FEATURES = {"content": "content features", "disguise": "content features of perturbed copies"}
+_SPARE_FEATURES = {"content": "measurements for training", "disguise": "measurements of disguised clips, for training"}
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def _spare_features(dataset: Dataset) -> Iterator[tuple[Path, str]]:
             or (encoder_is_gone and kind in ("content", "disguise"))
         ):
             continue
-        what = _SPARE_FEATURES.get(kind, "other features")
+        what = _SPARE_FEATURES.get(kind, "other measurements")
         own = list(store.own_files())
         yield from ((path, what) for digest, path in own if digest not in clipless)
         if not clipless & {digest for digest, _ in own}:

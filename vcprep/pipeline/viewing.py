@@ -1,6 +1,5 @@
 """What `vcprep ui` shows of a dataset and the machine. None of it takes a lock, so it works beside any command."""
 
-import os
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,27 +16,28 @@ from vcprep.dataset.records import Clip
 from vcprep.errors import VcprepError
 from vcprep.models import store
 from vcprep.pipeline.session import begin
+from vcprep.pipeline.stages.training import how_it_ended
 from vcprep.runtime import StrPath, files
 from vcprep.runtime.events import Listener
 from vcprep.runtime.machine.cards import load_and_free_bytes
 from vcprep.runtime.machine.limits import memory_bytes
 from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.report.contents import gather_contents
-from vcprep.stages.slicing.origin import named_raw
+from vcprep.stages.report.page import render_report
 
-_WATCHED = ("manifest.jsonl", "report.html", "transcripts.csv", "runs/builtin/summary.json")
+_WATCHED = ("manifest.jsonl", "report.html", "transcripts.csv", "records/origin.json", "runs/*/*.json")
 _PEAKS_PER_S, _MOST_DRAWN = 25, 200
 _PREVIEWS, _TRIED = 3, 8
 _CLEANABLE = {"music", "noisy", "hum"}
 
 
 def contents(root: Path) -> files.JsonObject:
-    return gather_contents(Dataset(root))
+    found = gather_contents(dataset := Dataset(root))
+    return found | {"runs": [run | {"stopped": how_it_ended(dataset, run["stopped"])} for run in found["runs"]]}
 
 
-def recordings_of(root: Path) -> Path | None:
-    """Return the dataset's RAW, which need not exist any more."""
-    return named_raw(Dataset(root))
+def report_page(root: Path, nonce: str) -> str:
+    return render_report(Dataset(root), contents(root), nonce)[0]
 
 
 def recording_names(root: Path) -> set[str]:
@@ -45,7 +45,11 @@ def recording_names(root: Path) -> set[str]:
 
 
 def stamp_of(root: Path) -> str:
-    return "/".join(str(path.stat().st_mtime_ns) for name in _WATCHED if os.path.exists(path := root / name))
+    times = []
+    for path in sorted(path for pattern in _WATCHED for path in root.glob(pattern)):
+        with suppress(OSError):
+            times.append(str(path.stat().st_mtime_ns))
+    return "/".join(times)
 
 
 def machine_load() -> files.JsonObject:

@@ -1,12 +1,14 @@
 """What each button calls, and the command that does the same."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
-from vcprep.dataset.folder import is_dataset
 from vcprep.dataset.records import AUTO
 from vcprep.errors import UsageError, VcprepError
 from vcprep.runtime.shell import shown
-from vcprep.web.projects import Project, safe_name, typed_path
+from vcprep.web.names import safe_name, typed_path
+from vcprep.web.projects import Project
+from vcprep.web.recordings import whereabouts
 
 CONVERTED, ORIGINALS, EXPORTS = "converted", "converted/originals", "exports"
 Value = str | int | float | bool | None
@@ -47,6 +49,7 @@ class Request:
     trainer: str | None = None
     trainer_path: str | None = None
     device: str | None = None
+    preset: Literal["cpu"] | None = None
     max_minutes: int | float | None = None
     max_steps: int | None = None
     from_scratch: bool | None = None
@@ -59,14 +62,16 @@ class Request:
         return {name: value for name in names if (value := getattr(self, name)) not in (None, "")}
 
 
-def calls_for(project: Project, request: Request, raw: str | None) -> list[Call]:
+def calls_for(project: Project, request: Request) -> list[Call]:
     root = project.path
     match request.action:
         case "slice":
+            found = whereabouts(project.root)
+            raw = str(typed_path(request.raw)) if request.raw else found.raw or "RAW" * request.only_show
             if not raw:
-                raise VcprepError("This project's recordings are not where they were. Choose their folder first.")
+                raise VcprepError("This project was copied or moved. Say where its recordings are, on Overview.")
             options = request.options("voice", "speaker", "clean", "sentences", "rebuild_missing")
-            if not is_dataset(project.root):  # as `run` does, so that the clips to review are those that will train
+            if found.is_new:  # as `run` does, so that the clips to review are those that will train
                 options.setdefault("voice", AUTO)
             return [Call("slice", [raw, root], options), Call("report", [root])]
         case "report" | "tidy" | "preview_cleaning":
@@ -74,7 +79,7 @@ def calls_for(project: Project, request: Request, raw: str | None) -> list[Call]
         case "transcribe":
             return [Call("transcribe", [root], request.options("language"))]
         case "train":
-            options = request.options("trainer", "device", "max_minutes", "max_steps", "from_scratch")
+            options = request.options("trainer", "device", "preset", "max_minutes", "max_steps", "from_scratch")
             place: dict[str, Value] = (
                 {"trainer_path": str(typed_path(request.trainer_path))} if request.trainer_path else {}
             )

@@ -5,6 +5,7 @@ No request waits for that: a browser has six connections to a server, and needs 
 
 import threading
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -53,8 +54,8 @@ class DecisionQueue:
 
     def _store(self, action: Action, clips: list[str]) -> None:
         if action == "approve":
-            change_notes(self._root, lambda notes: notes.approved.update(clips))
+            change_notes(self._root, lambda notes: replace(notes, approved=notes.approved.union(clips)))
         elif action == "unapprove":
-            change_notes(self._root, lambda notes: notes.approved.difference_update(clips))
+            change_notes(self._root, lambda notes: replace(notes, approved=notes.approved.difference(clips)))
         else:
             getattr(vcprep, action)(self._root, clips, on_event=lambda event: None)

@@ -150,7 +150,7 @@ class Jobs:
 
     def __init__(self) -> None:
         self._jobs: dict[str, list[Job]] = {}
-        self._lock = threading.Lock()
+        self._lock, self._is_closing = threading.Lock(), False
 
     def unfinished(self, owner: str) -> list[Job]:
         return [job for job in self._jobs.get(owner, ()) if not job.ended.is_set()]
@@ -161,8 +161,14 @@ class Jobs:
     def snapshots(self, owner: str) -> list[files.JsonObject]:
         return [job.snapshot() for job in self._jobs.get(owner, ())]
 
-    def add(self, owner: str, request: Request, plan: Plan) -> None:
-        """Queue a job, unless the last in the queue is the same, as after a double click."""
+    def is_idle(self) -> bool:
+        return not any(map(self.unfinished, list(self._jobs)))
+
+    def add(self, owner: str, request: Request, plan: Plan, on_change: Callable[[], object] = lambda: None) -> None:
+        """Queue a job, unless the last in the queue is the same, as after a double click.
+
+        `on_change` is called before it begins, and after it ends unless the closing of the server ended it.
+        """
         with self._lock:
             before = self.unfinished(owner)
             if before and before[-1].is_as_good_as(request):
@@ -171,9 +177,12 @@ class Jobs:
             self._jobs[owner] = [*ended[-_KEPT_JOBS:], *before, job := Job(request, plan)]
 
         def run() -> None:
+            on_change()
             for earlier in before:
                 earlier.ended.wait()
             job.run()
+            if not self._is_closing:
+                on_change()
 
         threading.Thread(target=run, daemon=True).start()
 
@@ -183,6 +192,7 @@ class Jobs:
                 job.stop()
 
     def close(self) -> None:
+        self._is_closing = True
         for job in (jobs := [job for owner in list(self._jobs) for job in reversed(self.unfinished(owner))]):
             job.stop()
         for job in jobs:

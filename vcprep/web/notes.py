@@ -14,12 +14,13 @@ NOTES = "records/page.json"
 _LOCK = threading.Lock()
 
 
-@dataclass
+@dataclass(frozen=True)
 class Notes:
     approved: set[str] = field(default_factory=set)  # the digests of the clips that the user reviewed and kept
     raw: str | None = None  # as chosen on the page, until slicing has stored it
     uploads: str | None = None  # the name of the folder that was made for dropped files
     unfinished: list[str] = field(default_factory=list)  # the actions of the jobs that run or wait
+    server: str | None = None  # the start of `vcprep ui` that those belong to: for any other, they were cut off
 
 
 def read_notes(root: Path) -> Notes:
@@ -28,8 +29,8 @@ def read_notes(root: Path) -> Notes:
     return Notes()
 
 
-def change_notes(root: Path, change: Callable[[Notes], object]) -> None:
+def change_notes(root: Path, change: Callable[[Notes], Notes]) -> None:
     with _LOCK:
-        change(notes := read_notes(root))
-        if root.is_dir() and notes != read_notes(root):  # writing would bring back a folder that was moved
+        notes = change(old := read_notes(root))
+        if notes != old and root.is_dir():  # writing would bring back a folder that was moved
             files.write_json(root / NOTES, vars(notes) | {"approved": sorted(notes.approved)})

@@ -1,32 +1,36 @@
-"""The datasets that the page may open, and where new ones go."""
+"""The datasets that the page may open: finding, making, renaming and deleting them."""
 
-import itertools
 import os
-import re
 import threading
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vcprep.dataset.folder import is_dataset
+from send2trash import send2trash
+
+from vcprep.dataset import locks
+from vcprep.dataset.folder import Dataset, is_dataset
 from vcprep.dataset.journal import Journal
 from vcprep.errors import UsageError, VcprepError
-from vcprep.runtime import files
 from vcprep.runtime.cache import cache_file
-from vcprep.runtime.names import fingerprint, with_ending
-from vcprep.sources.source import MEDIA_SUFFIXES
+from vcprep.runtime.names import fingerprint
+from vcprep.web.names import numbered, safe_name
+from vcprep.web.notes import change_notes
+from vcprep.web.recordings import UPLOADS, whereabouts
 
-_UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^[. ]+|[. ]+$')
-_RESERVED = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
-_LISTED_FOLDERS = 500
+
+class ProjectGoneError(VcprepError):
+    pass
 
 
 @dataclass(frozen=True)
 class Project:
     path: str
-    raw: str | None = None  # as the user chose it on the page
-    dropped: bool = False  # RAW was made for uploads, and may be added to
+    inode: int = 0  # of its folder, which renaming keeps
+
+    @staticmethod
+    def at(root: Path) -> "Project":
+        return Project(str(root.resolve()), root.stat().st_ino)
 
     @property
     def id(self) -> str:
@@ -37,88 +41,126 @@ class Project:
         return Path(self.path)
 
 
-def safe_name(name: str) -> str:
-    """Make a name valid as one part of a path on every system."""
-    name = with_ending(_UNSAFE.sub("_", name.encode(errors="replace").decode())[-150:], "") or "_"
-    return f"_{name}" if _RESERVED.fullmatch(name) else name
-
-
-def numbered(path: Path) -> Iterator[Path]:
-    yield path
-    yield from (path.with_name(with_ending(path.name, f" ({number})")) for number in itertools.count(2))
-
-
-def typed_path(text: str) -> Path:
-    """Read a path as typed, without the quotes that Windows' "Copy as path" adds."""
-    return Path(os.path.expanduser(text.strip().strip("\"'").replace("\0", ""))).resolve()
-
-
-def _datasets_in(folder: Path) -> list[Path]:
+def _projects_in(folder: Path) -> list[Project]:
     with suppress(OSError):
-        return sorted(path.resolve() for path in folder.iterdir() if os.path.isdir(path) and is_dataset(path))
+        return [Project.at(path) for path in sorted(folder.iterdir()) if os.path.isdir(path) and is_dataset(path)]
     return []
 
 
 class Projects:
     def __init__(self, folder: Path | None) -> None:
         if folder is None:
-            folder = Path() if is_dataset(Path()) or _datasets_in(Path()) else Path.home() / "vcprep projects"
+            folder = Path() if is_dataset(Path()) or _projects_in(Path()) else Path.home() / "vcprep projects"
         if folder.is_file():
             raise UsageError(f"{folder} is a file. Give a dataset, or a folder to keep projects in.")
-        self.opened = Project(str(folder.resolve())) if is_dataset(folder) else None
-        self.home = folder.resolve().parent if self.opened else folder.resolve()
+        self._opened = Project.at(folder) if is_dataset(folder) else None
+        self.home = folder.resolve().parent if self._opened else folder.resolve()
+        # Only the list of recent projects is in the cache. All that is known of each is in its own folder.
         self._journal, self._lock = Journal(cache_file("projects", self.home), Project), threading.Lock()
-        self._known = {each.id: each for each in self._journal.read() if os.path.isdir(each.path)}
+        self._recent = {each.id: each for each in self._journal.read()}
+        self._seen: dict[str, Project] = {}  # by every id that a page may hold
 
-    def all(self) -> dict[str, Project]:
-        found = [self.opened] if self.opened else [Project(str(path)) for path in _datasets_in(self.home)]
-        return {each.id: each for each in found} | self._known
+    @property
+    def opened(self) -> Project | None:
+        return self._opened and self._follow(self._opened)
+
+    def all(self) -> list[Project]:
+        found = [self.opened] if self._opened else _projects_in(self.home)
+        present = {each.id: each for each in (*found, *map(self._follow, self._recent.values())) if each}
+        self._seen |= present
+        return list(present.values())
 
     def get(self, identifier: str) -> Project:
-        if not (project := self._known.get(identifier) or self.all().get(identifier)):
-            raise VcprepError("That project is no longer here. Open it again from the start page.")
-        return project
+        """Return the project that has or had this id."""
+        if identifier not in self._seen:
+            self.all()
+        if not ((known := self._seen.get(identifier) or self._recent.get(identifier)) and (now := self._follow(known))):
+            raise ProjectGoneError("That project was moved or deleted. If it was moved, open it with Choose a folder.")
+        return now
 
-    def from_folder(self, folder: Path) -> Project:
-        """A dataset is opened; any other folder, or a file, is the recordings of a new one."""
+    def _follow(self, project: Project) -> Project | None:
+        """Find a project again that was renamed, or moved to the projects folder."""
+        if is_dataset(project.root):
+            return project
+        near = (each for folder in {project.root.parent, self.home} for each in _projects_in(folder))
+        return next((each for each in near if each.inode == project.inode != 0), None)
+
+    def for_folder(self, folder: Path) -> Project | None:
+        """Return the project that this folder is, or that was made from it."""
         if is_dataset(folder):
-            return self._known.get(Project(str(folder)).id) or self.remember(Project(str(folder)))
-        if not folder.exists():
-            raise VcprepError(f"{folder} does not exist. Choose the folder that holds the recordings.")
-        home = folder.parent if self.home.is_relative_to(folder) else self.home  # RAW is only read
-        return self.remember(Project(str(self._vacant(home, f"{folder.stem} voice")), str(folder)))
+            return Project.at(folder)
+        for project in (*self.all(), *_projects_in(self.home)):
+            with suppress(VcprepError):
+                if whereabouts(project.root).raw == str(folder):
+                    return project
+        return None
 
-    def for_uploads(self, name: str) -> Project:
-        root = self._vacant(self.home, f"{name} voice")
-        (raw := self._vacant(self.home, f"{name} recordings")).mkdir(parents=True)
-        return self.remember(Project(str(root), str(raw), dropped=True))
+    def check_recordings(self, folder: Path) -> None:
+        if not os.path.exists(folder):
+            raise VcprepError(f"{folder} does not exist. Choose the folder that holds the recordings.")
+        if self.home.is_relative_to(folder):
+            raise VcprepError(
+                f"{folder} holds vcprep's own projects too. Choose the folder in it that holds just the recordings, "
+                "or drop the files on the start page."
+            )
+
+    def create(self, name: str, raw: Path | None) -> Project:
+        """Make an empty project, for the recordings in `raw` or else for dropped files."""
+        with self._lock:
+            Dataset.create(root := self._vacant(name))
+            if raw:
+                change_notes(root, lambda notes: replace(notes, raw=str(raw)))
+            else:
+                (uploads := self._vacant(f"{root.name} {UPLOADS}")).mkdir()
+                change_notes(root, lambda notes: replace(notes, uploads=uploads.name))
+            project = Project.at(root)
+            # It may have the inode of one that was deleted, and must not pass for that.
+            self._seen, self._recent = (
+                {key: each for key, each in known.items() if each.inode != project.inode or is_dataset(each.root)}
+                for known in (self._seen, self._recent)
+            )
+        return self.remember(project)
 
     def remember(self, project: Project) -> Project:
         with self._lock:
-            self._known = self._known | {project.id: project}
+            self._recent = self._recent | {project.id: project}
             with suppress(OSError):
-                self._journal.rewrite(self._known.values())
+                self._journal.rewrite(self._recent.values())
         return project
 
-    def _vacant(self, home: Path, name: str) -> Path:
-        taken = {each.root for each in self._known.values()}
-        choices = numbered(home / safe_name(name).replace(".", "-"))
-        return next(path for path in choices if not os.path.lexists(path) and path not in taken)
+    def rename(self, project: Project, name: str) -> Project:
+        target = project.root.with_name(_folder_name(name))
+        if os.path.lexists(target) and not (target.exists() and target.samefile(project.root)):
+            raise VcprepError(f"There is already something called {target.name} in {target.parent}. Try another name.")
+        _require_idle(project)
+        project.root.rename(target)
+        return self.remember(Project.at(target))
+
+    def delete(self, project: Project) -> None:
+        """Move a project to the system's trash. Its recordings lie outside it, and stay."""
+        _require_idle(project)
+        uploads = None
+        with suppress(VcprepError):  # a damaged project can be deleted too
+            found = whereabouts(project.root)
+            uploads = found.raw if found.dropped else None
+        try:
+            send2trash(project.root)
+        except OSError as error:
+            raise VcprepError(
+                f"{project.root} could not be moved to the trash ({error}). Delete it in your file manager."
+            ) from None
+        with suppress(OSError):
+            os.rmdir(uploads or "")  # only if no upload ever arrived
+
+    def _vacant(self, name: str) -> Path:
+        choices = numbered(self.home / _folder_name(name).replace(".", "-"))
+        return next(path for path in choices if not os.path.lexists(path))
 
 
-def look_into(folder: Path) -> files.JsonObject:
-    """List a folder's subfolders and count its recordings, for the folder dialog."""
-    try:
-        entries = [entry for entry in os.scandir(folder) if not entry.name.startswith((".", "$"))]
-    except OSError as error:
-        raise VcprepError(f"{folder} cannot be opened: {error.strerror}. Choose another folder.") from None
-    names = sorted((entry.name for entry in entries if os.path.isdir(entry)), key=str.casefold)
-    drives = [drive for letter in "CDEFGHIJKL" if os.name == "nt" and os.path.isdir(drive := f"{letter}:\\")]
-    return {
-        "path": str(folder),
-        "parent": None if folder.parent == folder else str(folder.parent),
-        "folders": [{"name": name, "path": str(folder / name)} for name in names[:_LISTED_FOLDERS]],
-        "places": [str(Path.home()), *drives],
-        "recordings": sum(os.path.splitext(entry.name)[1].lower() in MEDIA_SUFFIXES for entry in entries),
-        "is_dataset": is_dataset(folder),
-    }
+def _folder_name(name: str) -> str:
+    return safe_name(name.strip()[:100] or "My voice")
+
+
+def _require_idle(project: Project) -> None:
+    if locks.is_in_use(project.root):
+        raise VcprepError("vcprep is working on this project in another window. Stop that first.")

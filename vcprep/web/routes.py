@@ -1,9 +1,10 @@
 """The requests that the page makes."""
 
 import json
-import os
+import secrets
 import threading
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from importlib import import_module
 from inspect import iscoroutinefunction
@@ -21,15 +22,17 @@ import vcprep
 from vcprep.dataset.folder import is_dataset
 from vcprep.dataset.journal import parse
 from vcprep.errors import UsageError, VcprepError
-from vcprep.runtime import files, wording
+from vcprep.runtime import files
 from vcprep.runtime.failures import as_vcprep_error
 from vcprep.runtime.shell import shown
 from vcprep.web import actions, transfers
 from vcprep.web.decisions import Action, DecisionQueue
 from vcprep.web.jobs import Jobs
-from vcprep.web.notes import read_notes
-from vcprep.web.page import page
-from vcprep.web.projects import Project, Projects, look_into, numbered, safe_name, typed_path
+from vcprep.web.names import numbered, safe_name, typed_path
+from vcprep.web.notes import change_notes, read_notes
+from vcprep.web.page import page, report
+from vcprep.web.projects import Project, ProjectGoneError, Projects
+from vcprep.web.recordings import FolderWatch, look_into, survey, whereabouts
 
 T = TypeVar("T")
 _MOST_BODY_BYTES = 8 * 2**20
@@ -39,7 +42,17 @@ _MACHINE = "machine"  # owns the doctor's job
 @dataclass(frozen=True)
 class _NewProject:
     folder: str | None = None
-    name: str = "My"
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class _Name:
+    name: str
+
+
+@dataclass(frozen=True)
+class _Examination:
+    fix: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,6 +102,7 @@ class Api:
     def __init__(self, projects: Projects, jobs: Jobs) -> None:
         self._projects, self._jobs = projects, jobs
         self._queues: dict[str, DecisionQueue] = {}
+        self._watch, self._id = FolderWatch(), secrets.token_hex(8)
 
     def _project(self, request: Request) -> Project:
         return self._projects.get(request.path_params["project"])
@@ -96,25 +110,41 @@ class Api:
     def _queue(self, project: Project) -> DecisionQueue:
         return self._queues.setdefault(project.id, DecisionQueue(project.root))
 
-    def _raw(self, project: Project) -> str | None:
-        known = _viewing().recordings_of(project.root) if is_dataset(project.root) else None
-        return next((str(path) for path in (known, project.raw) if path and os.path.exists(path)), known and str(known))
+    def _idle(self, request: Request) -> Project:
+        if self._jobs.unfinished((project := self._project(request)).id):
+            raise VcprepError("vcprep is working on this project. Wait for that to finish, or press Stop in it.")
+        self._queue(project).store()
+        return project
+
+    def _note_jobs(self, project: Project) -> None:
+        """Store what runs or waits, so that after a power cut the page can tell what did not finish."""
+
+        def unfinished() -> list[str]:
+            return [job.request.action for job in self._jobs.unfinished(project.id)]
+
+        with suppress(VcprepError, OSError):
+            change_notes(project.root, lambda notes: replace(notes, unfinished=unfinished(), server=self._id))
 
     def home(self, request: Request) -> object:
         listed = [
             {"id": each.id, "name": each.root.name, "path": each.path, "doing": self._jobs.doing(each.id)}
-            for each in self._projects.all().values()
+            for each in self._projects.all()
         ]
         return {
             "home": str(self._projects.home),
-            "opened": self._projects.opened and self._projects.opened.id,
+            "opened": (opened := self._projects.opened) and opened.id,
             "projects": listed,
-            "upload_limit": wording.size(transfers.MOST_UPLOAD_BYTES),
+            "most_upload_bytes": transfers.MOST_UPLOAD_BYTES,
         }
 
     def doctor(self, request: Request) -> object:
-        if request.method == "POST" or not self._jobs.snapshots(_MACHINE):
-            self._jobs.add(_MACHINE, actions.Request("doctor"), lambda: [actions.Call("doctor")])
+        return jobs[-1] if (jobs := self._jobs.snapshots(_MACHINE)) else self.examine(request, _Examination())
+
+    def examine(self, request: Request, asked: _Examination) -> object:
+        if asked.fix and not (self._jobs.is_idle() or self._jobs.doing(_MACHINE)):
+            raise VcprepError("A project is being worked on, with the programs that this replaces. Stop that first.")
+        call = actions.Call("doctor", options={"fix": True, "yes": True} if asked.fix else {})
+        self._jobs.add(_MACHINE, actions.Request("fix" if asked.fix else "doctor"), lambda: [call])
         return self._jobs.snapshots(_MACHINE)[-1]
 
     def load(self, request: Request) -> object:
@@ -123,51 +153,78 @@ class Api:
     def folders(self, request: Request) -> object:
         return look_into(typed_path(request.query_params.get("path") or "~"))
 
+    def found(self, request: Request) -> object:
+        """Say what a folder holds, and which project it is or belongs to."""
+        folder = typed_path(request.query_params.get("path", ""))
+        about = {"path": str(folder), "project": (project := self._projects.for_folder(folder)) and project.root.name}
+        if is_dataset(folder):
+            return about
+        if not project:
+            self._projects.check_recordings(folder)
+        return about | survey(folder) | {"name": folder.stem}
+
     def create(self, request: Request, new: _NewProject) -> object:
-        project = (
-            self._projects.from_folder(typed_path(new.folder)) if new.folder else self._projects.for_uploads(new.name)
-        )
-        return {"id": project.id, "is_new": not is_dataset(project.root)}
+        if folder := typed_path(new.folder) if new.folder else None:
+            if project := self._projects.for_folder(folder):
+                return {"id": self._projects.remember(project).id}
+            self._projects.check_recordings(folder)
+        return {"id": self._projects.create(new.name, folder).id}
+
+    def rename(self, request: Request, new: _Name) -> object:
+        return {"id": self._projects.rename(self._idle(request), new.name).id}
+
+    def delete(self, request: Request) -> object:
+        self._projects.delete(self._idle(request))
+        return {}
+
+    def acknowledge(self, request: Request) -> object:
+        self._note_jobs(self._project(request))
+        return {}
 
     def project(self, request: Request) -> object:
-        project = self._project(request)
-        about = {"id": project.id, "name": project.root.name, "path": project.path, "dropped": project.dropped}
-        if not is_dataset(root := project.root):
-            return about | {"raw": self._raw(project), "status": None, "contents": None}
+        root = (project := self._project(request)).root
+        found, notes, status = whereabouts(root), read_notes(root), vcprep.status(root, on_event=_quietly)
         originals = sorted(files.list_files(root / actions.ORIGINALS), key=lambda pair: -pair[1].stat().st_mtime)
         pairs = [(f"{actions.ORIGINALS}/{name}", f"{actions.CONVERTED}/{Path(name).stem}.wav") for name, _ in originals]
-        return about | {
-            "raw": (raw := self._raw(project)),
-            "raw_is_gone": not (raw and os.path.exists(raw)),
-            "status": asdict(vcprep.status(root, on_event=_quietly)),
+        return asdict(found) | {
+            "id": project.id,
+            "name": root.name,
+            "path": project.path,
+            "found": survey(Path(found.raw)) if found.raw and (found.dropped or found.is_new) else None,
+            "status": asdict(status),
             "status_command": shown(["vcprep", "status", root]),
             "contents": _viewing().contents(root),
-            "approved": sorted(read_notes(root).approved),
+            "approved": sorted(notes.approved),
+            "cut_off": [] if notes.server == self._id or status.in_use else notes.unfinished,
             "conversions": [pair for pair in pairs if (root / pair[1]).is_file()],
             "exports": sorted(path.name for path in (root / actions.EXPORTS).glob("*") if path.is_dir()),
         }
 
     def pulse(self, request: Request) -> object:
-        """Answer the page's poll. `stamp` changes with the dataset, whoever changes it."""
+        """Answer the page's poll. `stamp` changes with the dataset and its recordings, whoever changes them."""
         project = self._project(request)
-        queue = self._queue(project)
-        decisions = {"is_saving": queue.is_saving, "failure": queue.failures.pop(0) if queue.failures else None}
-        return decisions | {"jobs": self._jobs.snapshots(project.id), "stamp": _viewing().stamp_of(project.root)}
+        queue, raw = self._queue(project), whereabouts(project.root).raw
+        return {
+            "id": project.id,
+            "is_saving": queue.is_saving,
+            "failure": queue.failures.pop(0) if queue.failures else None,
+            "jobs": self._jobs.snapshots(project.id),
+            "stamp": f"{_viewing().stamp_of(project.root)} {raw and self._watch.stamp(raw)}",
+        }
 
     def start(self, request: Request, asked: actions.Request) -> object:
         project = self._project(request)
-        raw = str(typed_path(asked.raw)) if asked.raw else self._raw(project)
-        calls = actions.calls_for(project, asked, raw or ("RAW" if asked.only_show else None))
+        calls = actions.calls_for(project, asked)
         if asked.only_show:
             return {"commands": [call.command for call in calls]}
-        if asked.raw:
-            self._projects.remember(replace(project, raw=raw, dropped=False))
+        if asked.raw and whereabouts(project.root).is_new:
+            change_notes(project.root, lambda notes: replace(notes, raw=calls[0].arguments[0]))
 
         def plan() -> list[actions.Call]:
             self._queue(project).store()  # the job must not begin with a clip that was just excluded
-            return actions.calls_for(project, asked, raw)
+            return actions.calls_for(project, asked)
 
-        self._jobs.add(project.id, asked, plan)
+        self._jobs.add(project.id, asked, plan, lambda: self._note_jobs(project))
         return self._jobs.snapshots(project.id)
 
     def stop(self, request: Request, job: _JobNumber) -> object:
@@ -200,18 +257,18 @@ class Api:
         return transfers.send_zip(self._project(request).root, f"{actions.EXPORTS}/{name}")
 
     async def add_recording(self, request: Request) -> object:
-        if not ((project := self._project(request)).dropped and project.raw):
+        found = whereabouts((project := self._project(request)).root)
+        if not (found.dropped and found.raw):
             raise VcprepError("vcprep only reads this project's recordings. Put new ones in their folder yourself.")
         # It must not pass for a new version of a recording that was deleted.
-        name, raw = request.query_params.get("name", ""), Path(project.raw)
-        taken = await run_in_threadpool(_viewing().recording_names, project.root) if is_dataset(project.root) else ()
+        name, raw = request.query_params.get("name", ""), Path(found.raw)
+        taken = await run_in_threadpool(_viewing().recording_names, project.root)
         if name in taken:
             name = next(path.as_posix() for path in numbered(Path(name)) if path.as_posix() not in taken)
         return {"name": (await transfers.receive_file(request, raw, name)).name}
 
     async def add_original(self, request: Request) -> object:
-        if not is_dataset(root := self._project(request).root):
-            raise VcprepError("This project has no voice yet. Train one first.")
+        root = self._project(request).root
         # Each gets a stem of its own, since that names its conversion.
         name, folder = Path(safe_name(request.query_params.get("name", ""))), root / actions.ORIGINALS
         taken = {Path(each).stem.casefold() for each, _ in files.list_files(folder)}
@@ -231,7 +288,8 @@ def _endpoint(method: Callable[..., Any], body: type | None) -> Callable[[Reques
         except ClientDisconnect:
             return _json({"error": "The upload was cut off."}, 400)
         except Exception as error:
-            return _json({"error": str(error if isinstance(error, VcprepError) else as_vcprep_error(error))}, 400)
+            status = 410 if isinstance(error, ProjectGoneError) else 400
+            return _json({"error": str(error if isinstance(error, VcprepError) else as_vcprep_error(error))}, status)
         return result if isinstance(result, Response) else _json(result)
 
     return answer
@@ -242,11 +300,17 @@ def application(projects: Projects, jobs: Jobs) -> Starlette:
     table: list[tuple[str, str, Callable[..., Any], type | None]] = [
         ("GET", "/", lambda request: page(), None),
         ("GET", "/api/home", api.home, None),
-        ("GET POST", "/api/doctor", api.doctor, None),
+        ("GET", "/api/doctor", api.doctor, None),
+        ("POST", "/api/doctor", api.examine, _Examination),
         ("GET", "/api/load", api.load, None),
         ("GET", "/api/folders", api.folders, None),
+        ("GET", "/api/found", api.found, None),
         ("POST", "/api/projects", api.create, _NewProject),
         ("GET", one, api.project, None),
+        ("POST", f"{one}/name", api.rename, _Name),
+        ("POST", f"{one}/delete", api.delete, None),
+        ("GET", f"{one}/report", lambda request: report(projects.get(request.path_params["project"]).root), None),
+        ("POST", f"{one}/acknowledge", api.acknowledge, None),
         ("GET", f"{one}/pulse", api.pulse, None),
         ("POST", f"{one}/jobs", api.start, actions.Request),
         ("POST", f"{one}/stop", api.stop, _JobNumber),
@@ -258,6 +322,4 @@ def application(projects: Projects, jobs: Jobs) -> Starlette:
         ("PUT", f"{one}/recordings", api.add_recording, None),
         ("PUT", f"{one}/originals", api.add_original, None),
     ]
-    return Starlette(
-        routes=[Route(path, _endpoint(do, body), methods=verbs.split()) for verbs, path, do, body in table]
-    )
+    return Starlette(routes=[Route(path, _endpoint(do, body), methods=[verb]) for verb, path, do, body in table])

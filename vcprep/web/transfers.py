@@ -14,7 +14,7 @@ from starlette.responses import FileResponse, Response, StreamingResponse
 
 from vcprep.runtime import files, wording
 from vcprep.sources.source import MEDIA_SUFFIXES
-from vcprep.web.projects import numbered, safe_name
+from vcprep.web.names import numbered, safe_name
 
 MOST_UPLOAD_BYTES = 20 * files.GB  # for each file
 _SERVED = {*MEDIA_SUFFIXES, ".jpg", ".safetensors", ".pth", ".index"}

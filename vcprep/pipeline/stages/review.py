@@ -33,7 +33,7 @@ def _report_status(now: Snapshot) -> Iterator[StageStatus]:
     dataset, absent = now.dataset, now.files.absent
     present = [clip for clip in dataset.clips() if clip.id not in absent]
     if not (page := dataset.root / "report.html").exists():
-        yield StageStatus("to do", "`vcprep report` flags doubtful clips, and so does training")
+        yield StageStatus("to do", "the clips have not been checked. `vcprep report` does that, as training does.")
     elif now.files.edited or now.changed_since(page) or not flags_are_current(dataset, present):
         yield StageStatus("stale", CLIPS_CHANGED)
     else:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from vcprep.dataset import locks
 from vcprep.dataset.folder import Dataset
 from vcprep.errors import VcprepError
 from vcprep.exports.inventory import RECORD, Inventory
@@ -16,6 +17,13 @@ from vcprep.voice.training.checkpoints import checkpoint_paths, load_checkpoint
 from vcprep.voice.training.state import INTERRUPTED, UNFINISHED, data_key_of
 
 _EXPORT_FOLDERS = ("dataset", "data")  # below runs/TRAINER, those that hold its copies of the clips
+
+
+def how_it_ended(dataset: Dataset, stopped: str) -> str:
+    """Return a summary's reason for stopping. For a run that never gave one, the lock tells whether it still runs."""
+    if stopped != UNFINISHED:
+        return stopped
+    return "it is still running" if locks.is_in_use(dataset.root) else "it was cut off after this was saved"
 
 
 def _tuning_status(now: Snapshot) -> Iterator[StageStatus]:
@@ -63,7 +71,8 @@ def _builtin_status(now: Snapshot) -> StageStatus | None:
     with suppress(VcprepError):
         stopped = str(files.read_json(run / "summary.json").get("stopped", ""))
     if not has_model or stopped in (INTERRUPTED, UNFINISHED):
-        return StageStatus("to do", f"{detail}: {stopped if has_model else 'its model file is gone'}", train)
+        why = how_it_ended(now.dataset, stopped) if has_model else "its model file is gone"
+        return StageStatus("to do", f"{detail}: {why}", train)
     return StageStatus("done", f"{detail}: {stopped}" if stopped else detail)
 
 

@@ -15,7 +15,7 @@ from vcprep.stages.diarize.records import read_roster
 from vcprep.stages.enhance.records import uncleaned_path
 from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.quality.flags import read_survey
-from vcprep.stages.quality.records import quality_set
+from vcprep.stages.quality.records import flags_journal, quality_set
 from vcprep.stages.quality.rules import FLAGS
 from vcprep.stages.report.verdict import Verdict, judge_dataset
 from vcprep.stages.slicing.summary import joined_folders, summarise
@@ -36,6 +36,7 @@ def gather_contents(dataset: Dataset, verdict: Verdict | None = None) -> files.J
         "columns": _COLUMNS,
         "clips": clips,
         "all_clips": len(paths),
+        "is_checked": dataset.origin.finished and _is_checked(dataset),
         "sources": sorted(_lengths(dataset, {row[_COLUMNS.index("source")] for row in clips}).items()),
         "pictures": quality_set(dataset.root).folder.relative_to(dataset.root).as_posix(),
         "flags": FLAGS,
@@ -55,6 +56,12 @@ def gather_contents(dataset: Dataset, verdict: Verdict | None = None) -> files.J
         "config": _with_edits_marked(_stored(dataset.root / "config.json")),
         "runs": list(_runs(dataset)),
     }
+
+
+def _is_checked(dataset: Dataset) -> bool:
+    """Whether the flags, and the list of people, are about all the kept clips."""
+    checked = {(row.id, row.digest) for row in flags_journal(dataset).read()}
+    return all((clip.id, clip.digest) in checked for clip in kept_clips(dataset))
 
 
 def _lengths(dataset: Dataset, sources: set[str]) -> dict[str, float]:

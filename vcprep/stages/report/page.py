@@ -11,6 +11,7 @@ from vcprep.audio import wav
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import Clip
+from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.runtime.names import fingerprint
 from vcprep.runtime.output_folder import OutputFolder
@@ -26,22 +27,27 @@ _REEL_PIECES, _REEL_PIECE_MS = 15, 3700
 
 def write_report(context: Context, dataset: Dataset) -> Verdict:
     output, verdict = dataset.output_folder(context.warn), judge_dataset(dataset)
-    contents = gather_contents(dataset, verdict) | {
-        "reel": _REEL if _write_reel(output, dataset, kept_clips(dataset)) else None,
-        "root": {"path": str(dataset.root), "quoted": shown([dataset.root])},
-    }
+    has_reel = _write_reel(output, dataset, kept_clips(dataset))
+    page, edition = render_report(dataset, gather_contents(dataset, verdict) | {"reel": _REEL if has_reel else None})
+    output.write_text(dataset.root / "report.html", page)
+    note_edition(dataset, edition)
+    return verdict
+
+
+def render_report(dataset: Dataset, contents: files.JsonObject, nonce: str = "") -> tuple[str, str]:
+    """Return the page, and the fingerprint of what it shows."""
+    contents = contents | {"root": {"path": str(dataset.root), "quoted": shown([dataset.root])}}
     # With no "<" in it, no name can end the script element or open a comment.
     data = json.dumps(contents, separators=(",", ":")).replace("<", "\\u003c")
     page = jinja2.Template(template("report.html"), autoescape=True).render(
         name=dataset.root.name,
         edition=(edition := fingerprint(data)),
         style=template("shared.css"),
-        scripts=module_tags("report.js", TEMPLATES),
+        scripts=module_tags("report.js", TEMPLATES, nonce=nonce),
         data=data,
+        nonce=nonce,
     )
-    output.write_text(dataset.root / "report.html", page)
-    note_edition(dataset, edition)
-    return verdict
+    return page, edition
 
 
 def _write_reel(output: OutputFolder, dataset: Dataset, clips: Sequence[Clip]) -> bool:

@@ -75,7 +75,9 @@ class Verdict:
 
 def _amount(row: SpeakerVerdict) -> str:
     kept = f"{wording.span(row.seconds)} kept"
-    return kept if row.sound_seconds == row.seconds else f"{kept}, {wording.span(row.sound_seconds)} of it sound"
+    return (
+        kept if row.sound_seconds == row.seconds else f"{kept}, {wording.span(row.sound_seconds)} of it with no fault"
+    )
 
 
 def judge_dataset(dataset: Dataset) -> Verdict:

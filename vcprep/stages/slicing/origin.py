@@ -20,15 +20,17 @@ def _permit(dataset: Dataset, raw: Path | str) -> Path:
     return cache_file("sliced", (str(dataset.root), str(raw)))
 
 
-def _seal(dataset: Dataset, raw: str) -> str:
-    return fingerprint(f"{place_of(dataset.root)}{raw}", 16)
+def _seals(dataset: Dataset, raw: str) -> list[str]:
+    """Return the seals of this very folder. The first leaves its path out, and so outlasts renaming."""
+    place = place_of(dataset.root)
+    return [fingerprint(f"{each}{raw}", 16) for each in (replace(place, path=""), place)]
 
 
 def note_origin(dataset: Dataset, raw: Path | None, *, finished: bool) -> None:
     """Record that the user named this RAW, so that later commands may read it unasked. None keeps the old one."""
     origin = replace(dataset.origin, finished=finished)
     if raw:
-        origin = Origin(name := str(raw.resolve()), finished, _seal(dataset, name))
+        origin = Origin(name := str(raw.resolve()), finished, _seals(dataset, name)[0])
         with suppress(OSError):  # for disks that number their folders anew each time that they are plugged in
             if not (path := _permit(dataset, name)).exists():
                 files.write_bytes(path, b"")
@@ -40,7 +42,7 @@ def named_raw(dataset: Dataset) -> Path | None:
     """Return RAW if this user named it, or if nothing is there. A stranger's dataset could name any folder."""
     if not (raw := (origin := dataset.origin).raw):
         return None
-    is_own = origin.seal == _seal(dataset, raw) or _permit(dataset, raw).exists()
+    is_own = origin.seal in _seals(dataset, raw) or _permit(dataset, raw).exists()
     return Path(raw) if is_own or not os.path.exists(raw) else None
 
 

@@ -2,10 +2,11 @@
 
 import { $, toast } from "dom.js";
 import { findFilesWith } from "player.js";
+import { plain } from "wording.js";
 
 const token = new URLSearchParams(location.search).get("token");
 /** @type {State} */
-export const state = { id: null, step: null, home: null, project: null, clips: [], jobs: [], job: null, stamp: null, isSaving: false, doctor: null };
+export const state = { id: null, step: null, home: null, project: null, clips: [], jobs: [], job: null, stamp: null, isSaving: false, notCopied: [], doctor: null };
 
 export function address(path, query = {}) {
   return `/api/${path}?${new URLSearchParams([...(Array.isArray(query) ? query : Object.entries(query)), ["token", token]])}`;
@@ -24,7 +25,7 @@ export async function ask(path, { query, body } = {}) {
   $("offline").hidden = response !== null && response.status !== 403;
   if (!$("offline").hidden) throw new Error("vcprep is not answering, so that was not done.");
   const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error);
+  if (!response.ok) throw Object.assign(new Error(answer.error), { status: response.status });
   return answer;
 }
 
@@ -35,15 +36,15 @@ export function upload(path, name, file, progressed) {
     request.open("PUT", address(path, { name }));
     request.responseType = "json";
     request.upload.onprogress = (event) => progressed(event.loaded);
-    request.onload = () => (request.status === 200 ? resolve(request.response) : reject(new Error(request.response?.error ?? `${name} was refused.`)));
-    request.onerror = () => reject(new Error(`${name} could not be copied. It may be over ${state.home.upload_limit}, or the disk may be full.`));
+    request.onload = () => (request.status === 200 ? resolve(request.response) : reject(new Error(request.response?.error ?? "It was refused.")));
+    request.onerror = () => reject(new Error("The copying was cut off. Check that the file can be opened and that vcprep still runs, and drop it again."));
     request.send(file);
   });
 }
 
 addEventListener("unhandledrejection", (event) => {
   event.preventDefault();
-  toast(event.reason.message);
+  toast(plain(event.reason.message));
 });
 
 /** @param {Job | null} job */

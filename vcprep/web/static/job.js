@@ -3,6 +3,8 @@
 import { $, clock, fill, make, present, quiet } from "dom.js";
 import { ask, inProject, isRunning, state } from "api.js";
 import { button, commandBox, formOf } from "widgets.js";
+import { locateRecordings } from "projects.js";
+import { plain } from "wording.js";
 
 export const JOB_TITLES = {
   slice: "Preparing the clips", report: "Checking the clips", preview_cleaning: "Trying the cleaning", transcribe: "Transcribing",
@@ -15,7 +17,13 @@ const closed = () => formOf("jobs", { numbers: [] }).numbers;
 const isOver = (job) => !isRunning(job) && job.state !== "waiting";
 export const isPlanned = (action) => state.jobs.some((job) => job.action === action && !isOver(job));
 
+export async function sliceFromElsewhere() {
+  const raw = await locateRecordings();
+  if (raw) await startJob({ action: "slice", raw });
+}
+
 export async function startJob(request) {
+  if (request.action === "slice" && !request.raw && !state.project.raw && !(request.raw = await locateRecordings())) return;
   closeJobs((job) => job.action === request.action || !troubles(job).length);
   showJobs(await ask(inProject("jobs"), { body: request }));
   scrollTo({ top: 0 });
@@ -63,7 +71,7 @@ function update(node, job) {
   const write = (part, text) => node.querySelector(part).textContent !== text && fill(node.querySelector(part), text);
   if (job.state === "waiting") return;
   write(".log", [...job.messages, ...job.results].map((each) => each.text).join("\n") || "Nothing yet.");
-  write(".troubles", troubles(job).filter((text) => text !== job.error).join("\n"));
+  write(".troubles", troubles(job).filter((text) => text !== job.error).map(plain).join("\n"));
   if (!isRunning(job)) return;
   const { task, done, total, seconds_left: left, detail } = job.progress ?? {};
   write(".now", job.state === "stopping" ? "Saving, and stopping…" : !task ? "Getting ready…"
@@ -88,8 +96,8 @@ function jobCard(job) {
     head,
     isRunning(job) && [make("p.quiet.now"), make("progress", { "aria-label": "Progress" })],
     job.state === "stopped" && quiet("What was finished is kept. Start it again to go on from there."),
-    job.error && make("p.lines", { role: "alert" }, job.error),
-    job.state === "done" && outcome && make("p.quiet.lines", {}, outcome.text),
+    job.error && make("p.lines", { role: "alert" }, plain(job.error)),
+    job.state === "done" && outcome && make("p.quiet.lines", {}, plain(outcome.text)),
     make("p.doubtful.lines.troubles"),
     make("details", {}, make("summary", {}, "Details"), make("pre.scrolls.log"), job.details && make("pre.scrolls", {}, job.details), commandBox(job.commands)),
   ];

@@ -5,7 +5,9 @@ import { silence } from "player.js";
 import { clipsOf } from "clips.js";
 import { ask, inProject, isRunning, state } from "api.js";
 import { closeUneventfulJobs, showJobs } from "job.js";
-import { homeScreen, watchDoctor } from "home.js";
+import { homeScreen } from "home.js";
+import { watchDoctor } from "machine.js";
+import { notices } from "notices.js";
 import { overviewScreen, unslicedScreen } from "overview.js";
 import { clipsScreen, edits, review, reviewOf, saving, showSaved } from "review.js";
 import { voiceScreen } from "voice.js";
@@ -21,7 +23,8 @@ function draw() {
   $("title").textContent = state.id ? (project?.name ?? "") : "Turn recordings into a voice";
   document.title = project ? `${project.name} · vcprep` : "vcprep";
   const isReady = project?.contents?.clips.length > 0 && !(isRunning(state.job) && state.job.action === "slice" && !project.contents.people.length);
-  fill($("screen"), !state.id ? homeScreen() : !project ? make("progress") : isReady ? SCREENS[state.step][1](project) : unslicedScreen());
+  fill($("screen"), !state.id ? homeScreen() : !project ? make("progress") : isReady ? SCREENS[state.step][1](project) : unslicedScreen(project));
+  fill($("notices"), project && notices(project));
 }
 
 // Redrawing would take a field, or an upload's bar, from under the user.
@@ -29,9 +32,9 @@ const isBusyHere = () => saving > 0 || state.isSaving || document.querySelector(
 
 async function pulse() {
   const [id, editsBefore] = [state.id, edits];
-  if (!id) return;
-  const { jobs, stamp, is_saving, failure } = await ask(inProject("pulse"));
+  const { id: idNow, jobs, stamp, is_saving, failure } = await ask(inProject("pulse"));
   if (id !== state.id) return;
+  if (idNow !== id) return location.replace(`#${idNow}/${state.step}`); // it was renamed
   if (failure) {
     toast(`That was not saved. ${failure}`);
     reviewOf().undo = []; // or Undo would take back an older decision in its place
@@ -58,10 +61,26 @@ async function pulse() {
     if (differs) review.table.redraw(old);
   });
   showSaved();
+  fill($("notices"), notices(project));
+}
+
+async function refreshHome() {
+  const home = await ask("home");
+  if (state.id || isBusyHere() || JSON.stringify(home) === JSON.stringify(state.home)) return;
+  state.home = home;
+  draw();
+}
+
+function showFailure(error) {
+  if (!$("offline").hidden) return;
+  state.stamp = "";
+  if (error.status !== 410) return fill($("screen"), make("section.card.error.lines", { role: "alert" }, error.message));
+  if (!$("toast").textContent) toast(error.message);
+  location.replace("#");
 }
 
 async function keepPulsing() {
-  if (!document.hidden) await pulse().catch((error) => $("offline").hidden && fill($("screen"), make("section.card.error.lines", { role: "alert" }, error.message)));
+  if (!document.hidden) await (state.id ? pulse() : refreshHome()).catch(showFailure);
   setTimeout(keepPulsing, 700);
 }
 
@@ -72,7 +91,7 @@ async function route() {
   Object.assign(state, { step: Object.hasOwn(SCREENS, step) ? step : "overview", stamp: state.step === "clips" || step === "overview" ? "" : state.stamp });
   if (!state.project) state.stamp = "";
   closeUneventfulJobs();
-  if (!state.id) state.home = await ask("home");
+  if (!state.id) Object.assign(state, { home: await ask("home"), notCopied: [] });
   showJobs(state.jobs);
   draw();
   scrollTo({ top: 0 });

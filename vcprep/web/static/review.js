@@ -38,7 +38,7 @@ function whatIsLeft() {
   const left = state.clips.filter(needsReview);
   const [doubtful, drafts] = [left.filter((clip) => clip.flags.length).length, state.clips.filter((clip) => clip.digest in reviewOf().drafts).length];
   const found = !left.length ? "Every kept clip has been reviewed."
-    : doubtful ? `${count(doubtful, "doubtful clip")} left to review, of ${left.length.toLocaleString("en")} not yet reviewed.` : `${count(left.length, "clip")} not yet reviewed. None has a flag.`;
+    : doubtful ? `${count(doubtful, "doubtful clip")} left to review, of ${left.length.toLocaleString("en")} not yet reviewed.` : `${count(left.length, "clip")} not yet reviewed.${state.project.contents.is_checked ? " None has a flag." : ""}`;
   return [found, drafts > 0 && make("span.doubtful", {}, ` ${count(drafts, "text")} not saved yet.`)];
 }
 

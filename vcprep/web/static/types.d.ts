@@ -11,23 +11,29 @@ interface Job {
   progress?: { task: string; done: number; total: number; seconds_left?: number; detail: string };
 }
 
+interface Step { name: string; state: string; detail: string }
+
+/** What a folder holds. For one that is a project, there is only `path` and `project`. */
+interface Found {
+  path: string; project?: string; name?: string;
+  recordings?: number; bytes?: number; is_partial?: boolean; folders?: [name: string, recordings: number][];
+}
+
 interface Project {
-  name: string; dropped: boolean; raw?: string; raw_is_gone?: boolean;
-  contents?: Contents;
-  status?: {
-    in_use: boolean; bytes: number;
-    steps: { name: string; state: string; detail: string }[];
-    disk: { what: string; bytes: number; can_be_made_again: boolean }[];
-  };
+  id: string; name: string; path: string;
+  raw?: string; raw_is_gone: boolean; suggested_raw?: string; dropped: boolean; found?: Found;
+  cut_off: string[]; // the actions that an earlier start of vcprep left unfinished
+  contents: Contents;
+  status: { in_use: boolean; steps: Step[]; disk: { what: string; bytes: number; can_be_made_again: boolean }[] };
   status_command: string;
-  approved?: string[];
+  approved: string[];
   conversions: [original: string, converted: string][];
   exports: string[];
 }
 
 interface State {
-  id?: string; step?: string; stamp?: string; isSaving: boolean;
-  home?: { home: string; opened?: string; upload_limit: string; projects: { id: string; name: string; path: string; doing?: string }[] };
+  id?: string; step?: string; stamp?: string; isSaving: boolean; notCopied: string[];
+  home?: { home: string; opened?: string; most_upload_bytes: number; projects: { id: string; name: string; path: string; doing?: string }[] };
   project?: Project;
   clips: Clip[];
   jobs: Job[];

@@ -28,8 +28,7 @@ function convertCard({ contents, conversions }) {
   const request = (original = form.original) => ({ action: "convert", original, speaker: form.speaker, transpose: form.pitch ? Number(form.pitch) : null });
   async function take(files, send) {
     if (files.length > 1) throw new Error("Drop one recording at a time.");
-    form.original = (await send(inProject("originals"), [[lastPart(files[0][0]), files[0][1]]]))[0].name;
-    await startJob(request());
+    for (const { name } of await send(inProject("originals"), [[lastPart(files[0][0]), files[0][1]]])) await startJob(request((form.original = name)));
   }
   const result = (pair) => make("div.entry", {}, make("div.grow", {}, fileName(lastPart(pair[0])),
     actions(beforeAndAfter(pair, ["Original", "Converted"]), download(pair[1], `${lastPart(pair[1]).slice(0, -4)} (converted).wav`), jobButton("Convert again", () => request(lastPart(pair[0]))))));

@@ -5,17 +5,23 @@ import { beforeAndAfter } from "player.js";
 import { enoughCard, fixesCard, personEntry } from "charts.js";
 import { state } from "api.js";
 import { actions, liveCommand, stepLink } from "widgets.js";
-import { jobButton } from "job.js";
+import { isPlanned, jobButton } from "job.js";
 import { reviewOf } from "review.js";
+import { plain } from "wording.js";
 
 /** @param {Contents} contents */
 export function peopleCard(contents) {
   const keep = (voice) => () => ({ action: "slice", voice });
-  if (!contents.people.length) {
-    return card("Who is heard", make("p.quiet.lines", {}, contents.verdict.unchecked ?? "vcprep has not listened to these clips yet."),
-      actions(jobButton("Listen for people", () => ({ action: "report" }))));
-  }
   const hasSpeakers = contents.verdict.speakers.length > 1;
+  const folderButtons = [
+    hasSpeakers && contents.settings.voice !== "each" && jobButton("These are all one speaker", () => ({ action: "slice", speaker: "voice" })),
+    (contents.joined.length > 0 || contents.settings.speaker) && jobButton("Make each folder a speaker", () => ({ action: "slice", speaker: "folders" })),
+  ];
+  if (!contents.is_checked || !contents.people.length) {
+    const why = contents.is_checked ? (contents.verdict.unchecked ?? "No one was heard.") : "vcprep has not listened to all the clips yet.";
+    return card("Who is heard", make("p.quiet.lines", {}, why),
+      actions(!isPlanned("slice") && jobButton("Listen for people", () => ({ action: "report" })), contents.settings.voice && jobButton("Keep everyone again", keep("all")), folderButtons));
+  }
   const isAlone = contents.people.length === 1;
   const person = (each, index) => personEntry(each, contents,
     (each.name !== contents.target || contents.settings.voice === "auto") && jobButton("Keep only this voice", keep(each.name), index || contents.target || isAlone || hasSpeakers ? "" : "primary"));
@@ -25,9 +31,7 @@ export function peopleCard(contents) {
     make("div.scrolls", { id: "people" }, contents.people.map(person)),
     contents.joined.map((folders) => quiet(`${folders.join(", ")} hold the same voice, and are trained as one.`)),
     actions(contents.must_choose && jobButton("Train each as a speaker", keep("each")),
-      contents.settings.voice && jobButton("Keep everyone again", keep("all")),
-      hasSpeakers && contents.settings.voice !== "each" && jobButton("These are all one speaker", () => ({ action: "slice", speaker: "voice" })),
-      (contents.joined.length > 0 || contents.settings.speaker) && jobButton("Make each folder a speaker", () => ({ action: "slice", speaker: "folders" }))),
+      contents.settings.voice && jobButton("Keep everyone again", keep("all")), folderButtons),
     liveCommand(keep(contents.target ?? contents.people[0].name)));
 }
 
@@ -56,7 +60,7 @@ export function voiceScreen({ contents }) {
   }
   return [
     split(peopleCard(contents), cleaningCard(contents)),
-    split(enoughCard(contents), fixesCard(contents, showFlag)),
+    split(enoughCard(contents), fixesCard({ ...contents, verdict: { ...contents.verdict, notes: contents.verdict.notes.map(plain) } }, showFlag)),
     actions(stepLink("clips", "Next: review the clips"), make("a", { href: `#${state.id}/train` }, "or go straight to training")),
   ];
 }

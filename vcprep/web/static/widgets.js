@@ -50,8 +50,23 @@ export function liveCommand(request) {
   return box;
 }
 
+// Resolves to whether the user went ahead. Enter in a field does that too.
+export function askFirst(title, confirmation, ...children) {
+  return new Promise((resolve) => {
+    const dialog = make("dialog.card", {
+      "aria-label": title,
+      onclose: () => (dialog.remove(), resolve(dialog.returnValue === "yes")),
+      onkeydown: (event) => event.key === "Enter" && !event.isComposing && event.target.matches("input") && (event.preventDefault(), dialog.close("yes")),
+    }, make("h2", {}, title), children, actions(make("button.primary", { onclick: () => dialog.close("yes") }, confirmation), button("Cancel", () => dialog.close(), { autofocus: true })));
+    document.body.append(dialog);
+    dialog.showModal();
+    dialog.querySelector("input")?.select();
+    dialog.querySelector("input")?.focus();
+  });
+}
+
 // Resolves to the path of a folder on the machine that vcprep runs on, or to null.
-export function chooseFolder(title, confirmation) {
+export function chooseFolder(title, confirmation, start = "") {
   return new Promise((resolve) => {
     let chosen = null;
     const path = make("input.grow", { id: "folder-path", "aria-label": "The folder's path", spellcheck: "false", onkeydown: (event) => event.key === "Enter" && open(path.value) });
@@ -71,7 +86,7 @@ export function chooseFolder(title, confirmation) {
       actions(make("button.primary", { onclick: take }, confirmation), button("Cancel", () => dialog.close())));
     document.body.append(dialog);
     dialog.showModal();
-    open("");
+    open(start);
   });
 }
 
@@ -85,21 +100,26 @@ async function filesUnder(item) {
 }
 
 // `take(files, send)` gets [name, file] pairs, and `send(path, files)`, which uploads them and shows how far it is.
+// That resolves to the answers for those that arrived. The others are named in `state.notCopied`.
 export function dropZone(words, { multiple = false, label, more = null }, take) {
   const bar = make("progress", { hidden: true, "aria-label": "Copying" });
   async function send(path, files) {
     const [answers, stay] = [[], (event) => event.preventDefault()];
     let done = 0;
+    state.notCopied = [];
     Object.assign(bar, { hidden: false, max: files.reduce((sum, [, file]) => sum + file.size, 1) });
     addEventListener("beforeunload", stay);
     try {
       for (const [name, file] of files) {
-        answers.push(await upload(path, name, file, (bytes) => (bar.value = done + bytes)));
+        const fail = (why) => state.notCopied.push(`${name}: ${why}`);
+        if (file.size > state.home.most_upload_bytes) fail(`It is over ${size(state.home.most_upload_bytes)}. Begin a project with Choose a folder, which copies nothing.`);
+        else await upload(path, name, file, (bytes) => (bar.value = done + bytes)).then((answer) => answers.push(answer), (error) => fail(error.message));
         done += file.size;
       }
     } finally {
       bar.hidden = true;
       removeEventListener("beforeunload", stay);
+      state.stamp = ""; // so that the screen is drawn again
     }
     return answers;
   }

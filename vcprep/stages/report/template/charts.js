@@ -9,21 +9,22 @@ export const standingsLegend = () => legend([["kept", "kept"], ["flagged", "kept
 export const extent = (values) => values.reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [Infinity, -Infinity]);
 
 /** @param {Contents} contents */
-export function enoughCard({ verdict }, ...more) {
+export function enoughCard({ verdict, is_checked }, ...more) {
   const amount = (speaker) => make("p", {},
     make("strong.figure", {}, span(speaker.seconds)), " ", make("bdi", {}, speaker.name), make("br"),
-    speaker.sound_seconds < speaker.seconds && `${span(speaker.sound_seconds)} of it is sound. `,
-    make(speaker.sound_seconds >= 300 ? "span.good" : "span.doubtful", {}, capital(speaker.verdict)));
+    is_checked && speaker.sound_seconds < speaker.seconds && `${span(speaker.sound_seconds)} of it has no fault. `,
+    !is_checked ? make("span.quiet", {}, "Not checked yet") : make(speaker.sound_seconds >= 300 ? "span.good" : "span.doubtful", {}, capital(speaker.verdict)));
   return card("Is there enough?", make("div.scrolls", {}, verdict.speakers.slice(0, 200).map(amount)), more);
 }
 
 /** @param {Contents} contents */
-export function fixesCard({ verdict }, showFlag, ...more) {
+export function fixesCard({ verdict, is_checked }, showFlag, ...more) {
   const fix = ({ problem, remedy, flag }) => make("div.entry", {},
     make("p.grow", {}, problem, make("br"), make("span.quiet", {}, remedy)),
     flag && make("button", { "data-show": flag, "aria-label": `Show the ${flag} clips`, onclick: () => showFlag(flag) }, "Show"));
   return card("Most worth fixing",
-    verdict.fixes.length ? verdict.fixes.map(fix) : make("p.good", {}, `No doubtful clips${verdict.unchecked ? ", as far as was checked" : ""}.`),
+    verdict.fixes.map(fix),
+    !is_checked ? quiet("Not all the clips have been checked yet.") : !verdict.fixes.length && make("p.good", {}, `No doubtful clips${verdict.unchecked ? ", as far as was checked" : ""}.`),
     verdict.notes.map((note) => quiet(note)), verdict.unchecked && make("p.quiet.lines", {}, verdict.unchecked), more);
 }
 

@@ -1,13 +1,15 @@
-// report.html, which is opened as a file.
+// report.html, which is opened as a file, or served by `vcprep ui`.
 
 import { $, card, clock, dock, fileName, fill, make, paginate, present, quiet, split, toast } from "dom.js";
-import { beforeAndAfter, play, playButton } from "player.js";
+import { beforeAndAfter, findFilesWith, play, playButton } from "player.js";
 import { ClipTable, clipsOf } from "clips.js";
 import { bySource, enoughCard, fixesCard, histogram, lossChart, personEntry, runSamples, runSummary, standingsLegend, track, whereItWentCard } from "charts.js";
 
 /** @type {Contents} */
 const contents = JSON.parse($("data").textContent);
 const clips = clipsOf(contents);
+const token = new URLSearchParams(location.search).get("token");
+if (token) findFilesWith((path) => `file?${new URLSearchParams({ path, token })}`);
 
 // The folder may have been moved since the page was written, so commands name the one that it is in now.
 function datasetWord() {
@@ -131,5 +133,4 @@ function askForEdition() {
 }
 
 Object.assign(window, { latestEdition });
-addEventListener("focus", askForEdition);
-addEventListener("pageshow", askForEdition);
+if (!token) for (const kind of ["focus", "pageshow"]) addEventListener(kind, askForEdition);

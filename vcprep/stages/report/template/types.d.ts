@@ -31,7 +31,7 @@ interface Run {
 }
 
 interface Contents {
-  columns: string[]; clips: unknown[][]; all_clips: number;
+  columns: string[]; clips: unknown[][]; all_clips: number; is_checked: boolean;
   sources: [name: string, seconds: number][];
   pictures: string;
   flags: Record<string, string[]>;

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 
 import pytest
-from machines import card, machine
+from machines import CPU_BUILD, card, machine
 from serving import has_ended, serve, wait_for
 
 from vcprep.diagnosis.machine_rules import examine_machine
@@ -13,7 +13,7 @@ from vcprep.pipeline.doctor.fixes import torch_change
 
 
 def test_a_fix_is_shown_before_it_runs_and_colab_is_offered_without_a_gpu(tab, tmp_path):
-    wrong = machine(card("RTX 3060", "8.6"))
+    wrong = machine(card("RTX 3060", "8.6"), torch=CPU_BUILD)
     with serve(tmp_path) as server:
         real = wait_for(lambda: has_ended(job := server.ask("/api/doctor")) and job)
         if (found := real["results"][0]["value"])["fixable"] or found["device"] != "cpu":

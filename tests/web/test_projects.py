@@ -14,7 +14,8 @@ def choose(tab, folder):
     tab.click("button:text('Choose a folder')")
     tab.wait_for_selector("dialog .scrolls button")
     if folder:
-        tab.fill("#folder-path", str(folder))
+        tab.fill("#folder-path", str(folder)[:-1])
+        tab.keyboard.type(str(folder)[-1])
     tab.click("text=Use this folder")
 
 
@@ -39,7 +40,7 @@ def test_a_project_is_named_found_again_renamed_followed_and_moved_to_the_trash(
         tab.wait_for_selector(".state:text('Too little')")
         assert [path.name for path in home.iterdir()] == ["Ann"]
         tab.click("button:text('Rename')")
-        tab.fill("#project-name", "Ann, singing")
+        tab.keyboard.type("Ann, singing")
         tab.keyboard.press("Enter")
         tab.wait_for_selector("h1:text('Ann, singing')")
         (home / "Ann, singing").rename(home / "Anna")

@@ -73,7 +73,7 @@ class _Correction:
 
 
 def _viewing() -> Any:
-    """Import the module on first use, so that the page is up before NumPy is."""
+    """Import the module on first use, so that the page is up before the pipeline is loaded."""
     return import_module("vcprep.pipeline.viewing")
 
 

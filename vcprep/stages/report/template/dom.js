@@ -16,7 +16,7 @@ export function make(selector, attributes = {}, ...children) {
   const node = DRAWN.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
   node.classList.add(...classes.filter(Boolean));
   for (const [key, value] of Object.entries(attributes)) {
-    if (key.startsWith("on")) node[key] = value;
+    if (key.startsWith("on")) node.addEventListener(key.slice(2), value); // as a property, one that returns false would swallow the key
     else if (key === "style") node.style.cssText = value;
     else if (value != null && value !== false) node.setAttribute(key, value === true ? "" : value);
   }

@@ -95,9 +95,9 @@ class Job:
         else:
             state = {"state": "stopping" if self._stop_at else "waiting" if self.is_waiting else "running"}
         about = {"number": self.number, "commands": self._commands, "progress": self._progress}
-        told = {"messages": self._messages, "warnings": self._warnings, "results": self._results}
-        lists = {name: list(each) for name, each in told.items()}
-        return about | self.request.options("action", "trainer", "original") | state | lists | {"losses": self._losses}
+        said = {"messages": list(self._messages), "warnings": list(self._warnings)}
+        made = {"results": list(self._results), "losses": self._losses}
+        return about | self.request.options("action", "trainer", "original") | state | said | made
 
     def _read(self, lines: IO[bytes]) -> None:
         for line in lines:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from vcprep.pipeline.chain import demo as demo
     from vcprep.pipeline.chain import run as run
     from vcprep.pipeline.clips import slice as slice
+    from vcprep.pipeline.comparing import compare as compare
     from vcprep.pipeline.conversion import convert as convert
     from vcprep.pipeline.curation import exclude as exclude
     from vcprep.pipeline.curation import include as include
@@ -47,6 +48,7 @@ _HOMES = {
     "pipeline.chain": ("demo", "run"),
     "pipeline.doctor.command": ("doctor",),
     "pipeline.clips": ("slice",),
+    "pipeline.comparing": ("compare",),
     "pipeline.conversion": ("convert",),
     "pipeline.curation": ("exclude", "include", "report", "undo"),
     "pipeline.exporting": ("export",),

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from functools import partial
+from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
@@ -26,6 +27,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import vcprep
 from vcprep import VcprepError
 from vcprep.runtime import files
+from vcprep.trainers import evaluate
+from vcprep.voice.model.archive import read_metadata
 from vcprep.voice.model.network import Network
 from vcprep.voice.training import loop
 from vcprep.voice.training.checkpoints import checkpoint_paths, load_checkpoint
@@ -151,15 +154,25 @@ def test_a_loss_that_stays_nan_stops_and_poisons_nothing(ready, monkeypatch):
     assert weights(ready) == before
 
 
-def test_training_stops_when_validation_does_not_improve_and_keeps_the_best(ready, monkeypatch):
-    monkeypatch.setattr(State, "validation_is_due", property(lambda state: state.step % 4 == 0))
+def test_only_a_lack_of_progress_ends_an_open_run_and_more_can_still_be_asked_for(ready, monkeypatch):
+    for due in ("validation_is_due", "model_is_due"):
+        monkeypatch.setattr(State, due, property(lambda state: state.step % 4 == 0))
     monkeypatch.setattr(loop.Run, "_validator", property(lambda run: Mock(loss=lambda: 1 + abs(run.state.step - 8))))
+    monkeypatch.setattr(evaluate, "TIME_SHARE", 0)
     vcprep.train(ready, max_steps=1)
+    config = files.read_json(ready / "config.json")
+    config["train"]["max_steps"] = config["tuned"]["max_steps"] = 1
+    files.write_json(ready / "config.json", config)
     state, arrays = load_checkpoint(checkpoints(ready)[0])
     object.__setattr__(state.schedule, "patience_steps", 12)
     loop.save_checkpoint(ready / "runs/builtin", state, arrays, "encoder")
-    assert vcprep.train(ready, max_steps=99).stopped == "it had stopped improving"
-    assert (summary(ready)["steps"], summary(ready)["model_step"]) == (20, 8)
+    result = vcprep.train(ready)
+    assert (result.stopped, result.steps, summary(ready)["model_step"]) == ("it had stopped improving", 20, 8)
+    assert read_metadata(Path(result.model)).step == 8
+    assert vcprep.train(ready).steps == 20
+    assert vcprep.train(ready, max_minutes=0.001).steps > 20
+    set_config(ready, max_steps=2)
+    assert "there already" in vcprep.train(ready).stopped
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")

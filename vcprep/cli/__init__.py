@@ -34,6 +34,7 @@ for _command in (
         preparing.features,
         training.tune,
         training.train,
+        training.compare,
         training.convert,
     ),
     *(training.export, reviewing.doctor, reviewing.report),

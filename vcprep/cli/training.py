@@ -85,6 +85,16 @@ def train(**options: Any) -> None:
 
 
 @click.command()
+@shared.dataset
+@click.option("--trainer", type=click.Choice(trainers.NAMES), help="[default: the one that trained last]")
+@click.option("--choose", metavar="STEP|best", help="Use this checkpoint from now on, or go by the scores again.")
+@shared.as_json
+def compare(**options: Any) -> None:
+    """Score a run's checkpoints, hear each, and choose one."""
+    shared.call("compare", **options)
+
+
+@click.command()
 @click.argument("model", metavar="DATASET_OR_MODEL")
 @click.argument("source", metavar="INPUT")
 @click.option("-o", "--output", required=True, help="A folder, or a file such as x.wav, x.mp3 or x.ogg.")

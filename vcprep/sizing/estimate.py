@@ -16,6 +16,7 @@ MOST_WORKERS = 16  # users who swept by hand found no gain beyond, even on 64 co
 _ESTIMATED_WORKERS = 8
 _ESTIMATED_THREADS = 16
 _STEPS = (1000, 300_000)
+_NO_CAP = "It is a limit only if you set it: training goes on while the voice improves."
 
 
 @dataclass
@@ -148,4 +149,4 @@ def plan_length(plan: Plan, steps_per_second: float | None = None) -> None:
     if timed := steps_per_second is not None and steps > steps_per_second * preset.minutes * 60:
         steps = max(1, round((steps_per_second or 0) * preset.minutes * 60))
         why = f"What this machine does in the preset's {preset.minutes:g} minutes"
-    plan.choose("max_steps", steps, f"{why}; training ends sooner if it stops improving.", measured=timed)
+    plan.choose("max_steps", steps, f"{why}. {_NO_CAP}", measured=timed)

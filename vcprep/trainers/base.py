@@ -57,6 +57,7 @@ class TrainResult:
     resumed_from: int | None = None
     stopped: str = ""  # why training ended
     model: str | None = None
+    verdict: str = ""  # which checkpoint is used, and whether more training would help
     samples: list[str] = field(default_factory=list)
     index: str | None = None
     folder: str = ""  # where the trainer runs
@@ -71,6 +72,7 @@ class TrainResult:
         lines = [
             f"Trained {self.trainer} to {wording.count(self.steps, 'step')} on {self.device}{resumed}: {self.stopped}."
         ]
+        lines += [self.verdict] if self.verdict else []
         lines += [f"Listen: {sample}" for sample in self.samples]
         lines += [self.next_step] if self.next_step else []
         lines += [f"Index: {self.index}"] if self.index else []

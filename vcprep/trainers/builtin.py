@@ -20,6 +20,9 @@ from vcprep.runtime.shell import shown
 from vcprep.sizing.cost import Cost, Settings, Value
 from vcprep.stages.features.content import dataset_encoder, in_its_precision, remember_encoder
 from vcprep.trainers.base import Checkpoint, TrainOptions, TrainResult
+from vcprep.trainers.builtin_evaluator import BuiltinEvaluator
+from vcprep.trainers.scores import kept_models, verdict
+from vcprep.tuning.config import read_config
 from vcprep.tuning.search import RunTrial
 from vcprep.voice.model import sizes
 from vcprep.voice.model.archive import MODEL_FILE, read_metadata
@@ -52,6 +55,9 @@ class Builtin:
     def checkpoints(self) -> list[Checkpoint]:
         paths = reversed(checkpoint_paths(self.dataset.run_folder(self.name)))
         return [Checkpoint(path, step_of(path)) for path in paths]
+
+    def evaluator(self, state: State | None = None) -> BuiltinEvaluator:
+        return BuiltinEvaluator(self.context, self.dataset, self.clips, state or self._resumed, lambda: self._encoder)
 
     @cached_property
     def _encoder(self) -> EncoderSource:
@@ -107,7 +113,8 @@ class Builtin:
     def train(self, settings: Settings) -> TrainResult:
         run = self.dataset.run_folder(self.name)
         processes = torchrun_rank_and_size()[1]
-        settings = replace(settings, max_steps=self.options.max_steps or settings.max_steps)
+        # The tuned max_steps is only an estimate. One that the user set is a limit.
+        max_steps = self.options.max_steps or read_config(self.dataset.root).edits.get(self.name, {}).get("max_steps")
         if self._resumed:
             settings = replace(settings, model_size=self._resumed.model_size)  # type: ignore[arg-type]
         settings = replace(settings, processes=processes) if processes > 1 else settings
@@ -117,19 +124,21 @@ class Builtin:
             f"{settings.batch_size} items a batch"
         )
         if self.options.dry_run:
-            next_step = f"It would train {plan}, for up to {settings.max_steps:,} steps."
-            return replace(result, dry_run=True, next_step=next_step)
+            length = f"for up to {max_steps:,} steps" if max_steps else "until it stops improving"
+            return replace(result, dry_run=True, next_step=f"It would train {plan}, {length}.")
         self._protect_model(run)
 
         from vcprep.voice.training.distributed import as_main_rank
         from vcprep.voice.training.loop import Run
 
         planned = plan_training(
-            self.context, run, self.clips, self._features, self._encoder, settings, self.options.max_minutes
+            self.context, run, self.clips, self._features, self._encoder, settings, max_steps, self.options.max_minutes
         )
+        evaluator = self.evaluator(planned.state)
+        evaluator.begin_training(planned.state.step)
         self.context.say(f"Training {plan}{f', from step {planned.state.step:,}' if planned.state.step else ''}.")
         with as_main_rank(planned, under_torchrun=processes > 1) as ranks:
-            outcome = Run(self.context, planned, ranks).train()
+            outcome = Run(self.context, planned, ranks, evaluator).train()
         assert outcome
         if outcome.stopped == INTERRUPTED:
             self.context.say(f"Saved at step {outcome.steps:,}.")
@@ -141,6 +150,7 @@ class Builtin:
             resumed_from=outcome.resumed_from,
             stopped=outcome.stopped,
             model=str(outcome.model),
+            verdict=verdict(evaluator.record),
             samples=list(map(str, outcome.samples)),
             next_step=f"Use it: vcprep convert {shown([self.dataset.root])} RECORDING -o converted.wav",
         )
@@ -148,7 +158,9 @@ class Builtin:
     def _protect_model(self, run: Path) -> None:
         """Move the existing model aside, unless this run continues from it."""
         model, has_checkpoints = run / MODEL_FILE, bool(checkpoint_paths(run))
-        if (self.options.from_scratch and has_checkpoints) or (model.exists() and not has_checkpoints):
+        if (self.options.from_scratch and has_checkpoints) or (
+            (model.exists() or kept_models(run)) and not has_checkpoints
+        ):
             aside = next(path for n in itertools.count(1) if not (path := run.with_name(f"builtin-old-{n}")).exists())
             files.replace(run, aside)
             why = "" if self.options.from_scratch else "There is no checkpoint to go on from, so a new model is begun. "

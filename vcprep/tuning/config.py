@@ -51,7 +51,7 @@ class Config:
         memory = "RAM" if self.train["device"] == "cpu" else "VRAM"
         outlook = f"Expected peak: {wording.size(self.prediction['peak_gb'] * files.GB)} of {memory}."
         if "minutes" in self.prediction:
-            outlook += f" Expected training time: up to {wording.span(60 * self.prediction['minutes'])}."
+            outlook += f" Expected training time: about {wording.span(60 * self.prediction['minutes'])}."
         return "\n".join([*lines, outlook])
 
 

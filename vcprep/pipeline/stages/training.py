@@ -94,6 +94,7 @@ TRAIN = Stage(
         "runs/": "models, samples and logs",
         "runs/builtin-old-": "earlier runs, yours to delete (runs/builtin-old-*)",
         "runs/builtin/checkpoints/": "checkpoints, for training to go on from",
+        "runs/builtin/models/": "the model at each compared step, yours to delete (runs/builtin/models)",
         **dict.fromkeys(("converted/", "exports/"), "conversions and exports, yours to delete (converted/, exports/)"),
     },
     status=_training_status,

@@ -49,7 +49,9 @@ def cost(size: Size, dimensions: int, seconds: float) -> Cost:
     floats_per_item = 9 * size.width * block_frames + WINDOW * (4 * dimensions + 30 * NEWEST.columns)
     stored_per_second = 2 * 50 * dimensions * (1 + size.perturbations(seconds)) + 2 * 100 * NEWEST.columns
     return Cost(
-        model_bytes=4 * 8 * parameters,  # weights, gradients, moments, average, best, and a checkpoint being written
+        model_bytes=4
+        * 8
+        * parameters,  # weights, gradients, moments, average, and a model and checkpoint being written
         item_bytes=4 * 1.3 * floats_per_item,
         process_bytes=0.5 * GB,
         worker_bytes=0.08 * GB,

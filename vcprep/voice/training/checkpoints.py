@@ -1,4 +1,4 @@
-"""A run's checkpoints. Each holds the best weights so far as well, so pruning can never lose those."""
+"""The saves that a run goes on from. Only the last few are kept."""
 
 import re
 from dataclasses import asdict

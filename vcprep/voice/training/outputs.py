@@ -1,6 +1,5 @@
 """A run's outputs: the model, samples to listen to, and loss curves."""
 
-import copy
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -17,9 +16,7 @@ from vcprep.audio import wav
 from vcprep.errors import VcprepError
 from vcprep.models import pitch
 from vcprep.runtime import files
-from vcprep.runtime.context import Context
 from vcprep.runtime.output_folder import OutputFolder
-from vcprep.voice.model.archive import MODEL_FILE
 from vcprep.voice.model.network import Network
 from vcprep.voice.model.voice import Speaker, Voice
 from vcprep.voice.training.batches import whole_clip
@@ -28,41 +25,31 @@ from vcprep.voice.training.perturbation import perturb
 from vcprep.voice.training.plan import TrainingPlan
 from vcprep.voice.vocoder.frames import RATE_HZ
 
-_KEPT_SAMPLES = 20
 _CURVE_POINTS = 100  # as the gaps grow with the run, each tenfold length adds about 230
 _BANK_FRAMES = 30_000  # ten minutes, for each speaker
 _ALL_BANKS_FRAMES = 150_000
 
 
-def write_model(
-    context: Context, plan: TrainingPlan, like: Network, weights: dict[str, Tensor], step: int
-) -> list[Path]:
-    """Write the model with these weights, and a held-out clip before and after conversion. Return those two paths."""
-    network = copy.deepcopy(like)
-    network.load_state_dict(weights)
+def voice_of(plan: TrainingPlan, network: Network) -> Voice:
     banks = _gather_banks(network, plan.training)
-    voice = Voice(network, banks, plan.state.speakers, plan.encoder, plan.state.encoder_key, step)
-    output = OutputFolder(plan.run, context.warn, plan.run / "written.json")
-    output.write_bytes(plan.run / MODEL_FILE, voice.pack(), durable=True)
+    return Voice(network, banks, plan.state.speakers, plan.encoder, plan.state.encoder_key, plan.state.step)
 
-    # The held-out clip in a stranger's voice, turned back into the target's: a conversion with no encoder to load.
+
+def write_samples(output: OutputFolder, plan: TrainingPlan, voice: Voice) -> None:
+    """Write a held-out clip in a stranger's voice, and turned back: a conversion with no encoder to load."""
     corpus, folder = plan.held_out, plan.run / "samples"
     clip = int(np.argmax(corpus.lengths + corpus.lengths.max() * (corpus.copies > 1)))
     number, digest = min(1, corpus.copies[clip] - 1), corpus.digests[clip].decode()
     content, frames, speaker = whole_clip(corpus, clip, number)
     converted = Speaker(voice, int(speaker)).convert_frames(content[0], frames[0]).cpu().numpy()
     stored = corpus.features.frames.load(digest)
-    paths = [folder / "before.wav", folder / f"step-{step}.wav"]
-    vocoder = network.vocoder
+    paths = [folder / "before.wav", folder / f"step-{voice.step}.wav"]
+    vocoder = voice.network.vocoder
     source = perturb(vocoder, stored, digest, number) if number else vocoder.synthesise(stored, pitch.RATE_HZ)
     sounds = ((source, pitch.RATE_HZ), (vocoder.synthesise(converted, RATE_HZ), RATE_HZ))
     for path, (sound, rate) in zip(paths, sounds, strict=True):
         with output.writing(path) as file:
             wav.pack_pcm16(file, wav.to_pcm16(sound), rate)
-    ours = [path for path in folder.glob("step-*.wav") if path.stem[5:].isdecimal()]
-    for old in sorted(ours, key=lambda path: path.stat().st_mtime)[1:-_KEPT_SAMPLES]:
-        output.remove(old)
-    return paths
 
 
 @torch.no_grad()

@@ -29,6 +29,7 @@ class TrainingPlan:
     held_out: Corpus
     encoder: str
     dimensions: int  # of the content features
+    max_steps: int | None
     max_minutes: float | None
 
 
@@ -39,6 +40,7 @@ def plan_training(
     features: TrainingFeatures,
     encoder: EncoderSource,
     settings: Settings,
+    max_steps: int | None,
     max_minutes: float | None,
 ) -> TrainingPlan:
     configured = [settings.batch_size, settings.precision]
@@ -75,8 +77,9 @@ def plan_training(
     held = np.isin(corpus.digests, np.array(state.held_out, "S"))
     # If no speaker has a clip to spare, validation has to use the training clips.
     held_out = corpus.subset(np.flatnonzero(held if held.any() else ~held)[:_MAX_HELD_OUT])
+    training = corpus.subset(~held)
     return TrainingPlan(
-        run, settings, state, checkpoint, corpus.subset(~held), held_out, encoder.name, encoder.dimensions, max_minutes
+        run, settings, state, checkpoint, training, held_out, encoder.name, encoder.dimensions, max_steps, max_minutes
     )
 
 

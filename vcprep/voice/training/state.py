@@ -7,6 +7,7 @@ from vcprep.runtime.names import fingerprint
 from vcprep.voice.vocoder import NEWEST
 
 INTERRUPTED, UNFINISHED = "it was interrupted", "it is still running, or was killed"
+_MODEL_STEPS = (1000, 1250, 1600, 2000, 2500, 3200, 4000, 5000, 6400, 8000)  # and ten times these, and so on
 
 
 def data_key_of(digests: set[str]) -> str:
@@ -61,10 +62,18 @@ class State:
 
     @property
     def validation_is_due(self) -> bool:
-        """Validation goes by step, so that which weights count as best does not depend on the machine's speed."""
+        """Validation goes by step, so that where a run ends does not depend on the machine's speed."""
         return self.step % (100 if self.step < 2000 else 250 if self.step < 10_000 else 1000) == 0
 
     @property
-    def has_stopped_improving(self) -> bool:
-        waited = self.step - max(self.best_step, self.data_since_step)
-        return self.validation_is_due and waited >= max(self.schedule.patience_steps, self.step // 2)
+    def model_is_due(self) -> bool:
+        """Models to compare are kept at ever wider steps, so that even a very long run leaves only a few dozen."""
+        if self.step < 1000:
+            return self.step in (100, 200, 400, 600, 800)
+        return self.step / 10 ** (len(str(self.step)) - 4) in _MODEL_STEPS
+
+    @property
+    def patience_ends(self) -> int:
+        """The step by which the held-out loss has stopped improving, unless it falls again before."""
+        since = max(self.best_step, self.data_since_step)
+        return max(since + self.schedule.patience_steps, 2 * since)

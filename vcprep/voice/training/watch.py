@@ -15,7 +15,7 @@ _POLL_EVERY_S = 20
 
 class Monitor:
     def __init__(self, context: Context, device: torch.device) -> None:
-        self.seconds = dict.fromkeys(("data", "compute", "validate", "save"), 0.0)
+        self.seconds = dict.fromkeys(("data", "compute", "validate", "save", "score"), 0.0)
         self.warnings: dict[str, str] = {}
         self._context, self._device, self._polled_at = context, device, time.monotonic()
         self._sampler, self._swapped_before = Sampler(), 0

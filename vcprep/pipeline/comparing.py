@@ -1,18 +1,17 @@
 """The `compare` command."""
 
 import threading
-from pathlib import Path
 
 from vcprep import trainers
 from vcprep.dataset import locks
-from vcprep.dataset.folder import find_dataset
+from vcprep.dataset.folder import Dataset, find_dataset
 from vcprep.errors import UsageError, VcprepError
 from vcprep.pipeline.session import begin, require_audio, working_on
 from vcprep.runtime import StrPath
 from vcprep.runtime.events import Listener
-from vcprep.runtime.shell import shown
 from vcprep.trainers.base import TrainOptions
 from vcprep.trainers.builtin import Builtin
+from vcprep.trainers.inference.runs import last_trainer
 from vcprep.trainers.scores import Comparison, read_comparison
 
 
@@ -30,7 +29,7 @@ def compare(
     """
     context, root, choice = begin(on_event, cancel), find_dataset(dataset), _step_or_best(choose)
     trainers.check_options(trainer or trainers.BUILTIN, TrainOptions())
-    name = trainer or _last_trainer(root)
+    name = trainer or last_trainer(Dataset(root))
     if choice is None and (locks.is_in_use(root) or not locks.can_be_locked(root)):
         context.say(f"{root} is in use or read-only, so these are the scores so far.")
         return read_comparison(root.resolve() / "runs" / name)
@@ -39,13 +38,6 @@ def compare(
         if name != trainers.BUILTIN:
             raise VcprepError("Only the built-in voice can be compared. Add --trainer builtin.")
         return Builtin(context, opened, TrainOptions()).evaluator().compare(choice)
-
-
-def _last_trainer(root: Path) -> str:
-    summaries = [path for name in trainers.NAMES if (path := root / "runs" / name / "summary.json").exists()]
-    if not summaries:
-        raise VcprepError(f"{root} has no checkpoint yet. Train first, with: vcprep train {shown([root])}")
-    return max(summaries, key=lambda path: path.stat().st_mtime).parent.name
 
 
 def _step_or_best(choose: int | str | None) -> int | str | None:

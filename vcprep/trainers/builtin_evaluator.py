@@ -83,12 +83,7 @@ class BuiltinEvaluator(Evaluator):
         for path in checkpoint_paths(self.run):
             if not self._path(step_of(path)).exists():
                 self._make_model_of(path)
-        comparison = super().compare(choose)
-        with suppress(VcprepError):
-            summary = files.read_json(path := self.run / "summary.json")
-            if summary.get("model_step") != self.chosen_step:
-                files.write_json(path, summary | self.summary())
-        return comparison
+        return super().compare(choose)
 
     def _make_model_of(self, checkpoint: Path) -> None:
         import torch

@@ -1,10 +1,12 @@
 """Score a run's checkpoints as its time allows, and keep the best. Every trainer goes through this."""
 
+import os
 import shutil
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -70,6 +72,10 @@ class Evaluator(ABC):
     def keep(self) -> None:
         """Put the chosen checkpoint where it is used from, and safe from pruning."""
 
+    @abstractmethod
+    def summary(self) -> files.JsonObject:
+        """Return the keys of summary.json that depend on the choice."""
+
     def begin_training(self, step: int) -> None:
         """Start the clock. If the clips have changed, earlier losses are void, and the wait for a gain begins anew."""
         self._check_scores()
@@ -93,6 +99,7 @@ class Evaluator(ABC):
                     meter.advance()
                     self.context.check()
         self.store()
+        self._update_summary()
         return scores.read_comparison(self.run, self.saved())
 
     def due(self, *, is_last: bool = False) -> Entry | None:
@@ -141,6 +148,13 @@ class Evaluator(ABC):
             with open(source, "rb") as given, self.output.writing(target, durable=True) as file:
                 shutil.copyfileobj(given, file)
         return target
+
+    def _update_summary(self) -> None:
+        """Its time stays as it was, since that tells which trainer trained last."""
+        with suppress(VcprepError, FileNotFoundError):
+            status, summary = (path := self.run / "summary.json").stat(), files.read_json(path)
+            files.write_json(path, summary | self.summary())
+            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
     def _check_scores(self) -> None:
         """Forget the scores that were measured in another way, on other clips, or on a file that has since changed."""

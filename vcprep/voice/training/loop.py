@@ -223,18 +223,18 @@ class Run:
 
     def _evaluate(self, evaluation: Evaluation) -> None:
         if self.state.model_is_due:
-            began = time.monotonic()
             self._save(evaluation, UNFINISHED)
-            evaluation.spent_s += time.monotonic() - began
         with self.monitor.timing("score"):
             evaluation.poll()
 
     def _hand_over_model(self, evaluation: Evaluation, loss: float) -> None:
+        began = time.monotonic()
         with self.monitor.timing("save"):
             voice = voice_of(self.plan, copy.deepcopy(self.stepper.ema))
             evaluation.add(voice.step, voice.pack(), loss)
             write_samples(evaluation.output, self.plan, voice)
         self._model_step = voice.step
+        evaluation.spent_s += time.monotonic() - began
 
     def _save(self, evaluation: Evaluation, stopped: str) -> RunResult:
         """Write the checkpoint (first, since it alone cannot be made again), the model and summary.json."""

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from vcprep.pipeline.exporting import export as export
     from vcprep.pipeline.measuring import features as features
     from vcprep.pipeline.measuring import stats as stats
+    from vcprep.pipeline.mending import mend as mend
     from vcprep.pipeline.overview import status as status
     from vcprep.pipeline.tidying import tidy as tidy
     from vcprep.pipeline.training import train as train
@@ -53,6 +54,7 @@ _HOMES = {
     "pipeline.curation": ("exclude", "include", "report", "undo"),
     "pipeline.exporting": ("export",),
     "pipeline.measuring": ("features", "stats"),
+    "pipeline.mending": ("mend",),
     "pipeline.overview": ("status",),
     "pipeline.tidying": ("tidy",),
     "pipeline.training": ("train", "tune"),

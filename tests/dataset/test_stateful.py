@@ -1,4 +1,4 @@
-"""Commands, renames, edits, deletions and kills in any order: no foreign byte is lost, and no decision lapses.
+"""Commands, mends, renames, edits, deletions and kills in any order: no foreign byte is lost, and no decision lapses.
 
 Between any two steps the cache may vanish, and so may recordings, whose sound must then stay in the dataset.
 """
@@ -28,6 +28,7 @@ class World:
         self.raw, self.out = folder / "raw", folder / "out"
         self.recordings = [save(self.raw / f"ann/{n}.wav", talk(SECONDS, seed=n)[0]) for n in range(3)]
         self.foreign, self.names, self.decided = [], itertools.count(3), 0
+        self.splits = []  # (recording, time)
         self.excluded = np.zeros((3, SECONDS * 100), bool)  # each recording, in steps of 10 ms
         self.sounds = [path.read_bytes() for path in self.recordings]
         self.spoken = np.zeros((3, SECONDS * 100), bool)  # what must be in some clip
@@ -95,6 +96,44 @@ class World:
         (vcprep.exclude if excluded else vcprep.include)(self.out, [self.source(number)], start=start, end=start + 2)
         self.mark(number, start, start + 2, excluded)
 
+    def mend(self, **options):
+        """Return the clip and the result, or None twice if it was refused, which must change nothing."""
+        vcprep.exclude(self.out, missing=True)  # any command first takes in what the user did to the files
+        row, before = self.any_clip(), self.state()
+        try:
+            return row, vcprep.mend(self.out, row["id"], **options)
+        except vcprep.VcprepError:
+            assert self.state() == before
+            return None, None
+
+    def state(self):
+        return [(row["source"], row["start"], row["end"], row["kept"]) for row in manifest(self.out)]
+
+    def do_trim_or_cut_out(self):
+        options, (start_s, end_s) = self.random.choice([({"start": 0.5}, (0, 0.5)), ({"cut": (0.6, 1.2)}, (0.6, 1.2))])
+        if row := self.mend(**options)[0]:
+            self.mark(self.number(row), row["start"] + start_s, row["start"] + end_s, True)
+
+    def do_split(self):
+        if row := self.mend(split=1)[0]:
+            self.splits.append((self.number(row), row["start"] + 1))
+            self.decided += 1
+
+    def do_join(self):
+        row, result = self.mend(join=True)
+        if row:
+            (joined,), number = result.clips, self.number(row)
+            assert joined.kept and joined.start <= row["start"] and row["end"] < joined.end
+            self.mark(number, joined.start, joined.end, False)
+            self.splits = [(n, at) for n, at in self.splits if n != number or not joined.start < at < joined.end]
+
+    def do_mend_and_undo(self):
+        vcprep.exclude(self.out, missing=True)
+        before, can_rejoin = self.state(), all(map(self.is_there, range(3)))
+        if self.mend(**self.random.choice([{"split": 1}, {"end": 1}, *[{"join": True}] * can_rejoin]))[0]:
+            vcprep.undo(self.out)
+        assert self.state() == before
+
     def do_edit(self):
         path = self.out / self.any_clip()["path"]
         if soundfile.info(path).duration > 1:
@@ -140,6 +179,10 @@ class World:
         for row in manifest(self.out):
             assert (self.out / row["path"]).exists()
             missing[self.number(row), round(100 * row["start"]) : round(100 * row["end"])] = False
+            inner = [
+                at for n, at in self.splits if n == self.number(row) and row["start"] + 0.4 < at < row["end"] - 0.4
+            ]
+            assert not inner or row.get("edited_from")
             if row["kept"]:
                 assert not self.excluded[
                     self.number(row), round(100 * row["start"]) + 1 : round(100 * row["end"]) - 1
@@ -153,7 +196,7 @@ def test_nothing_is_lost_and_no_decision_lapses(tmp_path, monkeypatch, seed):
     monkeypatch.setenv("VCPREP_CACHE", str(tmp_path / "cache"))
     world = World(tmp_path, seed)
     actions = [name for name in vars(World) if name.startswith("do_")]
-    for action in world.random.choices(actions, k=25):
+    for action in world.random.choices(actions, k=30):
         print(action)  # shown when it fails
         getattr(world, action)()
         world.vanish()

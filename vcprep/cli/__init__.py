@@ -38,7 +38,7 @@ for _command in (
         training.convert,
     ),
     *(training.export, reviewing.doctor, reviewing.report),
-    *(reviewing.exclude, reviewing.include, reviewing.undo),
+    *(reviewing.exclude, reviewing.include, reviewing.mend, reviewing.undo),
     *(preparing.transcribe, reviewing.correct, reviewing.status, reviewing.tidy, preparing.stats, training.demo),
 ):
     cli.add_command(_command)

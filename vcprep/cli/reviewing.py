@@ -71,10 +71,27 @@ def include(**options: Any) -> None:
 
 
 @click.command()
+@click.argument("dataset")
+@click.argument("clip")
+@click.option("--start", metavar="TIME", help="Trim off what is before this.")
+@click.option("--end", metavar="TIME", help="Trim off what is after this.")
+@click.option("--cut", nargs=2, metavar="FROM TO", help="Cut this stretch out, which leaves two clips.")
+@click.option("--split", metavar="TIME", help="Make two clips of it here.")
+@click.option("--join", is_flag=True, help="Make one clip of it and the next.")
+@shared.as_json
+def mend(**options: Any) -> None:
+    """Trim, cut, split or join a clip.
+
+    Times are seconds from the clip's own beginning.
+    """
+    shared.call("mend", **options)
+
+
+@click.command()
 @click.argument("items", nargs=-1, metavar="[DATASET] [CLIP | SOURCE | LIST]...")
 @shared.as_json
 def undo(**options: Any) -> None:
-    """Undo the latest exclude or include, or the latest about these clips."""
+    """Undo the latest exclude, include or mend, or the latest about these clips."""
     shared.call("undo", **_dataset_first(options))
 
 

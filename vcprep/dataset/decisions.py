@@ -1,6 +1,7 @@
-"""What the user excluded or included. A decision is about a span of a recording, which is known by its content.
+"""What the user excluded, included, split or joined.
 
-So a decision outlives new cuts, and the renaming or moving of the recording.
+A decision is about a span of a recording, which is known by its content. So it outlives new cuts, and the renaming or
+moving of the recording.
 """
 
 import math
@@ -17,6 +18,8 @@ from vcprep.dataset.records import Clip, SourceRecord
 
 DELETED, BY_HAND, REBUILT = "deleted by hand", "by hand", "rebuilt"
 UNDONE = "exclusion undone"  # which does not take back what --voice or --clean leaves out
+SPLIT, JOINED = "split", "joined"  # these move cuts, and neither exclude nor include anything
+SPLIT_S = 0.01  # a split is at the start of a span this long
 TOUCHING_S = 0.002  # an overlap up to this is the rounding of times
 
 
@@ -64,18 +67,25 @@ class Timeline:
 
     def __init__(self) -> None:
         self.spans: list[DecidedSpan] = []
+        self.splits: list[DecidedSpan] = []
+        self.joins: list[DecidedSpan] = []  # each is to lie within one clip
         self.history: list[DecidedSpan] = []  # as they were made, the overridden ones too
 
     def paint(self, new: DecidedSpan) -> None:
         self.history.append(new)
-        first, stop = self._touching(new.start, new.end)
-        under = self.spans[first:stop]
-        before = [under[0]._replace(end=new.start)] if under and under[0].start < new.start else []
-        after = [under[-1]._replace(start=new.end)] if under and under[-1].end > new.end else []
-        self.spans[first:stop] = [*before, new, *after]
+        if new.why == SPLIT:
+            self.splits.append(new)
+        elif new.why == JOINED:
+            self.splits = [
+                each for each in self.splits if not new.start + TOUCHING_S < each.start < new.end - TOUCHING_S
+            ]
+            if not any(each.start <= new.start and new.end <= each.end for each in self.joins):
+                _paint(self.joins, new)
+        else:
+            _paint(self.spans, new)
 
     def within(self, clip: Clip) -> list[DecidedSpan]:
-        return self.spans[slice(*self._touching(clip.start + TOUCHING_S, clip.end - TOUCHING_S))]
+        return self.spans[slice(*_touching(self.spans, clip.start + TOUCHING_S, clip.end - TOUCHING_S))]
 
     def verdict(self, clip: Clip) -> DecidedSpan | None:
         """Return the decision that holds for a clip. Any excluded moment excludes it; to be included, most must be."""
@@ -88,8 +98,17 @@ class Timeline:
             return max(excluded, key=shared_s)
         return max(spans, key=shared_s) if 2 * sum(map(shared_s, spans)) > clip.end - clip.start else None
 
-    def _touching(self, start: float, end: float) -> tuple[int, int]:
-        return bisect_right(self.spans, start, key=lambda s: s.end), bisect_left(self.spans, end, key=lambda s: s.start)
+
+def _paint(spans: list[DecidedSpan], new: DecidedSpan) -> None:
+    first, stop = _touching(spans, new.start, new.end)
+    under = spans[first:stop]
+    before = [under[0]._replace(end=new.start)] if under and under[0].start < new.start else []
+    after = [under[-1]._replace(start=new.end)] if under and under[-1].end > new.end else []
+    spans[first:stop] = [*before, new, *after]
+
+
+def _touching(spans: list[DecidedSpan], start: float, end: float) -> tuple[int, int]:
+    return bisect_right(spans, start, key=lambda s: s.end), bisect_left(spans, end, key=lambda s: s.start)
 
 
 def decision_lines(dataset: Dataset) -> EditableLines[Decision]:

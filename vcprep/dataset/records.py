@@ -114,7 +114,7 @@ class Clip:
     digest: str  # of the samples: features are filed under it, so they follow the sound and not the name
     bytes: int
     edited_from: str | None = None  # the digest that it had before the user changed the file
-    piece_of: str | None = None  # the id of the clip that it was cut from, at an excluded span
+    piece_of: str | None = None  # the id of the clip that it was cut from, at an excluded span or a split
     cleaned: list[Literal["denoised", "separated"]] | None = None
     heard_as: str | None = None  # as in `Turn`
     voice_in_doubt: bool | None = None
@@ -132,7 +132,7 @@ class Clip:
 
 @dataclass(slots=True)
 class Uncut:
-    """A clip that excluded spans have split, and the spans of its pieces."""
+    """A clip that excluded spans or splits have divided, and the spans of its pieces."""
 
     clip: Clip
     pieces: list[Stretch]
@@ -176,6 +176,7 @@ class SourceRecord:
     tried: str | None = None  # the size and time of what lay in the recording's place, and was of no use
     made: Made | None = None
     pins: list[Stretch] | None = None  # clips that keep their cuts from before the recording changed
+    joins: list[Stretch] | None = None  # the user's, as they were when it was cut
 
     def __post_init__(self) -> None:
         if (self.stamp or self.clips) and not _STAMP.match(self.stamp):

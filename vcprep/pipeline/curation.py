@@ -20,6 +20,7 @@ from vcprep.runtime import StrPath, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener
 from vcprep.runtime.shell import shown
+from vcprep.stages.cut.pins import with_joins_due
 from vcprep.stages.cut.splitting import apply_cuts, cuts_due
 from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.quality.records import DOUBTFUL
@@ -27,6 +28,7 @@ from vcprep.stages.quality.rules import FLAGS, SOUND_FLAGS
 from vcprep.stages.report.page import write_report
 from vcprep.stages.report.verdict import Verdict
 from vcprep.stages.slicing.missing import settle_missing
+from vcprep.stages.slicing.repair import remake
 from vcprep.stages.transcripts.stage import accept_texts, ensure_texts
 
 _WHOLE = 0.0, math.inf
@@ -159,7 +161,7 @@ def undo(
     on_event: Listener | None = None,
     cancel: threading.Event | None = None,
 ) -> CurationResult:
-    """Remove the decisions of the latest `exclude` or `include`, or of the one whose result had this `step`.
+    """Remove the decisions of the latest `exclude`, `include` or `mend`, or of the one with this `step`.
 
     With items, as for `exclude`, remove the latest decision about each of their clips.
     """
@@ -171,7 +173,12 @@ def undo(
             raise VcprepError("There is nothing to undo. `vcprep include` takes any excluded clip back.")
         if message := _leave_out_absent(opened, inspect_clips(opened)):
             context.warn(message)
-        return _conclude(context, opened, before, "restored", None, alone=alone)
+        result = _conclude(context, opened, before, "restored", None, alone=alone)
+        for record in with_joins_due(opened) if alone else ():
+            context.warn(
+                f"{record.source} cannot be read, so its clips stay joined until it is back, or you split them."
+            )
+        return result
 
 
 def _leave_out_absent(dataset: Dataset, found: Inspection) -> str | None:
@@ -263,16 +270,23 @@ def kept_by_id(dataset: Dataset) -> dict[str, bool]:
     return {clip.id: clip.id in kept for clip in dataset.clips()}
 
 
+def apply_decisions(context: Context, dataset: Dataset, *, alone: bool) -> None:
+    """Cut and join the clips as decided, if no other command is using them, and update the texts and the report."""
+    if alone:
+        if with_joins_due(dataset):
+            remake(context, dataset, inspect_clips(dataset))
+        apply_cuts(context, dataset, inspect_clips(dataset))
+    refresh_report(context, dataset)
+
+
 def _conclude(
     context: Context, dataset: Dataset, before: dict[str, bool], action: str, step: int | None, *, alone: bool
 ) -> CurationResult:
-    if alone:
-        apply_cuts(context, dataset, inspect_clips(dataset))
-    elif cuts_due(dataset):
+    apply_decisions(context, dataset, alone=alone)
+    if not alone and cuts_due(dataset):
         context.say(
             "The clips are in use, so the next command cuts them. Until then, any that the span touches stay out."
         )
-    refresh_report(context, dataset)
     remaining = decisions.kept_clips(dataset)
     other = {"included": False, "excluded": True}.get(action)  # the rest of a clip that was cut is not counted
     return CurationResult(

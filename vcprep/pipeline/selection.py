@@ -61,6 +61,13 @@ def select(dataset: Dataset, items: Sequence[StrPath]) -> Selection:
     return chosen
 
 
+def select_clip(dataset: Dataset, item: StrPath) -> tuple[SourceRecord, Clip]:
+    chosen = select(dataset, [item])
+    if len(clips := [*chosen.clips, *(each for record in chosen.records for each in record.clips)]) != 1:
+        raise UsageError(f"{item} is {wording.count(len(clips), 'clip')}. Name one, by its id or its file.")
+    return next(record for record in dataset.sources.values() if clips[0] in record.clips), clips[0]
+
+
 class _Index:
     def __init__(self, dataset: Dataset) -> None:
         self._clips = {_spelling(clip.id): clip for clip in dataset.clips()}

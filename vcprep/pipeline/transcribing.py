@@ -8,7 +8,7 @@ from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset, is_dataset
 from vcprep.errors import UsageError, VcprepError
 from vcprep.pipeline.curation import refresh_report
-from vcprep.pipeline.selection import select
+from vcprep.pipeline.selection import select_clip
 from vcprep.pipeline.session import begin, reviewing, working_on, writing
 from vcprep.pipeline.stages.review import QUALITY
 from vcprep.pipeline.stages.stage import update
@@ -144,15 +144,10 @@ def correct(
     if undo == (text is not None):
         raise UsageError("Give the clip's text in quotes, or --undo.")
     with reviewing(context, dataset, strict=False) as (opened, _):
-        chosen = select(opened, [clip])
-        if len(clips := [*chosen.clips, *(each for record in chosen.records for each in record.clips)]) != 1:
-            raise UsageError(f"{clip} is {wording.count(len(clips), 'clip')}. Name one, by its id or its file.")
+        record, own = select_clip(opened, clip)
         take_in_sheet(context, opened)
-        record = next(record for record in opened.sources.values() if clips[0] in record.clips)
-        add_corrections(opened, [correction(record, clips[0].start, clips[0].end, text)])
+        add_corrections(opened, [correction(record, own.start, own.end, text)])
         ensure_texts(context, opened)
         refresh_report(context, opened)
-        now = next((each for each in texts_journal(opened).read() if each.id == clips[0].id), None)
-        return CorrectionResult(
-            id=clips[0].id, text=now.text if now else None, text_from=now.text_from if now else None
-        )
+        now = next((each for each in texts_journal(opened).read() if each.id == own.id), None)
+        return CorrectionResult(id=own.id, text=now.text if now else None, text_from=now.text_from if now else None)

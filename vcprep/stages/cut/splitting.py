@@ -1,4 +1,4 @@
-"""Cut clips where an excluded span begins or ends, so that the rest of them stays in.
+"""Cut clips where an excluded span begins or ends, so that the rest of them stays in, and where the user split them.
 
 The pieces are made from the clip and not from RAW, which need not be there. The whole clip is kept in `uncut/`, so the
 pieces depend only on today's decisions, and including the span again gives back the very same clip.
@@ -27,6 +27,15 @@ _PAUSE_DB = -20  # a piece whose loudest moment is this far under the clip's lev
 
 
 def wanted_pieces(clip: Clip, timeline: Timeline) -> list[Stretch]:
+    """Divide a clip at its splits, and then at its exclusions. A split too near an edge is passed over."""
+    edges = [clip.start]
+    for at in sorted(split.start for split in timeline.splits):
+        edges += [at] * (min(at - edges[-1], clip.end - at) > _SHORTEST_S - 1e-3)
+    parts = [replace(clip, start=a, end=b) for a, b in pairwise([*edges, clip.end])] if edges[1:] else [clip]
+    return [piece for part in parts for piece in _kept_or_excluded(part, timeline)]
+
+
+def _kept_or_excluded(clip: Clip, timeline: Timeline) -> list[Stretch]:
     """Divide a clip into pieces that are each wholly kept or excluded. One too short to be a clip is dropped."""
     excluded: list[Stretch] = []
     for span in _with_left_out(clip, timeline).within(clip):

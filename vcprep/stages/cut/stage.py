@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from vcprep.audio.levels import FULL, frame_samples
 from vcprep.audio.reader import Scan, Steps
 from vcprep.dataset.records import USUAL_SHORTEST_S, SliceSettings, Stretch, Turn
-from vcprep.stages.cut.pins import with_pins
+from vcprep.stages.cut.pins import with_joins, with_pins
 from vcprep.stages.cut.planner import MIN_CLIP_FRAMES, Stop, plan_clips
 from vcprep.stages.cut.spans import Span
 from vcprep.stages.cut.turns import plan_turns
@@ -15,7 +15,13 @@ _SHORTEST_S = 2.0  # the planner avoids shorter clips where it can
 _GRUNT_FRAMES, _AUDIBLE = 100, -6000  # the level is in hundredths of a decibel
 
 
-def cut(scanned: Scan, settings: SliceSettings, turns: Sequence[Turn] | None, pins: Sequence[Stretch] = ()) -> Steps:
+def cut(
+    scanned: Scan,
+    settings: SliceSettings,
+    turns: Sequence[Turn] | None,
+    pins: Sequence[Stretch] = (),
+    joins: Sequence[Stretch] = (),
+) -> Steps:
     """Yield the tasks that find the pauses, and return the `Span` of each clip. None crosses a turn or a pin."""
     rate = scanned.mono.info.sample_rate
     hop, frames = frame_samples(rate), scanned.track.shape[1]
@@ -46,7 +52,7 @@ def cut(scanned: Scan, settings: SliceSettings, turns: Sequence[Turn] | None, pi
     last = scanned.first + scanned.frames
     if spans and spans[-1].end == scanned.first + frames * hop and last - spans[-1].start <= cap_samples:
         spans[-1] = spans[-1]._replace(end=last)
-    return with_pins(spans, pins, scanned, activity) if pins else spans
+    return with_joins(with_pins(spans, pins, scanned, activity) if pins else spans, joins, scanned, activity)
 
 
 def _is_one_word(scanned: Scan, turns: Sequence[Turn] | None) -> bool:

@@ -12,6 +12,7 @@ from vcprep.dataset.originals import whole_clips
 from vcprep.dataset.records import SourceRecord, Stretch
 from vcprep.runtime import wording
 from vcprep.runtime.context import Context
+from vcprep.stages.cut.pins import is_under_a_join
 from vcprep.stages.slicing.audio_matching import Unchanged
 from vcprep.stages.transcripts.corrections import Correction, add_corrections, correction, corrections_by_record
 
@@ -54,6 +55,7 @@ class EditCarrier:
             left_s = sum(part.end - part.start for part in _carried(span, old, new, unchanged))
             if min(span.end, end_s) - span.start - left_s > _EDGE_S and (span.takes_back or not span.kept):
                 lapse.spans.append(span)
+        lapse.spans.extend(s for s in (*timeline.splits, *timeline.joins) if not _carried(s, old, new, unchanged))
         for each in corrections.get(old.key, ()):
             parts = list(_moved(each.start, each.end, unchanged, end_of(new)))
             if whole := [part for part in parts if part[1] - part[0] > each.end - each.start - _EDGE_S]:
@@ -110,7 +112,7 @@ def _pins(
 ) -> Iterator[Stretch]:
     """Yield the new times of each edited or corrected clip whose sound is all still there."""
     edited = {clip.piece_of or clip.id for clip in old.clips if clip.edited_from}
-    for clip in whole_clips(old):
+    for clip in (clip for clip in whole_clips(old) if not is_under_a_join(old, (clip.start, clip.end))):
         if clip.id in edited or any(each.overlaps(clip.start, clip.end) for each in texts):
             parts = _moved(clip.start, clip.end, unchanged, new_end_s)
             yield from (part for part in parts if part[1] - part[0] > clip.end - clip.start - _EDGE_S)

@@ -46,10 +46,11 @@ class Changes:
         """Update the sets once the stale recordings are sliced, and return whether to diarize again.
 
         Slicing may find a recording unreadable, or find that it is another one under a new name. It may also carry
-        pinned cuts over from a changed recording, which stays stale until it is cut at those.
+        pinned cuts or joins over from a changed or renamed recording, which stays stale until it is cut at those.
         """
         known, was_gone = dataset.sources, self.gone
-        self.stale = {key for key in self.stale if not known[key].gone and pins.are_due(known[key])}
+        to_join = {record.key for record in pins.with_joins_due(dataset)}
+        self.stale = {key for key in self.stale if not known[key].gone and (key in to_join or pins.are_due(known[key]))}
         if self.replaces_raw:
             self.removed |= known.keys() - self.listed.keys()
         self.gone = {key for key, record in known.items() if record.gone and record.clips} - self.removed
@@ -79,6 +80,7 @@ def find_changes(
     away, marked = gone.mark_gone(dataset, listed, removed, settings, is_other=is_other and not replaces)
     present = {key: source for key, source in listed.items() if key not in away}
     stale = {key for key, source in present.items() if not gone.is_current(known.get(key), source, settings)}
+    stale |= {record.key for record in pins.with_joins_due(dataset)} & present.keys()
     stale |= old_records.forget_wrong_mixes(context, dataset, present.values())
     confirmed, misread = old_records.review_versions(dataset, [s for key, s in present.items() if key not in stale])
     rebuilt = to_rebuild(context, dataset, found, away, stale | misread | removed, options.rebuild_missing)

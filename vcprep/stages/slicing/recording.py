@@ -13,7 +13,7 @@ from vcprep.dataset.inspection import note_written
 from vcprep.dataset.records import USUAL_SHORTEST_S, SliceSettings, SourceRecord, Stretch, Turn
 from vcprep.runtime.context import Context
 from vcprep.sources.source import Source, content_of
-from vcprep.stages.cut.pins import met
+from vcprep.stages.cut.pins import met, wanted_joins
 from vcprep.stages.cut.stage import cut
 from vcprep.stages.render.stage import render
 from vcprep.stages.scheduling import Unusable, Work, work_through
@@ -54,14 +54,11 @@ def cut_and_render(
     """Slice these recordings and store their records. Both steps run together, so that each is decoded only once."""
     dataset, settings, known = updater.dataset, updater.dataset.settings, updater.dataset.sources
     old = [(source, known[source.key]) for source in sources if source.key in known and known[source.key].clips]
-    pins = {
-        source.key: record.pins
-        for source, record in old
-        if record.pins
-        and record.max_seconds == settings.max_seconds
-        and record.file_stamp == (source.bytes, source.modified_ns)
-    }
-    steps = partial(_slice_steps, dataset.root, settings, pins, bool(old))
+    same = [record for source, record in old if record.file_stamp == (source.bytes, source.modified_ns)]
+    pins = {r.key: r.pins for r in same if r.pins and r.max_seconds == settings.max_seconds}
+    wanted = wanted_joins(dataset) if same else {}
+    joins = {r.key: wanted[r.key] for r in same if wanted.get(r.key)}
+    steps = partial(_slice_steps, dataset.root, settings, pins, joins, bool(old))
     if settings.sentences:
         work = Work("Finding sentences", steps, 1000 * 2**20, 3 * 2**20, 0.3)
     elif settings.clean:
@@ -96,6 +93,7 @@ def _slice_steps(
     root: Path,
     settings: SliceSettings,
     pins: Mapping[str, list[Stretch]],
+    joins: Mapping[str, list[Stretch]],
     is_staged: bool,
     source: Source,
     info: AudioInfo,
@@ -107,7 +105,7 @@ def _slice_steps(
         turns = source.turns
         filed_as = replace(source, turns=[], speaker=(turns and turns[0].speaker) or source.speaker)
     scanned: Scan = yield from scan(info, scratch, source.start_s, source.end_s)
-    spans = yield from cut(scanned, settings, turns, own_pins)
+    spans = yield from cut(scanned, settings, turns, own_pins, joins.get(source.key, ()))
     clips = yield from render(root, settings, filed_as, scanned, spans, is_staged=is_staged)
 
     shortfall = scanned.shortfall or source.shortfall
@@ -116,6 +114,7 @@ def _slice_steps(
     if not record.stretch and not source.vocals:
         record.sound = hashlib.blake2b(scanned.track.data, digest_size=10).hexdigest()
     record.duration = round(scanned.frames / scanned.mono.info.sample_rate, 6)
+    record.joins = joins.get(source.key)
     record.pins = met(record, own_pins) if own_pins else None
     record.whole = len(clips) == 1 and not shortfall
     record.note = "; ".join(_notes(scanned, source, has_clips=bool(clips))) or None

@@ -1,15 +1,19 @@
 """Before a command counts on the clips: make again what can be, take in the user's changes, and name the rest."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from vcprep.dataset import clip_files, staging
 from vcprep.dataset.folder import MARKER, Dataset
 from vcprep.dataset.inspection import Inspection, inspect_clips
+from vcprep.dataset.records import SourceRecord
 from vcprep.errors import VcprepError
 from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.shell import shown
+from vcprep.sources.source import Source
+from vcprep.stages.cut.pins import with_joins_due
 from vcprep.stages.cut.splitting import apply_cuts
 from vcprep.stages.enhance.stage import enhance
 from vcprep.stages.slicing.changes import SliceOptions, describe_damage
@@ -38,8 +42,7 @@ def settle(context: Context, dataset: Dataset, *, alone: bool, strict: bool = Tr
         clip_files.restore_edits(dataset)
     found = inspect_clips(dataset)
     clip_files.adopt_edits(context, dataset, found)
-    if alone and found.damaged:
-        _remake_damaged(context, dataset, own_raw(dataset), found)
+    if alone and remake(context, dataset, found):
         found = inspect_clips(dataset)
     if alone and dataset.origin.finished and (unknown := clip_files.remove_leftovers(dataset, found.strays)):
         context.warn(
@@ -53,15 +56,23 @@ def settle(context: Context, dataset: Dataset, *, alone: bool, strict: bool = Tr
     return found
 
 
-def _remake_damaged(context: Context, dataset: Dataset, raw: Path | None, found: Inspection) -> None:
-    """Slice just the recordings that have a damaged clip, where they or their original clips are as they were."""
-    settings, damaged = dataset.settings, {clip.id for clip in found.damaged}
+def readable_sources(context: Context, dataset: Dataset, records: Sequence[SourceRecord]) -> list[Source]:
+    """Return the sources of those records whose recordings are in RAW as they were sliced."""
+    settings, raw = dataset.settings, own_raw(dataset)
     listed = by_key(dataset, list_or_nothing(context, dataset, raw), settings) if raw else {}
-    hurt = [record for record in dataset.sorted_sources() if damaged & {clip.id for clip in record.clips}]
-    todo = [listed[r.key] for r in hurt if r.key in listed and not r.gone and is_current(r, listed[r.key], settings)]
+    return [listed[r.key] for r in records if r.key in listed and not r.gone and is_current(r, listed[r.key], settings)]
+
+
+def remake(context: Context, dataset: Dataset, found: Inspection) -> bool:
+    """Slice just the recordings with a damaged clip or a changed join, as far as can be, and say if there were any."""
+    damaged = {clip.id for clip in found.damaged}
+    hurt = [r for r in dataset.sorted_sources() if damaged & {clip.id for clip in r.clips}] if damaged else []
     stored = [record for record in hurt if record.made]
+    if not (hurt := hurt + [record for record in with_joins_due(dataset) if record not in hurt]):
+        return False
+    settings, raw, todo = dataset.settings, own_raw(dataset), readable_sources(context, dataset, hurt)
     if not (todo or stored):
-        return
+        return False
     away = dataset.sources.keys() - {source.key for source in todo}
     rebuilt = to_rebuild(context, dataset, found, away, set(), rebuild_missing=False)
     turns = {record.key: record.turns for record in hurt if record.turns is not None}
@@ -74,6 +85,7 @@ def _remake_damaged(context: Context, dataset: Dataset, raw: Path | None, found:
     dataset.rewrite_records()
     updater.finish(context)
     files.write_json(dataset.origin_file, before)
+    return True
 
 
 def _recipes(dataset: Dataset) -> set[str]:

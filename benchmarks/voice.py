@@ -17,6 +17,26 @@ import vcprep
 VOICES = {"lj": 12, "arctic_bdl": 30, "vctk_p225": 10, "vctk_p226": 10}  # those with transcripts, and how many files
 
 
+def trained_voice_scores(dataset, target, tools, *training, sentences=None, scorer_python=sys.executable):
+    """Train the built-in voice on a sliced dataset, convert the other voices to it, and return the judges' scores.
+
+    `target` is the folder of clean speech to compare with, and lies beside the other voices' folders.
+    `training` are flags of `vcprep train`. `sentences` limits how many files of each other voice are converted.
+    """
+    sources, converted = (dataset.with_name(f"{dataset.name}-{kind}") for kind in ("sources", "converted"))
+    for folder in (sources, converted):
+        shutil.rmtree(folder, ignore_errors=True)
+    sources.mkdir(parents=True)
+    others = [target.with_name(voice) for voice in VOICES if voice != target.name]
+    for path in (path for voice in others for path in recordings(voice)[: sentences or VOICES[voice.name]]):
+        shutil.copyfile(path, sources / path.name)
+    run = timed(*VCPREP, "train", dataset, *training)
+    print(f"{run.stdout.splitlines()[0]} The whole command took {run.seconds / 60:.1f} min.", flush=True)
+    timed(*VCPREP, "convert", dataset, sources, "-o", converted, "--format", "wav", "--sample-rate", 44100)
+    transcripts = [voice / "transcripts.tsv" for voice in others]
+    return timed(scorer_python, tools / "score_voice.py", target, converted, *transcripts).stdout.strip()
+
+
 def melody(dataset, song, output):
     truth = np.loadtxt(song.with_suffix(".csv"), delimiter=",", skiprows=1)
     for transpose in (None, 5):
@@ -37,29 +57,15 @@ def main():
         parser.add_argument(f"--{name}", default=default)
     given = parser.parse_args()
     speech, dataset = given.audio / "speech", given.scratch / f"voice-{given.target}-{given.preset}"
-    sources, converted = given.scratch / "sources", given.scratch / "converted"
-    for folder in (dataset, sources, converted):
-        shutil.rmtree(folder, ignore_errors=True)
-    sources.mkdir(parents=True)
-    others = [voice for voice in VOICES if voice != given.target]
-    for path in (path for voice in others for path in recordings(speech / voice)[: VOICES[voice]]):
-        shutil.copyfile(path, sources / path.name)
-
-    run = timed(
-        *VCPREP, "run", speech / given.target, dataset, "--preset", given.preset, "--max-minutes", given.minutes
-    )
-    print(f"{run.stdout.splitlines()[0]} The whole command took {run.seconds / 60:.1f} min.", flush=True)
-    timed(*VCPREP, "convert", dataset, sources, "-o", converted, "--format", "wav", "--sample-rate", 44100)
-    transcripts = [speech / voice / "transcripts.tsv" for voice in others]
-    print(
-        timed(
-            given.scorer_python, given.tools / "score_voice.py", speech / given.target, converted, *transcripts
-        ).stdout
-    )
+    other = next(voice for voice in VOICES if voice != given.target)
+    shutil.rmtree(dataset, ignore_errors=True)
+    timed(*VCPREP, "slice", target := speech / given.target, dataset)
+    training = "--preset", given.preset, "--max-minutes", given.minutes
+    print(trained_voice_scores(dataset, target, given.tools, *training, scorer_python=given.scorer_python))
 
     melody(dataset, given.audio / "pitch/vocadito_1.flac", given.scratch / "song.wav")
     for minutes in (1, 5):
-        write_long(long := given.scratch / "long.wav", recordings(speech / others[0]), 60 * minutes)
+        write_long(long := given.scratch / "long.wav", recordings(speech / other), 60 * minutes)
         command = *VCPREP, "convert", dataset, long, "-o", given.scratch / "long-converted.wav"
         seconds, peak_mb = timed(*command).seconds, timed(*command, memory=True).main_peak_mb
         print(f"convert {minutes} min: {60 * minutes / seconds:.1f} x real time, {peak_mb:.0f} MB")

@@ -87,7 +87,7 @@ def test_noise_behind_a_gate_is_flagged_and_a_whisper_is_speech(tmp_path):
 def test_cleaning_finds_noise_behind_a_gate_and_leaves_a_clean_gated_voice(closed):
     noisy = with_noise(speech := spoken(0), 10)
     gain = gate_gain(noisy, speech.std() / 2, closed)
-    clear = clean((noisy * gain).astype(np.float32), slice(0, len(noisy)), RATE)
+    clear = clean((noisy * gain).astype(np.float32), slice(0, len(noisy)), RATE).samples
     assert si_sdr_db(clear, speech * gain) > si_sdr_db(noisy * gain, speech * gain) + 2
     assert np.abs(clear[: RATE // 8]).max() < speech.std() / 30  # nothing is added to the pause
     assert clean((speech * gain).astype(np.float32), slice(0, len(noisy)), RATE) is None

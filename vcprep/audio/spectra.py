@@ -1,4 +1,4 @@
-"""Short-time spectra, mel filters, and estimates of noise and reverberation."""
+"""Short-time spectra, mel filters, and estimates of noise."""
 
 from functools import cache
 
@@ -70,12 +70,3 @@ def shape_change_db(bands: np.ndarray) -> float:
     level = bands[: len(bands) // 8 * 8, 4:].reshape(-1, 8, 9, 4).sum((1, 3))
     loud_db = 10 * np.log10(level[level.sum(1) >= np.percentile(level.sum(1), 90) / 10])
     return round(float(np.median((loud_db - loud_db.mean(1, keepdims=True)).std(0))), 1)
-
-
-def decay_db(bands: np.ndarray) -> float | None:
-    """Measure how far the quickest endings fall in 40 ms, which reverb limits. None where noise hides them."""
-    level = 10 * np.log10(bands[:, 4:36].reshape(len(bands), 8, 4).sum(2))
-    floor, peak = np.percentile(level, [3, 95], axis=0)
-    before, after = level[:-5], level[5:]
-    falls = (before - after)[(before > peak - 15) & (before > floor + 25)]
-    return round(float(np.percentile(falls, 90)), 1) if len(falls) > 100 else None

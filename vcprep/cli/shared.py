@@ -96,7 +96,7 @@ slicing = together(
         "--speaker", metavar="NAME", help="One name for all recordings, or `folders` for a speaker in each subfolder."
     ),
     voice,
-    click.option("--clean/--no-clean", default=None, help="Leave out what has no voice; remove hum and noise."),
+    click.option("--clean/--no-clean", default=None, help="Leave out what has no voice; reduce hum, noise and reverb."),
     click.option("--separate/--no-separate", default=None, help="Take the voice out of songs. Slow."),
     click.option("--sentences/--no-sentences", default=None, help="Cut where sentences and clauses end."),
     track,

@@ -13,6 +13,7 @@ MODEL_SETTINGS = ("voice", "clean", "separate", "sentences")
 OPTIONAL_SETTINGS = (*MODEL_SETTINGS, "track", "best", "min_seconds", "by_folder")  # stored only when they are on
 AUTO, MAIN, EACH, ALL = "auto", "main", "each", "all"
 USUAL_SHORTEST_S = 0.4  # loudness is not defined for less
+Cleaning = Literal["denoised", "dereverberated", "separated"]
 LeftOut = Literal["other-speaker", "overlap", "no-voice", "too-short", "duplicate", "not-among-best"]
 BY_QUALITY = ("duplicate", "not-among-best")  # the reasons that follow from the flags, and not from slicing
 Stretch = tuple[float, float]  # of a recording, in seconds
@@ -115,7 +116,7 @@ class Clip:
     bytes: int
     edited_from: str | None = None  # the digest that it had before the user changed the file
     piece_of: str | None = None  # the id of the clip that it was cut from, at an excluded span or a split
-    cleaned: list[Literal["denoised", "separated"]] | None = None
+    cleaned: list[Cleaning] | None = None
     heard_as: str | None = None  # as in `Turn`
     voice_in_doubt: bool | None = None
     left_out_as: LeftOut | None = None  # by vcprep. The user can take it back.
@@ -128,6 +129,11 @@ class Clip:
             raise ValueError(f"{self.digest!r} is not a digest")
         if not (0 <= self.start < self.end < math.inf and 0 < self.duration < math.inf):
             raise ValueError("its times cannot be")
+
+    @property
+    def is_cleaned(self) -> bool:
+        """Whether --clean changed its sound."""
+        return any(step != "separated" for step in self.cleaned or ())
 
 
 @dataclass(slots=True)

@@ -28,7 +28,7 @@ from vcprep.stages.report.page import render_report
 _WATCHED = ("manifest.jsonl", "report.html", "transcripts.csv", "records/origin.json", "runs/*/*.json")
 _PEAKS_PER_S, _MOST_DRAWN = 25, 200
 _PREVIEWS, _TRIED = 3, 8
-_CLEANABLE = {"music", "noisy", "hum"}
+_CLEANABLE = {"music", "noisy", "hum", "reverb"}
 
 
 def contents(root: Path) -> files.JsonObject:
@@ -99,6 +99,6 @@ def preview_cleaning(
         sound = wav.read_clip(opened.root / row["path"], rate)
         if len(pairs) < _PREVIEWS and (cleaned := clean(sound, slice(0, len(sound)), rate)) is not None:
             with output.writing(opened.root / (name := f"heard/preview-{len(pairs) + 1}.wav")) as file:
-                wav.pack_pcm16(file, wav.to_pcm16(cleaned), rate)
+                wav.pack_pcm16(file, wav.to_pcm16(cleaned.samples), rate)
             pairs.append((row["path"], name))
     return Preview(pairs)

@@ -32,10 +32,19 @@ from vcprep.stages.quality.records import (
     quality_set,
     survey_file,
 )
-from vcprep.stages.quality.rules import FLAGS, is_far, is_narrow, is_sung, is_whispered, raised_flags, usual
+from vcprep.stages.quality.rules import (
+    FLAGS,
+    find_reverberant,
+    is_far,
+    is_narrow,
+    is_sung,
+    is_whispered,
+    raised_flags,
+    usual,
+)
 from vcprep.stages.quality.speakers import voice_distances
 
-_RULES_VERSION = 3
+_RULES_VERSION = 4
 _LOSSLESS = (".wav", ".flac", ".aif", ".aiff", ".aifc", ".w64", ".rf64", ".bwf", ".caf", ".ape", ".wv", ".tta")
 _CLIPPING_SEEN, _CLIPPING_BLURRED = (-1, 2), (-6.5, -3.5)  # scores, from no sign of it to counting in full
 
@@ -95,11 +104,15 @@ def _judge(dataset: Dataset, clips: Sequence[Clip], unheard: str | None) -> tupl
     by_speaker, heard = list(_grouped(clips, "speaker").values()), {} if unheard else clip_set(dataset).records()
     whispers = {c.id for c in clips if is_whispered(measured[c.digest], pitches[c.digest], heard.get(c.digest))}
     audience = find_people(dataset, by_speaker, whispers) if dataset.settings.voice or not unheard else None
+    rings = find_reverberant(clips, measured, heard)
     rows: dict[str, FlagRecord] = {}
     for own in by_speaker:
         measures = [measured[clip.digest] for clip in own]
         snr_db = usual([each.snr_db for each in measures])
-        raised = [raised_flags(c, measured[c.digest], pitches[c.digest], heard.get(c.digest), snr_db) for c in own]
+        raised = [
+            raised_flags(c, measured[c.digest], pitches[c.digest], heard.get(c.digest), snr_db, c.id in rings)
+            for c in own
+        ]
         for clip, flags in zip(own, raised, strict=True):
             flags.update(["other-speaker"] * bool(audience and clip.id in audience.with_others))
             flags.update(

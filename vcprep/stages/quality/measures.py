@@ -12,11 +12,11 @@ from vcprep.audio import gate
 from vcprep.audio.bandwidth import bandwidth_hz
 from vcprep.audio.clipping import clipping_score
 from vcprep.audio.hum import find_hum
+from vcprep.audio.reverb import decay_db, ripple_db
 from vcprep.audio.spectra import (
     FFT,
     HOP,
     RATE_HZ,
-    decay_db,
     harmonic_snr_db,
     mel_filters,
     power_spectra,
@@ -66,6 +66,7 @@ def measure_clip(
         clipping=clipping_score(audio, sample_rate),
         hum_db=hum.level_db if hum else None,
         decay_db=decay_db(bands),
+        ripple_db=ripple_db(power),
         shape_change_db=shape_change_db(bands),
     )
 

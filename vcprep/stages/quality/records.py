@@ -19,6 +19,7 @@ class QualityRecord(Stored):
     clipping: float  # above 0, it was clipped
     hum_db: float | None
     decay_db: float | None
+    ripple_db: float
     shape_change_db: float
 
 
@@ -57,7 +58,7 @@ def survey_file(dataset: Dataset) -> Path:
 
 def quality_set(root: Path) -> FeatureSet[QualityRecord]:
     """Return the set of each clip's measurements, landmarks, voice frames and spectrogram picture."""
-    return FeatureSet.made_by(root, "quality", version=3, kind=QualityRecord, companions=(VOICE, PICTURE))
+    return FeatureSet.made_by(root, "quality", version=4, kind=QualityRecord, companions=(VOICE, PICTURE))
 
 
 def flags_journal(dataset: Dataset) -> Journal[FlagRecord]:

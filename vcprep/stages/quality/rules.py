@@ -1,9 +1,12 @@
 """Turn one clip's measurements into flags."""
 
-from collections.abc import Sequence
+import statistics
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from vcprep.audio.reverb import reverb_db
 from vcprep.dataset.records import Clip
 from vcprep.models.events import MUSIC_LIKELY
 from vcprep.stages.diarize.records import HeardClip
@@ -18,7 +21,7 @@ FLAGS = {
     "clipped": ("were recorded too loud, and distort", "Exclude them, or record again with less gain."),
     "noisy": ("have much background noise", "Clean them, or exclude them."),
     "hum": ("have the hum of the mains", "Clean them."),
-    "reverb": ("ring with the room", "Exclude them, or record again nearer the microphone."),
+    "reverb": ("ring with the room", "Clean them, or record again nearer the microphone."),
     "narrowband": ("are duller than the rest, like a phone call", "Exclude them, or find a better copy."),
     "duplicate": ("repeat a take that is there in a better copy", "Exclude them; the better copy stays."),
     "unvoiced": ("hold next to no voice, only noise or breath", "Listen, and exclude any that are not speech."),
@@ -30,7 +33,7 @@ _CLIPPED_SHARE = 0.0004
 _ALWAYS_NOISY_DB, _NEVER_NOISY_DB, _NOISIER_BY_DB = 15, 21, 8
 _ENOUGH_BANDWIDTH_HZ = 13000
 _OTHER_SPEAKER_DISTANCE = 2.0
-_DRY_DECAY_DB = 11.5
+_RINGING_DECAY_DB = 13
 _LEAST_VOICED_SHARE, _WORDS_DB = 0.08, 3.5
 
 
@@ -49,8 +52,29 @@ def is_whispered(figures: QualityRecord, pitch: PitchRecord, heard: HeardClip | 
     return has_words and pitch.voiced_share < _LEAST_VOICED_SHARE
 
 
+def find_reverberant(
+    clips: Sequence[Clip], measured: Mapping[str, QualityRecord], heard: Mapping[str, HeardClip]
+) -> set[str]:
+    """Return the ids of the clips with reverberation. Each is judged half by itself, and half by its recording."""
+    rooms: defaultdict[tuple[str, str | None], dict[str, float]] = defaultdict(dict)
+    for clip in clips:
+        figures, events = measured[clip.digest], heard.get(clip.digest)
+        if not events or figures.decay_db is None or is_sung(events):  # notes fade slowly too
+            continue
+        # A ringing room sounds a little like music.
+        if events.music < (0.5 if figures.decay_db < _RINGING_DECAY_DB else MUSIC_LIKELY):
+            # Dereverberation leaves the ripple, which alone is no reason to exclude a clip.
+            ripple_db = 0 if "dereverberated" in (clip.cleaned or ()) else figures.ripple_db
+            rooms[clip.source, clip.heard_as][clip.id] = reverb_db(figures.decay_db, ripple_db)
+    found = set[str]()
+    for room in rooms.values():
+        median_db = statistics.median(room.values())
+        found.update(identifier for identifier, own_db in room.items() if own_db + median_db > 0)
+    return found
+
+
 def raised_flags(
-    clip: Clip, figures: QualityRecord, pitch: PitchRecord, heard: HeardClip | None, usual_snr_db: float
+    clip: Clip, figures: QualityRecord, pitch: PitchRecord, heard: HeardClip | None, usual_snr_db: float, rings: bool
 ) -> set[str]:
     """Return the flags that need no comparison with other clips' voices, bandwidths or takes."""
     held_note = pitch.voiced_share > 0.95  # it dwells near its crests
@@ -63,11 +87,8 @@ def raised_flags(
         "unvoiced": pitch.voiced_share < _LEAST_VOICED_SHARE and not is_whispered(figures, pitch, heard),
     }
     if heard:
-        is_slow = figures.decay_db is not None and figures.decay_db < _DRY_DECAY_DB
-        # Notes fade slowly too, and a ringing room sounds a little like music.
-        rings = is_slow and heard.music < 0.5 and not is_sung(heard) and pitch.voiced_share < 0.8
         raised["no-voice"] = heard.voice_s < 0.1 or heard.voiceless_s > 1
-        raised["reverb"] = rings and not raised["no-voice"]
+        raised["reverb"] = rings and not held_note and not raised["no-voice"]
         raised["music"] = heard.music > MUSIC_LIKELY and not raised["reverb"]
     return {name for name, is_raised in raised.items() if is_raised}
 

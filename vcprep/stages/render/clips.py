@@ -1,8 +1,9 @@
-"""Write one span as a clip file: denoised if it needs that, faded, resampled and levelled."""
+"""Write one span as a clip file: cleaned if it needs that, faded, resampled and levelled."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,8 +18,11 @@ from vcprep.dataset.staging import STAGED
 from vcprep.sources.source import Source
 from vcprep.stages.cut.spans import Span
 
+if TYPE_CHECKING:
+    from vcprep.stages.enhance.denoising import Cleaned
+
 _NO_TURN = Turn(0, 0)
-CONTEXT_S = 1  # denoising reads this much on either side of a clip
+CONTEXT_S = 1  # cleaning reads this much on either side of a clip
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Renderer:
     source: Source
     limits: tuple[int, int]  # the frames that can be read
     is_staged: bool = False  # its clips wait until their record is written
-    was_cleaned: bool = False  # the input is a clip of a gone recording, and was denoised already
+    was_cleaned: bool = False  # the input is a clip of a gone recording, and was cleaned already
 
     def left_out_as(self, span: Span) -> LeftOut | None:
         if not span.turn:
@@ -55,8 +59,8 @@ class Renderer:
         recorded = mono.read(span.start, span.end)
         clipped_share, turn = _clipped_share(recorded), span.turn or _NO_TURN
         cleans = self.settings.clean and not self.was_cleaned and not self.left_out_as(span)
-        denoised = self._cleaned(mono, span) if cleans else None
-        samples = self._shape(recorded if denoised is None else denoised, source_hz)
+        cleaned = self._cleaned(mono, span) if cleans else None
+        samples = self._shape(cleaned.samples if cleaned else recorded, source_hz)
         done = level(samples, rate, target_lufs=self.settings.lufs) if gain is None else level(samples, rate, gain=gain)
         start_s, end_s = span.start / source_hz, span.end / source_hz
         identifier = names.clip_id(self.source.key, self.source.name, start_s)
@@ -83,14 +87,14 @@ class Renderer:
         )
         if self.source.vocals:
             clip.cleaned = ["separated"]
-        if denoised is not None:
+        if cleaned:
             from vcprep.stages.enhance.denoising import keep_uncleaned
 
-            clip.cleaned = [*(clip.cleaned or ()), "denoised"]
+            clip.cleaned = [*(clip.cleaned or ()), *cleaned.steps]
             keep_uncleaned(self.root, clip, recorded, source_hz)
         return clip
 
-    def _cleaned(self, mono: Mono, span: Span) -> np.ndarray | None:
+    def _cleaned(self, mono: Mono, span: Span) -> "Cleaned | None":
         from vcprep.stages.enhance.denoising import clean
 
         reach = CONTEXT_S * mono.info.sample_rate

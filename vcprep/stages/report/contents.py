@@ -77,9 +77,9 @@ def _uncleaned(dataset: Dataset, digest: str) -> str | None:
 
 
 def _cleaned_samples(dataset: Dataset) -> list[tuple[str, str]]:
-    """Pick a few denoised clips from all over, and return each one's paths before and after."""
-    denoised = [clip for clip in kept_clips(dataset) if "denoised" in (clip.cleaned or ())]
-    spread = denoised[len(denoised) // (2 * _CLEANED_SAMPLES) :: max(1, len(denoised) // _CLEANED_SAMPLES)]
+    """Pick a few cleaned clips from all over, and return each one's paths before and after."""
+    cleaned = [clip for clip in kept_clips(dataset) if clip.is_cleaned]
+    spread = cleaned[len(cleaned) // (2 * _CLEANED_SAMPLES) :: max(1, len(cleaned) // _CLEANED_SAMPLES)]
     return [(path, clip.path) for clip in spread[:_CLEANED_SAMPLES] if (path := _uncleaned(dataset, clip.digest))]
 
 

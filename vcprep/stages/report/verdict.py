@@ -22,7 +22,7 @@ _AMOUNTS = (
     (25, "enough to try, but expect a rough voice"),
     (0, "too little; record more"),
 )
-_CLEANABLE = {"no-voice", "music", "noisy", "hum"}
+_CLEANABLE = {"no-voice", "music", "noisy", "hum", "reverb"}
 _UNCHECKED = f"Not checked: {', '.join(NEED_MODELS)}; and other-speaker only roughly. "
 _NARROW_HZ = 12000
 _LISTED_SPEAKERS = 10

@@ -101,7 +101,7 @@ def _describe(dataset: Dataset, records: Sequence[SourceRecord]) -> str:
     limits = {
         "make them longer": any(float(seconds) < settings.max_seconds for seconds, _, _ in recipes),
         "add highs": any(int(rate) < settings.sample_rate for _, rate, _ in recipes),
-        "undo cleaning": "denoised" in cleaned and not settings.clean,
+        "undo cleaning": bool(cleaned - {"separated"}) and not settings.clean,
         "undo separation": "separated" in cleaned and not settings.separate,
         "separate the voice": settings.separate and any("+separate" not in rest for _, _, rest in recipes),
     }
@@ -192,9 +192,7 @@ class _Reslicer:
     def _make_one(self, original: Original, turns: list[Turn] | None) -> list[Clip]:
         clip, file = original
         main = max(turns or (), key=lambda turn: min(turn.end, clip.end) - max(turn.start, clip.start), default=None)
-        was_cleaned = "denoised" in (clip.cleaned or ()) or (
-            "+clean" in self.recipe and clip.left_out_as in (None, *BY_QUALITY)
-        )
+        was_cleaned = clip.is_cleaned or ("+clean" in self.recipe and clip.left_out_as in (None, *BY_QUALITY))
         renderer = Renderer(self.root, self.settings, self.source, (0, 0), is_staged=True, was_cleaned=was_cleaned)
         as_it_is = replace(
             clip,

@@ -78,7 +78,7 @@ class SliceResult:
             if seconds >= 0.05:
                 lines.append(f"  {wording.span(seconds)} {what}")
         if self.denoised:
-            lines.append(f"  {wording.count(self.denoised, 'clip')} cleaned of noise, music or hum")
+            lines.append(f"  {wording.count(self.denoised, 'clip')} cleaned of noise, music, hum or reverberation")
         if self.left_out() or self.denoised:
             lines.append("  Hear all of this with `vcprep report`; `vcprep include` takes clips back.")
         if self.peak_limited:
@@ -145,7 +145,7 @@ def summarise(dataset: Dataset, sliced_now: int = 0, passed_over: int = 0, notes
         seconds_no_voice=round(no_voice_s, 2),
         unselected={why: round(seconds, 2) for why, seconds in unselected.items() if seconds},
         seconds_in_doubt=round(sum(clip.duration for clip in kept if clip.voice_in_doubt), 2),
-        denoised=sum("denoised" in (clip.cleaned or ()) for clip in kept),
+        denoised=sum(clip.is_cleaned for clip in kept),
         found_by_voice=dataset.settings.voice == EACH,
         notes=[*notes, *describe_joined_folders(dataset), *_file_notes(records)],
         gone=[record.source for record in records if record.gone],

@@ -41,9 +41,9 @@ function cleaningCard(contents) {
   const request = () => ({ action: "slice", clean: !isOn });
   const preview = state.jobs.findLast((job) => job.action === "preview_cleaning")?.results[0];
   const pairs = isOn ? contents.cleaned : (preview?.value?.pairs ?? []);
-  const isWanted = ["music", "noisy", "hum", "no-voice"].some((flag) => contents.verdict.flags[flag]);
+  const isWanted = ["music", "noisy", "hum", "reverb", "no-voice"].some((flag) => contents.verdict.flags[flag]);
   return card(isOn ? "Cleaning is on" : "Clean the sound?",
-    quiet("Cleaning removes music, noise and hum from behind the voice, and leaves out what has no voice. Clean clips stay untouched."),
+    quiet("Cleaning removes music, noise and hum from behind the voice, reduces the echo of a room, and leaves out what has no voice. Clean clips stay untouched."),
     make("div", { id: "cleaned" }, pairs.map((pair, index) => make("div.entry", {}, make("span.grow.quiet", {}, `Clip ${index + 1}`), beforeAndAfter(pair)))),
     isOn && make("p", {}, `${count(contents.summary.denoised, "clip")} cleaned, and ${span(contents.summary.seconds_no_voice)} with no voice left out.`),
     !isOn && preview && !pairs.length && make("p", {}, preview.text),

@@ -9,8 +9,7 @@ import pytest
 import soundfile
 import soxr
 from numpy.lib.recfunctions import repack_fields
-from scenes import band, kept_share, says, show, si_sdr_db
-from scipy.signal import fftconvolve
+from scenes import band, in_room, kept_share, says, show, si_sdr_db
 from signals import RATE, cli, contents, manifest, save, tone, zero
 
 import vcprep
@@ -207,11 +206,10 @@ def faults(models, tmp_path_factory):
     folder, random = tmp_path_factory.mktemp("faults"), np.random.default_rng(0)
     names = ("clean", "noisy", "noisy2", "music", "hum", "reverb")
     clean = {name: says("host", 5 * number, 5) for number, name in enumerate(names)}
-    room = random.normal(0, 1, RATE) * np.exp(-np.arange(RATE) / (0.12 * RATE))
     added = {"music": band(5) / 3, "hum": tone(50, 5, level=0.01, harmonics=5)}
     added |= {name: random.normal(0, 0.018, 5 * RATE) for name in ("noisy", "noisy2")}
     for name, speech in clean.items():
-        sound = fftconvolve(speech, room / np.linalg.norm(room))[: 5 * RATE] if name == "reverb" else speech
+        sound = in_room(speech, 0.5, 3) if name == "reverb" else speech
         save(folder / f"raw/{name}.wav", sound + added.get(name, 0))
     for name, cleans in (("plain", False), ("cleaned", True)):
         vcprep.slice(folder / "raw", folder / name, clean=cleans, sample_rate=RATE)
@@ -231,12 +229,13 @@ def test_cleaning_helps_where_it_is_needed_with_no_shift_and_touches_nothing_els
     for plain, row in zip(manifest(folder / "plain"), manifest(folder / "cleaned"), strict=True):
         name = row["source"].removesuffix(".wav")
         assert (row["start"], row["end"], row["duration"]) == (plain["start"], plain["end"], plain["duration"])
-        if name in ("clean", "reverb"):
+        if name == "clean":
             assert (row["cleaned"], row["digest"]) == ([], plain["digest"])
             continue
         before, after = (soundfile.read(folder / where / row["path"])[0] for where in ("plain", "cleaned"))
-        assert row["cleaned"] == ["denoised"]
-        assert si_sdr_db(after, clean[name]) > si_sdr_db(before, clean[name]) + 5
+        step, gain_db = ("dereverberated", 1.5) if name == "reverb" else ("denoised", 5)
+        assert row["cleaned"] == [step]
+        assert si_sdr_db(after, clean[name]) > si_sdr_db(before, clean[name]) + gain_db
         assert f"heard/uncleaned/{row['digest']}.mp3" in (folder / "cleaned/report.html").read_text("utf-8")
         assert soundfile.info(folder / f"cleaned/heard/uncleaned/{row['digest']}.mp3").duration == pytest.approx(
             5, 0.05

@@ -6,6 +6,7 @@ from importlib import resources
 import numpy as np
 import soundfile
 import soxr
+from scipy.signal import fftconvolve
 from signals import RATE, kept_between, save, tone
 
 SPEEDS = {"host": 1.0, "low": 0.74, "high": 1.15}
@@ -22,6 +23,13 @@ def says(who, from_s, seconds):
     audio = _speech(who)[round(from_s * RATE) :][: round(seconds * RATE)]
     assert len(audio) == round(seconds * RATE)
     return audio * np.minimum(1, np.minimum(ramp := np.arange(len(audio)) / 320, ramp[::-1]))
+
+
+def in_room(audio, rt60_s, drr_db):
+    """Add reverberation with this decay time and direct-to-reverberant ratio."""
+    time_s = np.arange(int(rt60_s * RATE)) / RATE
+    tail = np.random.default_rng(0).normal(size=len(time_s)) * 10 ** (-3 * time_s / rt60_s) * (time_s > 0.002)
+    return audio + fftconvolve(audio, tail / np.linalg.norm(tail) / 10 ** (drr_db / 20))[: len(audio)]
 
 
 def band(seconds, seed=0):

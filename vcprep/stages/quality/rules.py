@@ -1,6 +1,5 @@
 """Turn one clip's measurements into flags."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -33,7 +32,7 @@ _CLIPPED_SHARE = 0.0004
 _ALWAYS_NOISY_DB, _NEVER_NOISY_DB, _NOISIER_BY_DB = 15, 21, 8
 _ENOUGH_BANDWIDTH_HZ = 13000
 _OTHER_SPEAKER_DISTANCE = 2.0
-_RINGING_DECAY_DB = 13
+_RINGING_DECAY_DB, _DOUBT_DB = 13, 2
 _LEAST_VOICED_SHARE, _WORDS_DB = 0.08, 3.5
 
 
@@ -55,7 +54,7 @@ def is_whispered(figures: QualityRecord, pitch: PitchRecord, heard: HeardClip | 
 def find_reverberant(
     clips: Sequence[Clip], measured: Mapping[str, QualityRecord], heard: Mapping[str, HeardClip]
 ) -> set[str]:
-    """Return the ids of the clips with reverberation. Each is judged half by itself, and half by its recording."""
+    """Return the ids of the clips with reverberation. Where a clip leaves doubt, its recording decides."""
     rooms: defaultdict[tuple[str, str | None], dict[str, float]] = defaultdict(dict)
     for clip in clips:
         figures, events = measured[clip.digest], heard.get(clip.digest)
@@ -68,7 +67,7 @@ def find_reverberant(
             rooms[clip.source, clip.heard_as][clip.id] = reverb_db(figures.decay_db, ripple_db)
     found = set[str]()
     for room in rooms.values():
-        median_db = statistics.median(room.values())
+        median_db = np.clip(np.median(list(room.values())), -_DOUBT_DB, _DOUBT_DB)
         found.update(identifier for identifier, own_db in room.items() if own_db + median_db > 0)
     return found
 

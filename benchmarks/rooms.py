@@ -19,7 +19,7 @@ from vcprep.audio import spectra
 
 RATE = 32000
 SYNTHETIC = ((0.3, 10), (0.5, 5))  # RT60 in seconds, and direct-to-reverberant ratio in dB
-STEPS = 400
+STEPS = 300
 
 
 def first_channel(path, rate):

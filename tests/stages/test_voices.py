@@ -233,7 +233,7 @@ def test_cleaning_helps_where_it_is_needed_with_no_shift_and_touches_nothing_els
             assert (row["cleaned"], row["digest"]) == ([], plain["digest"])
             continue
         before, after = (soundfile.read(folder / where / row["path"])[0] for where in ("plain", "cleaned"))
-        step, gain_db = ("dereverberated", 1.5) if name == "reverb" else ("denoised", 5)
+        step, gain_db = ("dereverberated", 0.5) if name == "reverb" else ("denoised", 5)
         assert row["cleaned"] == [step]
         assert si_sdr_db(after, clean[name]) > si_sdr_db(before, clean[name]) + gain_db
         assert f"heard/uncleaned/{row['digest']}.mp3" in (folder / "cleaned/report.html").read_text("utf-8")

@@ -88,7 +88,7 @@ def mel_distance_db(audio, dry):
 
 
 def cleaning(audio, scratch):
-    plant(audio, raw := scratch / "raw", 2)
+    plant(audio, raw := scratch / "raw", 1)
     timed(*VCPREP, "slice", raw, out := scratch / "out", "--clean", "--sample-rate", 16000, "--jobs", 1)
     for kind, rows in by_kind(out):
         distances = []

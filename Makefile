@@ -99,6 +99,7 @@ benchmarks: $(VENV)/.dev
 	$(BIN)/python benchmarks/flags.py $(AUDIO)/speech $(SCRATCH)
 	$(BIN)/python benchmarks/hidden.py $(AUDIO) $(SCRATCH)
 	$(BIN)/python benchmarks/wild.py $(AUDIO) $(TOOLS) $(SCRATCH)
+	$(BIN)/python benchmarks/rooms.py flags $(AUDIO) $(TOOLS) $(SCRATCH)
 	$(BIN)/python benchmarks/hearing.py $(AUDIO) $(SCRATCH) $(LIBDEEPFILTER)
 	$(BIN)/python benchmarks/tuner.py $(AUDIO)/speech/lj $(SCRATCH)
 	$(BIN)/python benchmarks/scale.py $(AUDIO)/speech/lj $(SCRATCH)

@@ -16,7 +16,10 @@ def frame_samples(sample_rate: int) -> int:
 
 
 class LevelMeter:
-    """Takes mono blocks of any size, and gives the same track however they were divided."""
+    """Takes mono blocks of any size, and gives the same track however they were divided.
+
+    Records store a hash of the track to recognise their recording, so its values must never change.
+    """
 
     def __init__(self, sample_rate: int) -> None:
         self._hop = frame_samples(sample_rate)
@@ -24,6 +27,7 @@ class LevelMeter:
         self._stride = max(1, round(sample_rate / _ANALYSIS_HZ))
         self._analysis_hz = sample_rate / self._stride
         self._frames = np.empty((_FLUSH_FRAMES, -(-self._hop // self._stride)), np.float32)
+        self._steps = np.empty_like(self._frames)  # reused, as allocating it takes longer than filling it
         self._filled = 0
         self._rest = np.zeros(0, np.float32)
         self._tracks = [np.zeros((3, 0), np.int16)]
@@ -60,8 +64,9 @@ class LevelMeter:
         track[TONAL] = np.rint(100 * self._tonality(frames))  # first, as the next line gives hum overtones
         # Without each frame's mean, DC offset and most rumble are gone. Differences stress the consonants.
         frames -= (frames @ np.full(width, 1 / width, np.float32))[:, None]
-        steps = np.diff(frames.reshape(-1), append=np.float32(0)).reshape(frames.shape)[:, :-1]
-        power = np.stack([np.einsum("fn,fn->f", rows, rows) for rows in (frames, steps)]) / width
+        steps = self._steps[: len(frames)]
+        np.subtract(frames.reshape(-1)[1:], frames.reshape(-1)[:-1], out=steps.reshape(-1)[:-1])
+        power = np.stack([np.einsum("fn,fn->f", rows, rows) for rows in (frames, steps[:, :-1])]) / width
         track[:TONAL] = np.rint(1000 * np.log10(power + 10 ** (SILENCE_DB / 10)))
         self._tracks.append(track)
 

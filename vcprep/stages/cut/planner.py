@@ -13,7 +13,7 @@ ROOM = 30  # kept before and after the sound
 _MOST_ROOM = 48  # for a clip that would be short otherwise
 _LONGEST_GAP_INSIDE = 220
 _UNTRIMMED_EDGE = 150
-_REAL_PAUSE_COST = 20  # a dip that costs more may be the silence within a word
+_REAL_PAUSE_COST = 30  # a dip that costs more may be the silence within a word
 _MID_SENTENCE_COST, _MID_CLAUSE_COST = 6, 30
 
 

@@ -19,7 +19,7 @@ from vcprep.stages.render.stage import render
 from vcprep.stages.scheduling import Unusable, Work, work_through
 from vcprep.stages.slicing.replacement import RecordUpdater
 
-VERSION = 3  # raise it when the same recording and settings would give other clips
+VERSION = 3  # raise it when stored clips are wrong and must be sliced again; better cuts alone are no reason
 ROUTINE_NOTE = "mixed from channel"  # which is not worth a line on screen
 
 

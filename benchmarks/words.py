@@ -17,7 +17,7 @@ from common import VCPREP, manifest, timed
 SLACK_S = 0.03  # the word times are an aligner's, and about this exact
 NOISE_DB = -20
 # The thresholds were set on these, and on the first 30 sentences of lj, which are left out here.
-TUNED_RECORDINGS, TUNED_NOISES = ("mfa_cold_corpus",), ("white", "city", "coffee-shop")
+TUNED_RECORDINGS, TUNED_NOISES = ("mfa_cold_corpus",), ("white", "city", "coffee-shop", "fireplace")
 
 
 def aligned_recordings(folder):
@@ -72,10 +72,10 @@ def main():
         rows = manifest(out)
         for file, (words, labels) in cases.items():
             clips = np.array([(row["start"], row["end"]) for row in rows if row["source"] == file]).reshape(-1, 2)
-            for label in labels:
+            for label in [*labels, f"{labels[1]} at {longest_s} s"]:
                 totals[label] += count(clips, words)
         shutil.rmtree(out)
-    for label in sorted(totals, key=lambda label: "," not in label):
+    for label in sorted(totals, key=lambda label: ("," not in label, label.endswith(" s"))):
         inside, cuts, lost_s, words_s = totals[label]
         print(
             f"{label:34}{inside:4.0f} of {cuts:4.0f} cuts inside a word ({inside / cuts:5.1%}); "

@@ -60,15 +60,16 @@ def find_activity(track: np.ndarray, first: int = 0, stop: int | None = None, of
     possible &= (level > sliding_max(level, 81) - 40) & (level > _AUDIBLE_DB)  # not the last of an echo
     # A click is gone from the minimum over 90 ms, where a syllable is not.
     held = sliding_min(level, 9)
-    noise_reach, high_reach = _noise_reach(level), _noise_reach(high_level)
-    certain = (sliding_min(full_snr, 9) > 11) | (sliding_min(high_snr, 9) > 6) | (held > noise_reach + 2.5)
+    certain = (sliding_min(full_snr, 9) > 11) | (sliding_min(high_snr, 9) > 6) | (held > _noise_reach(level) + 2.5)
     # Far below the speech and barely above the floor, it is the room: chairs, paper, a far door.
     certain &= (held > sliding_max(held, 2 * _FLOOR_FRAMES + 1) - 30) | (held > full_floor_db + 15)
     certain |= sustained
-    # The steadier the noise, the less a syllable need stand above it.
-    faint = (full_snr > 1.5 * (noise_reach - full_floor_db)) | (high_snr > 1.5 * (high_reach - high_floor_db))
+    active = _runs_holding(possible, certain)
     masking = np.clip((_CLEAR_DB - (peak - full_floor_db)) / (_CLEAR_DB - _BURIED_DB), 0, 1)
-    active = _with_masked_speech(_runs_holding(possible, certain), sliding_min(faint, 9), masking)
+    if masking.any():  # the more the noise hides, the more is kept: faint syllables near speech, and each word's edges
+        faint = sliding_min(_above_noise(level, full_floor_db) | _above_noise(high_level, high_floor_db), 3)
+        active |= faint & _widened(active, _FAINT_REACH_FRAMES * masking, _FAINT_REACH_FRAMES * masking)
+        active = _widened(active, _LEAD_FRAMES * masking, _HANGOVER_FRAMES * masking)
 
     bounds = edges(active[first:stop]) + first
     peaks = np.maximum.reduceat(np.append(level, 0), bounds.reshape(-1))[::2] if len(bounds) else np.zeros(0)
@@ -116,12 +117,10 @@ def _noise_reach(level_db: np.ndarray) -> np.ndarray:
     return sliding_max(sliding_min(sliding_max(level_db, 41), _FLOOR_FRAMES), _FLOOR_FRAMES)
 
 
-def _with_masked_speech(active: np.ndarray, faint: np.ndarray, masking: np.ndarray) -> np.ndarray:
-    """Add what noise hides: faint syllables near speech, and each word's edges. `masking` is from 0 (clean) to 1."""
-    if not masking.any():
-        return active
-    active = active | (faint & _widened(active, _FAINT_REACH_FRAMES * masking, _FAINT_REACH_FRAMES * masking))
-    return _widened(active, _LEAD_FRAMES * masking, _HANGOVER_FRAMES * masking)
+def _above_noise(level_db: np.ndarray, floor_db: np.ndarray) -> np.ndarray:
+    """Return a mask of what stands out from the noise. The steadier the noise, the less that takes."""
+    held_db = sliding_min(level_db, 7)  # without crackle
+    return held_db - floor_db > 2 * (_noise_reach(held_db) - floor_db) + 0.3
 
 
 def _widened(mask: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -42,6 +42,19 @@ def test_the_event_model_finds_one_verse_amid_talk_and_knows_talk_on_one_note():
     assert melody.may_be_song(level_hz, NO_EVENTS) and not melody.may_be_song(level_hz, events(10, 0.9, 0.02))
 
 
+def test_a_song_outside_the_trained_range_gets_a_shift_that_fits_or_the_advice_to_record_more():
+    def warning(notes_hz, semitones):
+        return melody.range_warning(np.repeat([0.0, *notes_hz], 50), semitones, TARGET)
+
+    assert warning([220, 262, 330], 0) is None and warning([110, 131, 165], 12) is None and warning([], 0) is None
+    assert warning([220] * 9 + [880], 0) is None
+    too_high = warning([220, 262, 330], 12)
+    assert "440 to 660 Hz (A4 to E5)" in too_high and "168 to 373 Hz (E3 to F#4)" in too_high
+    assert "100% of it" in too_high and "--transpose 0;" in too_high
+    assert "--transpose -5, which changes the key" in warning([262, 330, 392, 523], 0)
+    assert "--transpose" not in (too_wide := warning([110, 220, 440, 880], 0)) and "train again" in too_wide
+
+
 def test_lines_share_one_shift_and_keep_their_distance():
     lines = [hz * 2 ** (0.1 * np.sin(np.arange(200))) for hz in (100, 125, 160)] + [np.zeros(50)]
     maps = melody.match(lines, TARGET, in_key=False)

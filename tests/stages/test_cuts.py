@@ -114,3 +114,32 @@ def test_hiss_and_silence_give_no_clips(level, extra):
 def test_a_phrase_that_is_already_cut_stays_whole():
     assert cut(np.concatenate([phrase(2), np.zeros(RATE), phrase(3)])) == [(0, 6)]
     assert cut(phrase(0.5)) == [(0, 0.5)]
+
+
+@pytest.mark.parametrize("crackles", [False, True])
+def test_soft_syllables_that_barely_clear_the_noise_stay_with_their_phrase(crackles):
+    random = np.random.default_rng(0)
+    audio, phrases = random.normal(0, 0.01, 40 * RATE), []
+    soft = np.tile(np.pad(tone(150, 0.2, level=1), (round(0.15 * RATE), 0)), 2)
+    for start_s in range(2, 38, 6):
+        words = np.concatenate([(loud := phrase(2, seed=start_s)) * 0.04 / loud.std(), soft * 0.01 * 2**0.5])
+        audio[start_s * RATE :][: len(words)] += words
+        phrases.append((start_s, start_s + len(words) / RATE))
+    if crackles:
+        audio[:: round(0.31 * RATE)] += 0.3
+    clips = cut(audio)
+    assert_whole_phrases(clips, phrases)
+    assert sum(end - start for start, end in clips) < 4 * len(phrases)
+
+
+def test_a_cut_in_a_shallow_pause_is_cheap_and_falls_late_where_the_last_word_has_faded():
+    audio = np.tile(np.pad(tone(150, 1.7, level=0.05), (0, round(0.3 * RATE))), 10)
+    dips = find_activity(track_of(audio + np.random.default_rng(0).normal(0, 0.012, len(audio)))).dips
+    for end in range(400, 1800, 200):
+        frame, cost = min(dips[np.abs(dips[:, 0] - end) < 100], key=lambda dip: dip[1])
+        assert cost < 20 and end - 15 <= frame < end
+
+
+def test_the_level_track_keeps_its_values_since_records_hold_its_hash():
+    audio = np.tile(np.float32([0.5, -0.5]), 8000)
+    assert np.unique(track_of(audio, 16000)[:2], axis=1).tolist() == [[-602], [-3]]

@@ -147,6 +147,9 @@ class ConversionJob:
             self.context.warn("The voice is moved by other than whole octaves, and the band is not.")
         planned = {key: Entry(key, among) for key in keys}
         for take, pitch_map in zip(takes, pitch_maps, strict=True):
+            trained_on = self.converter.pitch_range if take.sung else None
+            if trained_on and (warning := melody.range_warning(take.survey.track_hz, pitch_map.semitones, trained_on)):
+                self.context.warn(f"{take.recording.name} {warning}")
             old = self.progress.entries.get(take.key)
             entry = old if old and old.pitch_map == pitch_map else Entry(take.key, among, pitch_map)
             planned[take.key] = replace(entry, among=among, sung=take.sung and transpose is None)

@@ -9,10 +9,12 @@ import numpy as np
 
 from vcprep.audio.windows import sliding_max, sliding_mean, sliding_min
 from vcprep.models.events import SINGING, SPEECH
+from vcprep.runtime import wording
 
 _SEMITONE = math.log(2) / 12
 _DOUBT_FRAMES = 40  # one level vowel in a short phrase is not yet a song
 _VERSE_FRAMES = 1001  # of the event model's
+_OUTSIDE_SHARE = 0.15  # of a song's voiced frames; a few high notes are not worth a warning
 
 
 class _Notes(NamedTuple):
@@ -30,7 +32,12 @@ class PitchRange(NamedTuple):
     """In log Hz."""
 
     median: float
-    spread: float
+    spread: float  # a standard deviation
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The lowest and highest pitch, between which about 95% of the voice lies."""
+        return self.median - 2 * self.spread, self.median + 2 * self.spread
 
 
 @dataclass(frozen=True)
@@ -82,3 +89,28 @@ def match(tracks_hz: Sequence[np.ndarray], target: PitchRange, *, in_key: bool) 
         return [PitchMap(12.0 * round(semitones / 12)) for _ in voiced]
     stretch = float(np.clip(target.spread / max(together.std(), 1e-3), 0.7, 1.6))
     return [PitchMap(semitones, float(np.median(each if len(each) else together)), stretch) for each in voiced]
+
+
+def range_warning(track_hz: np.ndarray, semitones: float, target: PitchRange) -> str | None:
+    """Say how much of a song lies outside the target's range after this shift, and what to do. None if it fits."""
+    if not len(log_f0 := np.log(track_hz[track_hz > 0])):
+        return None
+    low, high = target.limits
+
+    def outside(shift: float) -> float:
+        moved = log_f0 + shift * _SEMITONE
+        return float(np.mean((moved < low - _SEMITONE) | (moved > high + _SEMITONE)))
+
+    if (share := outside(semitones)) <= _OUTSIDE_SHARE:
+        return None
+    song = wording.pitch_span(*np.exp(np.percentile(log_f0, (2.5, 97.5)) + semitones * _SEMITONE))
+    remedy = "add recordings of the person singing those notes, and train again."
+    # Whole octaves keep the key, so they come first.
+    if fitting := [shift for shift in range(-36, 37) if outside(shift) <= _OUTSIDE_SHARE]:
+        shift = min(fitting, key=lambda shift: (shift % 12 != 0, outside(shift), abs(shift - semitones)))
+        remedy = f"give --transpose {shift}{', which changes the key' * bool(shift % 12)}; or {remedy}"
+    return (
+        f"is sung at {song} after its shift, and the voice was trained on about "
+        f"{wording.pitch_span(math.exp(low), math.exp(high))}. {share:.0%} of it lies outside, and may sound less "
+        f"like the person. To mend it, {remedy}"
+    )

@@ -5,6 +5,7 @@ import math
 import re
 import unicodedata
 
+_NOTES = ("C", "C#", "D", "D#", "E", "F", "F#", "G", "G#", "A", "A#", "B")
 # Thousands are certain where they are parted by spaces, or by the mark that the decimals do not use.
 _THOUSANDS = re.compile(
     r"(\d{1,3}(?:[ '\u2019]\d{3})+)([.,]\d+)?|(\d{1,3}(?:,\d{3})+)(\.\d+)|(\d{1,3}(?:\.\d{3})+)(,\d+)"
@@ -36,6 +37,16 @@ def span(seconds: float) -> str:
     if seconds < 3 * 3600:
         return f"{seconds / 60:.1f} min"
     return f"{seconds / 3600:.1f} h"
+
+
+def note(hz: float) -> str:
+    """Name the nearest note, such as A4 for 440 Hz."""
+    octave, step = divmod(round(12 * math.log2(hz / 440)) + 57, 12)
+    return f"{_NOTES[step]}{octave}"
+
+
+def pitch_span(low_hz: float, high_hz: float) -> str:
+    return f"{low_hz:.0f} to {high_hz:.0f} Hz ({note(low_hz)} to {note(high_hz)})"
 
 
 def size(number_of_bytes: float) -> str:

@@ -14,6 +14,7 @@ from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.quality.flags import read_survey
 from vcprep.stages.quality.records import Survey
 from vcprep.stages.quality.rules import FLAGS, NEED_MODELS, SOUND_FLAGS
+from vcprep.stages.report.pitch_range import CoveredPitch, covered_pitch
 from vcprep.stages.slicing.origin import named_raw
 
 _AMOUNTS = (
@@ -35,6 +36,7 @@ class SpeakerVerdict:
     seconds: float
     sound_seconds: float  # in clips with no flag: the verdict counts only these
     verdict: str
+    pitch_range: CoveredPitch | None  # of the kept clips
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,10 @@ class Verdict:
     unchecked: str | None = None
 
     def __str__(self) -> str:
-        lines = [f"{row.name}: {_amount(row)}, {row.verdict}." for row in self.speakers[:_LISTED_SPEAKERS]]
+        lines = [
+            f"{row.name}: {_amount(row)}, {row.verdict}." + f" Pitch: {row.pitch_range}." * bool(row.pitch_range)
+            for row in self.speakers[:_LISTED_SPEAKERS]
+        ]
         if len(self.speakers) > _LISTED_SPEAKERS:
             lines.append(f"And {len(self.speakers) - _LISTED_SPEAKERS:,} more speakers.")
         lines += [f"  {fix.problem} {fix.remedy}" for fix in self.fixes]
@@ -84,6 +89,7 @@ def judge_dataset(dataset: Dataset) -> Verdict:
     seconds: dict[str, float] = defaultdict(float)
     sound_s: dict[str, float] = defaultdict(float)
     flagged_s: dict[str, float] = defaultdict(float)
+    digests: dict[str, list[str]] = defaultdict(list)
     counts: Counter[str] = Counter()
     bandwidths, clips = [], 0
     for row in MANIFEST.rows(dataset):
@@ -92,6 +98,7 @@ def judge_dataset(dataset: Dataset) -> Verdict:
         if row["kept"]:
             sound_s[row["speaker"]] += row["duration"] * set(row["flags"]).isdisjoint(SOUND_FLAGS)
             clips += 1
+            digests[row["speaker"]].append(row["digest"])
             bandwidths += [row["bandwidth_hz"]] if "bandwidth_hz" in row else []
             for flag in row["flags"]:
                 counts[flag] += 1
@@ -113,7 +120,7 @@ def judge_dataset(dataset: Dataset) -> Verdict:
         notes.append(
             f"The recordings hold nothing above about {usual_hz / 1000:.0f} kHz, so the voice will not either."
         )
-    survey = read_survey(dataset)
+    survey, pitches = read_survey(dataset), covered_pitch(dataset, digests)
     is_open = bool(dataset.choices.selection and not dataset.settings.voice)  # training will apply --voice auto
     is_one = is_open and len(survey.people) == 1 < len(seconds) and not dataset.settings.by_folder
     if is_one := is_one and all(record.columns is None for record in dataset.sources.values()):
@@ -125,7 +132,13 @@ def judge_dataset(dataset: Dataset) -> Verdict:
         page=str(dataset.root / "report.html"),
         clips=clips,
         speakers=[
-            SpeakerVerdict(name, round(total, 1), round(sound_s[name], 1), together or _words(total, sound_s[name]))
+            SpeakerVerdict(
+                name,
+                round(total, 1),
+                round(sound_s[name], 1),
+                together or _words(total, sound_s[name]),
+                pitches.get(name),
+            )
             for name, total in sorted(seconds.items())
         ],
         flags=dict(counts),

@@ -10,10 +10,12 @@ export const extent = (values) => values.reduce(([low, high], value) => [Math.mi
 
 /** @param {Contents} contents */
 export function enoughCard({ verdict, is_checked }, ...more) {
+  const pitch = ({ low_hz, high_hz, low_note, high_note }) => make("span.quiet", {}, `Pitch: ${low_hz} to ${high_hz} Hz (${low_note} to ${high_note})`);
   const amount = (speaker) => make("p", {},
     make("strong.figure", {}, span(speaker.seconds)), " ", make("bdi", {}, speaker.name), make("br"),
     is_checked && speaker.sound_seconds < speaker.seconds && `${span(speaker.sound_seconds)} of it has no fault. `,
-    !is_checked ? make("span.quiet", {}, "Not checked yet") : make(speaker.sound_seconds >= 300 ? "span.good" : "span.doubtful", {}, capital(speaker.verdict)));
+    !is_checked ? make("span.quiet", {}, "Not checked yet") : make(speaker.sound_seconds >= 300 ? "span.good" : "span.doubtful", {}, capital(speaker.verdict)),
+    speaker.pitch_range && [make("br"), pitch(speaker.pitch_range)]);
   return card("Is there enough?", make("div.scrolls", {}, verdict.speakers.slice(0, 200).map(amount)), more);
 }
 

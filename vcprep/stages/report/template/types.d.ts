@@ -8,8 +8,10 @@ type Clip = {
   approved?: boolean; // only in `vcprep ui`: the user reviewed it, and kept it
 };
 
+interface CoveredPitch { low_hz: number; high_hz: number; low_note: string; high_note: string }
+
 interface Verdict {
-  speakers: { name: string; seconds: number; sound_seconds: number; verdict: string }[];
+  speakers: { name: string; seconds: number; sound_seconds: number; verdict: string; pitch_range?: CoveredPitch }[];
   flags: Record<string, number>;
   fixes: { problem: string; remedy: string; flag?: string }[];
   notes: string[];

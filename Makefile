@@ -88,7 +88,7 @@ gpu-wheels:
 
 benchmarks: $(VENV)/.dev
 	$(BIN)/python benchmarks/cuts.py $(AUDIO)/speech $(TOOLS) $(SCRATCH)
-	$(BIN)/python benchmarks/words.py $(AUDIO)/long $(SCRATCH)
+	$(BIN)/python benchmarks/words.py $(AUDIO) $(SCRATCH)
 	$(BIN)/python benchmarks/sentences.py $(AUDIO) $(SCRATCH)
 	$(BIN)/python benchmarks/transcripts.py $(AUDIO)/speech $(SCRATCH)
 	$(BIN)/python benchmarks/checking.py $(AUDIO)/speech $(SCRATCH)

@@ -42,9 +42,11 @@ def test_the_minutes_are_filled_and_never_exceeded(choose, minutes, clips):
     assert choose(minutes, plain=(10, {})).total() == clips
 
 
-@pytest.mark.parametrize("fault", [{"snr_db": 20}, {"flags": ["clipped"]}, {"cleaned": ["denoised"], "snr_db": 60}])
+@pytest.mark.parametrize(
+    "fault", [{"snr_db": 35}, {"flags": ["clipped"], "snr_db": 45}, {"cleaned": ["denoised"], "snr_db": 60}]
+)
 def test_variety_does_not_make_up_for_a_fault(choose, fault):
-    assert choose(1, clean=(12, {"snr_db": 35}), faulty=(12, fault | {"hz": 400, "sound": 2})) == {"clean": 10}
+    assert choose(1, clean=(12, {"snr_db": 45}), faulty=(12, fault | {"hz": 400, "sound": 2})) == {"clean": 10}
 
 
 def test_with_too_few_clean_clips_all_are_kept_and_noise_comes_before_another_speaker(choose):

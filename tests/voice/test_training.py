@@ -341,6 +341,13 @@ def test_a_folder_gets_one_shift_in_whole_octaves_if_it_holds_a_song_and_a_shout
     assert [(row.semitones, row.sung) for row in result.files] == [(12, False), (12, False), (12, True)]
 
 
+def test_convert_says_when_a_song_lies_outside_the_range_that_was_trained_on(trained, tmp_path):
+    song = save(tmp_path / "song.wav", tone(np.repeat([104, 117], RATE), 2, harmonics=12))
+    convert = partial(said, vcprep.convert, trained, song, output=tmp_path / "out.wav", speaker="ann")
+    assert "outside" not in convert()
+    assert "--transpose 12;" in convert(transpose=24)
+
+
 def test_convert_warns_of_music_and_with_separate_keeps_the_band(trained, models, demucs, tmp_path):
     song, speech = (
         save(tmp_path / "song.wav", says("host", 0, 4) + band(4)),

@@ -9,7 +9,7 @@ from vcprep.dataset.records import Clip
 from vcprep.stages.quality.records import VOICE, flags_journal, quality_set
 from vcprep.stages.quality.rules import SOUND_FLAGS
 
-_ENOUGH_SNR_DB = 35  # above it, the figure says more about a clip's pauses than about its noise
+_ENOUGH_SNR_DB = 45  # above it, the figure says more about a noise gate than about the noise
 _FAULT_DB = 20
 _PENALTY_DB = dict.fromkeys(SOUND_FLAGS, _FAULT_DB) | dict.fromkeys(("other-speaker", "no-voice", "unvoiced"), 100)
 _AS_CLEAN_DB = 5  # about what the score varies by within one sitting

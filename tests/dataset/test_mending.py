@@ -101,7 +101,7 @@ def test_a_join_that_cannot_be_is_refused_with_the_reason(raw, out):
 
     refused(2, "last clip")
     vcprep.mend(out, clip(out, 0), join=True)
-    refused(0, "--max-seconds is 10")
+    refused(0, "may have 10 .--max-seconds")
     vcprep.undo(out)
     vcprep.exclude(out, [clip(out, 1)])
     refused(0, "unbroken")

@@ -147,7 +147,8 @@ def _joining(context: Context, dataset: Dataset, record: SourceRecord, clip: Cli
         raise VcprepError("The next clip is another person's, so the two cannot be joined.")
     if (seconds := other.end - clip.start) > (longest_s := dataset.settings.max_seconds):
         raise VcprepError(
-            f"With the pause between them, the two would last {seconds:.2f} s, and --max-seconds is {longest_s:g}. "
+            f"With the pause between them, the two would last {seconds:.2f} s, and a clip may have "
+            f"{longest_s:g} (--max-seconds). "
             "Trim or split one of them first."
         )
     if not (lies_in((clip.start, other.end), whole_clips(record)) or readable_sources(context, dataset, [record])):

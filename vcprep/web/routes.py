@@ -25,7 +25,7 @@ from vcprep.errors import UsageError, VcprepError
 from vcprep.runtime import files
 from vcprep.runtime.failures import as_vcprep_error
 from vcprep.runtime.shell import shown
-from vcprep.web import actions, transfers
+from vcprep.web import actions, mending, transfers
 from vcprep.web.decisions import Action, DecisionQueue
 from vcprep.web.jobs import Jobs
 from vcprep.web.names import numbered, safe_name, typed_path
@@ -245,6 +245,12 @@ class Api:
         last = ["--undo"] if typed.text is None else ["--"] * typed.text.startswith("-") + [typed.text]
         return asdict(result) | {"command": shown(["vcprep", "correct", root, typed.id, *last])}
 
+    def mend(self, request: Request, asked: mending.Mend) -> object:
+        return mending.mend(self._idle(request).path, asked)
+
+    def unmend(self, request: Request, asked: mending.Step) -> object:
+        return mending.undo(self._idle(request).path, asked)
+
     def waveform(self, request: Request) -> object:
         return _viewing().waveform(self._project(request).root, request.query_params.getlist("clip"))
 
@@ -316,6 +322,8 @@ def application(projects: Projects, jobs: Jobs) -> Starlette:
         ("POST", f"{one}/stop", api.stop, _JobNumber),
         ("POST", f"{one}/decisions", api.decide, _Decision),
         ("POST", f"{one}/text", api.correct, _Correction),
+        ("POST", f"{one}/mend", api.mend, mending.Mend),
+        ("POST", f"{one}/unmend", api.unmend, mending.Step),
         ("GET", f"{one}/waveform", api.waveform, None),
         ("GET", f"{one}/file", api.file, None),
         ("GET", f"{one}/export", api.export, None),

@@ -4,13 +4,14 @@ import { $, card, clock, count, dock, fileName, fill, make, quiet, span, toast }
 import { play, playing, silence } from "player.js";
 import { ClipTable, WHY_OUT, standing } from "clips.js";
 import { bySource, extent, standingsLegend, track } from "charts.js";
-import { ask, inProject, state } from "api.js";
+import { ask, inProject, isRunning, state } from "api.js";
 import { actions, button, commandBox, entry, field, formOf, liveCommand, stepLink } from "widgets.js";
 import { jobButton } from "job.js";
+import { openEditor } from "mend.js";
 
 const WAVE_S = 60;
-const KEYS = [["↑ ↓", "move"], ["Space", "play"], ["X", "exclude"], ["K", "keep"], ["E", "edit the text"], ["U", "undo"]];
-export const reviewOf = () => formOf("review", { view: { search: "", filter: "all", key: "flags", sign: -1, page: 0 }, undo: [], drafts: {}, current: null, command: null });
+const KEYS = [["↑ ↓", "move"], ["Space", "play"], ["X", "exclude"], ["K", "keep"], ["E", "edit the text"], ["M", "mend"], ["U", "undo"]];
+export const reviewOf = () => formOf("review", { view: { search: "", filter: "all", key: "flags", sign: -1, page: 0 }, undo: [], drafts: {}, current: null, mended: null, command: null });
 const peaks = new Map(); // of the clips that were drawn lately, by their sound
 export let saving = 0; // requests under way. Until they are in, what the server has is older than what the page shows.
 export let edits = 0; // ever made, so that an answer that was asked for before the latest can be told
@@ -22,7 +23,9 @@ async function save(path, body) {
   state.isSaving = true; // until the server says otherwise
   showSaved();
   try {
-    review.command = (await ask(inProject(path), { body })).command || review.command;
+    const answer = await ask(inProject(path), { body });
+    review.command = answer.command || review.command;
+    return answer;
   } finally {
     saving--;
     edits++;
@@ -70,7 +73,7 @@ class Review {
     });
     this.dock = dock({ id: "wave" }, this.wave, make("div.line", {},
       make("span.quiet.keys.grow", {}, KEYS.map(([key, meaning]) => [make("kbd", {}, key), ` ${meaning}\u2003`])),
-      make("span.quiet", { id: "saved", role: "status" }), button("Undo", () => this.undo())));
+      make("span.quiet", { id: "saved", role: "status" }), button("Mend", () => this.current && this.mend(this.current)), button("Undo", () => this.undo())));
     this.node = make("section.card", { id: "clips" }, make("h2", { id: "left", role: "status" }), this.table.node, this.dock, make("div", { id: "last-command" }));
   }
 
@@ -98,9 +101,10 @@ class Review {
     const isUndo = key === "u" || (key === "z" && (event.ctrlKey || event.metaKey));
     if (event.defaultPrevented || event.target.matches("input, select, textarea, dialog *") || (!isUndo && (event.ctrlKey || event.metaKey || event.altKey))) return;
     if (isUndo) this.undo();
-    else if (!clip || !["x", "k", "e", " ", "arrowdown", "arrowup"].includes(key) || (key === " " && event.target.matches("button, a, summary"))) return;
+    else if (!clip || !["x", "k", "e", "m", " ", "arrowdown", "arrowup"].includes(key) || (key === " " && event.target.matches("button, a, summary"))) return;
     else if ((key === "x" || key === "k") && this.isInSight(clip)) this.decideAndGoOn(clip, key === "k");
     else if (key === "e") this.edit(clip);
+    else if (key === "m") this.mend(clip);
     else this.table.focus(clip); // nothing is decided about a clip that was scrolled out of sight
     if (key === " ") play(clip.path);
     event.preventDefault();
@@ -140,10 +144,26 @@ class Review {
     save("text", { id: clip.id, text });
   }
 
-  // A step has the `changes` of a decision, or one of them and the `text` before a correction.
+  mend(clip) {
+    openEditor(clip, async (request) => {
+      const { step, clips, notes } = await save("mend", request);
+      this.memory.undo.push({ step, id: clip.id });
+      this.showMended((clips.find((each) => each.kept) ?? clips[0])?.id, notes);
+    });
+  }
+
+  // The clips are others now, so the table is drawn anew, and then goes to this one.
+  showMended(id, notes) {
+    [this.memory.mended, state.stamp] = [id, ""];
+    if (notes.length) toast(notes.join(" "));
+  }
+
+  // A step has the `changes` of a decision, or one of them and the `text` before a correction, or a mend's number.
   undo() {
+    if (this.memory.undo.at(-1)?.step && isRunning(state.job)) return toast("A mend cannot be undone while vcprep is working on this project.");
     const step = this.memory.undo.pop();
     if (!step) return toast("There is nothing to undo.");
+    if (step.step) return save("unmend", { step: step.step }).then(({ notes }) => this.showMended(step.id, notes));
     const changes = step.changes.filter(({ id, digest }) => this.table.byId.get(id)?.digest === digest);
     if (changes.length < step.changes.length) toast("Clips that have been cut again since then stay as they are.");
     if (!changes.length) return;
@@ -233,7 +253,10 @@ export function clipsScreen({ contents }) {
   review = new Review(contents);
   queueMicrotask(() => {
     showSaved();
-    if (hadFocus && review.current) review.table.rowOf(review.current)?.focus({ preventScroll: true });
+    const mended = review.table.byId.get(review.memory.mended);
+    review.memory.mended = null;
+    if (mended) review.table.focus(mended);
+    else if (hadFocus && review.current) review.table.rowOf(review.current)?.focus({ preventScroll: true });
   });
   return [review.node, textCard(contents), actions(stepLink("train", "Next: train"))];
 }

@@ -59,7 +59,7 @@ def lines(path):
     return [line.split("|") for line in Path(path).read_text("utf-8").splitlines()]
 
 
-@pytest.mark.parametrize("to", ["rvc", "applio"])
+@pytest.mark.parametrize("to", ["rvc", pytest.param("applio", marks=pytest.mark.heavy)])
 def test_rvc_and_applio_have_what_their_guides_name(travel, dataset, tmp_path, to):
     for net in "GD":
         (tmp_path / f"{net}.pth").write_text(net, "utf-8")
@@ -114,7 +114,7 @@ def test_lhotse_loads_the_moved_audio(travel, dataset):
     assert sum(cut.load_audio().size for cut in lhotse.load_manifest("cuts.jsonl.gz")) / 44100 == all_seconds(dataset)
 
 
-@pytest.mark.parametrize("to", ["rvc", "audiofolder"])
+@pytest.mark.parametrize("to", [pytest.param("rvc", marks=pytest.mark.heavy), "audiofolder"])
 def test_a_stopped_export_is_marked_until_it_is_finished(export, dataset, tmp_path, to):
     def stop(event):
         if getattr(event, "task", None) in ("Exporting", "Copying"):

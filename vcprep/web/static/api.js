@@ -14,7 +14,8 @@ export function address(path, query = {}) {
 
 export const inProject = (path) => `projects/${state.id}/${path}`;
 
-findFilesWith((path) => address(inProject("file"), { path }));
+// A browser's player remembers an address's sound whatever the headers say, and a joined clip keeps its path.
+findFilesWith((path) => address(inProject("file"), { path, digest: state.clips.find((clip) => clip.path === path)?.digest ?? "" }));
 
 /** @type {(path: string, request?: {query?: object, body?: object}) => Promise<any>} */
 export async function ask(path, { query, body } = {}) {

@@ -30,6 +30,13 @@ def kept(tab, out):
     return np.array([(row["start"], row["end"]) for row in manifest(out) if row["kept"]])
 
 
+def played_s(tab):
+    tab.keyboard.press("Space")
+    seconds = wait_for(lambda: tab.evaluate("player.duration || 0"))
+    tab.keyboard.press("Space")
+    return seconds
+
+
 def mend(tab, *keys):
     tab.keyboard.press("m")
     tab.wait_for_selector(".editor polyline")
@@ -64,7 +71,11 @@ def test_a_clip_is_mended_by_keyboard_and_by_mouse_and_each_step_is_undone(tab, 
     assert [(row["id"], row["digest"], row["kept"]) for row in manifest(out)] == [
         (row["id"], row["digest"], True) for row in rows
     ]
+    assert played_s(tab) == pytest.approx(end - start, abs=0.01)
+    mend(tab, "j")
+    kept(tab, out)
+    assert played_s(tab) == pytest.approx(second_end - start, abs=0.01)  # at the same path
     tab.click("#wave button:has-text('Mend')")
     tab.click(".editor")
     tab.click("button:has-text('Split here')")
-    assert kept(tab, out)[:2, 1] == pytest.approx([(start + end) / 2, end], abs=0.02)
+    assert kept(tab, out)[:2, 1] == pytest.approx([(start + second_end) / 2, second_end], abs=0.02)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from vcprep.pipeline.curation import undo as undo
     from vcprep.pipeline.doctor.command import doctor as doctor
     from vcprep.pipeline.exporting import export as export
+    from vcprep.pipeline.installing import install as install
     from vcprep.pipeline.measuring import features as features
     from vcprep.pipeline.measuring import stats as stats
     from vcprep.pipeline.mending import mend as mend
@@ -53,6 +54,7 @@ _HOMES = {
     "pipeline.conversion": ("convert",),
     "pipeline.curation": ("exclude", "include", "report", "undo"),
     "pipeline.exporting": ("export",),
+    "pipeline.installing": ("install",),
     "pipeline.measuring": ("features", "stats"),
     "pipeline.mending": ("mend",),
     "pipeline.overview": ("status",),

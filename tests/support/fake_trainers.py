@@ -1,6 +1,6 @@
 """Small stand-ins for the four other trainers: they take the real arguments or config, and write the real file names.
 
-FAKE_MOOD in the environment says how a run goes.
+FAKE_MOOD in the environment says how a run goes, and FAKE_MODEL names a file to save as each checkpoint.
 """
 
 import os
@@ -9,11 +9,13 @@ import sys
 from vcprep.runtime import files
 
 SHARED = """
-import json, os, pathlib, subprocess, sys, time, zipfile
+import json, os, pathlib, shutil, subprocess, sys, time, zipfile
 MOOD = os.environ.get("FAKE_MOOD", "fine")
 
 def save(path):
     pathlib.Path(path).parent.mkdir(parents=True, exist_ok=True)
+    if "FAKE_MODEL" in os.environ:
+        return shutil.copyfile(os.environ["FAKE_MODEL"], path)
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("data.pkl", "")
 

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import vcprep
-from vcprep.runtime.questions import NO_CLEAR_SPEAKER, Candidate, VoiceChoiceError
+from vcprep.runtime.questions import NO_CLEAR_SPEAKER, Candidate, InstallQuestion, VoiceChoiceError
 from vcprep.runtime.startup import loading_modules
 
 Decorator = Callable[[Any], Any]
@@ -41,12 +41,18 @@ def call(function: str, /, as_json: bool, **options: Any) -> Any:
     with loading_modules():
         command = getattr(vcprep, function)
     given = {key: value for key, value in options.items() if value is not None}
-    try:
-        result = command(**given)
-    except VoiceChoiceError as question:
-        if not is_attended():
-            raise VoiceChoiceError(question.people, ["vcprep", *sys.argv[1:]]) from None
-        result = command(**given | {"voice": _ask_whose_voice(question.people)})
+    while True:
+        try:
+            result = command(**given)
+            break
+        except VoiceChoiceError as question:
+            if not is_attended():
+                raise VoiceChoiceError(question.people, ["vcprep", *sys.argv[1:]]) from None
+            given["voice"] = _ask_whose_voice(question.people)
+        except InstallQuestion as question:
+            if not (is_attended() and click.confirm(f"vcprep can install {question.offer}\nInstall it?", err=True)):
+                raise
+            given["yes"] = True
     if result is not None:  # None in all but the first process under torchrun
         from vcprep.runtime.wording import printable
 

@@ -40,9 +40,11 @@ _limits = shared.together(
     click.option("--max-steps", type=shared.POSITIVE, metavar="N", help="Steps in all, earlier runs included."),
     click.option("--max-minutes", type=click.FloatRange(min=0, min_open=True), metavar="M", help="Of this training."),
 )
+_yes = click.option("--yes", is_flag=True, help="Install the trainer, if it is missing, without asking.")
 _training = shared.together(
     _preset,
     _trainer,
+    _yes,
     shared.device,
     _limits,
     click.option("--dry-run", is_flag=True, help="Prepare, and show what would run."),
@@ -114,6 +116,16 @@ def convert(**options: Any) -> None:
     The model is a dataset, a model file (.pth, .pt or .safetensors) or a pack (.zip).
     """
     shared.call("convert", **options)
+
+
+@click.command()
+@click.argument("trainer", type=click.Choice(trainers.INSTALLABLE))
+@_yes
+@click.option("--remove", is_flag=True, help="Delete it again. Your models stay.")
+@shared.as_json
+def install(**options: Any) -> None:
+    """Install another trainer, with its own Python and pretrained weights."""
+    shared.call("install", **options)
 
 
 @click.command()

@@ -58,10 +58,13 @@ def download(context: Context, name: str, patterns: list[str], repo_type: str = 
         return _in_subprocess(context, partial(_snapshot, name, patterns, repo_type, counts), poll)
 
 
-def download_address(context: Context, meter: Meter, url: str, path: Path, *, tries: int) -> None:
-    """Download a URL to `path`, resuming after breaks, until `tries` in a row have brought nothing new."""
+def download_address(context: Context, meter: Meter, url: str, path: Path, *, tries: int, resume: bool = False) -> None:
+    """Download a URL to `path`, resuming after breaks, until `tries` in a row have brought nothing new.
+
+    With `resume`, what `path` holds already is the beginning.
+    """
     before = meter.done
-    path.write_bytes(b"")
+    path.touch() if resume else path.write_bytes(b"")
     task = partial(_get, url, path, tries, _TIMEOUTS_S, _PAUSE_S)
     _in_subprocess(context, task, lambda: meter.advance(before + path.stat().st_size - meter.done))
 
@@ -122,6 +125,8 @@ def _get(url: str, path: Path, tries: int, timeouts_s: tuple[float, float], paus
         headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={n}-"} if (n := path.stat().st_size) else {})
         try:
             with requests.get(url, headers=headers, stream=True, timeout=timeouts_s) as response:
+                if response.status_code == 416:  # an earlier call got it all, or the file has changed
+                    path.write_bytes(b"")
                 response.raise_for_status()
                 with open(path, "ab" if response.status_code == 206 else "wb") as file:
                     file.writelines(response.iter_content(2**14))

@@ -10,6 +10,7 @@ from vcprep.dataset.folder import Dataset, is_dataset
 from vcprep.dataset.records import AUTO
 from vcprep.errors import VcprepError
 from vcprep.pipeline import clips
+from vcprep.pipeline.installing import provide
 from vcprep.pipeline.session import begin
 from vcprep.pipeline.training import train_dataset
 from vcprep.runtime import StrPath, files
@@ -42,6 +43,7 @@ def run(
     trainer: str = "builtin",
     trainer_path: StrPath | None = None,
     trainer_python: StrPath | None = None,
+    yes: bool = False,
     from_scratch: bool = False,
     encoder: StrPath | None = None,
     precision: str | None = None,
@@ -85,6 +87,7 @@ def run(
     )
     tuning = TuneOptions(preset=preset, device=device, batch_size=batch_size, num_workers=num_workers)
     trainers.check_options(trainer, options)
+    provide(context, trainer, options, Path(out), yes=yes)
     if not torchrun_rank_and_size()[0]:
         sliced = clips.slice(
             raw,

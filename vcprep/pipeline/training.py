@@ -8,10 +8,11 @@ from pathlib import Path
 
 from vcprep import trainers
 from vcprep.dataset.decisions import kept_clips
-from vcprep.dataset.folder import Dataset
+from vcprep.dataset.folder import Dataset, find_dataset
 from vcprep.diagnosis.findings import worst_first
 from vcprep.diagnosis.machine_rules import WRONG_TORCH, examine_machine
 from vcprep.errors import Cancelled, VcprepError
+from vcprep.pipeline.installing import provide
 from vcprep.pipeline.session import begin, on_device, require_audio, working_on, writing
 from vcprep.pipeline.voice_choice import choose_voice, review_for_trainer
 from vcprep.runtime import StrPath, wording
@@ -68,6 +69,7 @@ def train(
     trainer: str = "builtin",
     trainer_path: StrPath | None = None,
     trainer_python: StrPath | None = None,
+    yes: bool = False,
     voice: StrPath | None = None,
     from_scratch: bool = False,
     encoder: StrPath | None = None,
@@ -111,6 +113,7 @@ def train(
     )
     tuning = TuneOptions(preset=preset, device=device, batch_size=batch_size, num_workers=num_workers)
     trainers.check_options(trainer, options)
+    provide(context, trainer, options, find_dataset(dataset), yes=yes)
     return train_dataset(context, dataset, trainer, options, tuning, voice)
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 BUILTIN = "builtin"
 PROGRAMS = {"so-vits-svc-fork": "sovits", "rvc": "rvc", "applio": "applio", "ddsp-svc": "ddsp"}  # and their modules
 NAMES = (BUILTIN, *PROGRAMS)
+INSTALLABLE = ("applio", "rvc", "so-vits-svc-fork")  # those with a recipe
 _EXTERNAL_ONLY = ("trainer_path", "trainer_python", "name", "model_rate", "pretrained", "epochs", "save_every")
 
 

@@ -15,7 +15,8 @@ from vcprep.trainers.base import Checkpoint
 from vcprep.trainers.compatibility import check_dependencies, positional_arguments, source_of, unknown_version
 from vcprep.trainers.locate import find_checkout
 from vcprep.trainers.program import Job, gpu_environment
-from vcprep.trainers.rvc_family import Variant, interpreter, run_index_script
+from vcprep.trainers.recipe import CONTENTVEC_BYTES, Recipe, Source, on_hub
+from vcprep.trainers.rvc_family import PACKAGES, PRETRAINED, PRETRAINED_BYTES, Variant, interpreter, run_index_script
 
 _ENTRY = "rvc/train/train.py"
 _INDEXER = "rvc/train/process/extract_index.py"
@@ -177,8 +178,32 @@ _VARIANT = Variant(
     weights_pattern="rvc/models/pretraineds/hifi-gan/f0{net}{rate}.pth",
     checkpoints_of=_checkpoints_of,
 )
+_ENCODER = "rvc/models/embedders/contentvec"
+_RECIPE = Recipe(
+    title="Applio 3.6.4",
+    licence="MIT, with the terms of use in its TERMS_OF_USE.md",
+    source=Source(
+        "IAHispano/Applio",
+        "da174445ec98d15d006175ac99db3879bd3a73d1",
+        "6daf75bce5a93b2eb01944f0cf2f0ea3b8ffe9411589e2f513361fb2408d2e23",
+        left_out=("logs/reference/",),  # only for a sound in TensorBoard
+    ),
+    packages=(*PACKAGES, "numpy==2.4.6", "scipy==1.18.0"),
+    packages_bytes=0.7 * files.GB,
+    weights={
+        f"{folder}/{name}": on_hub("IAHispano/Applio", f"Resources/{theirs}/{name}")
+        for folder, theirs, names in (
+            ("rvc/models/pretraineds/hifi-gan", "pretrained_v2", PRETRAINED),
+            (_ENCODER, "embedders/contentvec", ("config.json", "pytorch_model.bin")),
+        )
+        for name in names
+    },
+    weights_bytes=PRETRAINED_BYTES + CONTENTVEC_BYTES,
+    leftovers=("assets/config.json", "logs/mute/*/*.spec.pt"),
+)
 PROGRAM = _VARIANT.program()(
-    bundled_encoder="rvc/models/embedders/contentvec",
+    recipe=_RECIPE,
+    bundled_encoder=_ENCODER,
     locate=lambda path, python: find_checkout("Applio", path, python, (_ENTRY,), ("applio",)),
     check_install=_check_install,
     cost=_cost,

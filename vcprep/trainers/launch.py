@@ -170,3 +170,12 @@ def _interrupt(process: subprocess.Popen[str]) -> None:
             process.send_signal(signal.CTRL_BREAK_EVENT)
         else:
             os.killpg(process.pid, signal.SIGINT)
+
+
+def kill(process: "subprocess.Popen[bytes]") -> None:
+    """End a process and its children. On Windows, an environment's Python only starts the real one."""
+    if process.poll() is None:
+        with suppress(psutil.Error):
+            for child in psutil.Process(process.pid).children(recursive=True):
+                child.kill()
+        process.kill()

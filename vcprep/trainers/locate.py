@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vcprep.errors import VcprepError
+from vcprep.trainers import INSTALLABLE
 
 _ENVIRONMENTS = ("runtime", "env", ".venv", "venv", ".conda", ".")  # the first two are the portable Windows bundles'
 _INTERPRETERS = ("python.exe", "Scripts/python.exe", "bin/python", "bin/python3")
@@ -64,8 +65,9 @@ def find_checkout(
                 python = python or python_in(folder) or shutil.which("python") or sys.executable
                 return Install(folder.resolve(), checked_python(python), entry)
     where = f"{given} does not hold" if given else "vcprep cannot find"
+    how = f"Run `vcprep install {trainer.lower()}`, or" if trainer.lower() in INSTALLABLE else "Install it, and"
     raise VcprepError(
-        f"{where} {trainer} (a folder with {min(entries, key=len)}). Install it, and give its folder with "
+        f"{where} {trainer} (a folder with {min(entries, key=len)}). {how} give its folder with "
         "--trainer-path; or write a folder to train elsewhere with `vcprep export`."
     )
 

@@ -45,13 +45,13 @@ class ModelFormat:
     features: Callable[[Generator, PieceData], Arrays]
 
 
-def read_model(path: Path, config: Path | None = None) -> tuple[ModelFormat, Generator]:
-    """Open a .pth or .pt file without running anything in it. `config` is needed if that is not beside it."""
+def load_weights(path: Path) -> Any:
+    """Open a file that torch saved, without running anything in it."""
     import torch
 
     try:
         with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):
-            stored = torch.load(file, map_location="cpu", weights_only=True)
+            return torch.load(file, map_location="cpu", weights_only=True)
     except (PermissionError, FileNotFoundError, MemoryError):
         raise
     except Exception:  # damage shows as many kinds
@@ -59,6 +59,11 @@ def read_model(path: Path, config: Path | None = None) -> tuple[ModelFormat, Gen
             f"{path} is damaged, or holds more than weights, which could run code on this computer. It was not used. "
             "Copy it again, or ask its maker for the small model that their trainer exports."
         ) from None
+
+
+def read_model(path: Path, config: Path | None = None) -> tuple[ModelFormat, Generator]:
+    """Read a .pth or .pt file. `config` is needed if that is not beside it."""
+    stored = load_weights(path)
     try:
         names = list(stored.get("weight") or stored["model"])
         kind = next(kind for kind in FORMATS if any(name.startswith(kind.marker) for name in names))

@@ -60,9 +60,13 @@ def last_used(trainer: str) -> Use:
     return next(reversed(_uses(trainer).values()), Use())
 
 
+def use_of(install: Install, encoder: str | None) -> Use:
+    path = install.entry if os.path.isabs(install.entry) else str(install.folder)
+    return Use(path, install.python, os.path.abspath(encoder) if encoder and os.path.isdir(encoder) else encoder)
+
+
 def remember(trainer: str, dataset: Path, install: Install, encoder: str | None) -> None:
-    key, path = str(dataset.resolve()), install.entry if os.path.isabs(install.entry) else str(install.folder)
-    use = Use(path, install.python, os.path.abspath(encoder) if encoder and os.path.isdir(encoder) else encoder)
+    key, use = str(dataset.resolve()), use_of(install, encoder)
     others = {root: each for root, each in _uses(trainer).items() if root != key}
     with suppress(OSError):  # the flags still find it
         files.write_json(_record(trainer), asdict(_Uses(others | {key: use})))

@@ -32,6 +32,7 @@ from vcprep.trainers.base import Checkpoint, TrainOptions
 from vcprep.trainers.checkpoints import complete_checkpoints
 from vcprep.trainers.locate import Install
 from vcprep.trainers.monitor import card_index
+from vcprep.trainers.recipe import Recipe
 from vcprep.tuning.config import read_config
 
 
@@ -88,8 +89,8 @@ class Job:
         return validated(Machine, read_config(self.dataset.root).machine, self.dataset.root / "config.json", "machine.")
 
     @property
-    def bundled_encoder(self) -> Path | None:
-        return self.work_folder / self.program.bundled_encoder if self.program.bundled_encoder else None
+    def bundled_encoder(self) -> Path:
+        return self.program.own_encoder(self.work_folder)
 
     @property
     def substitute_encoder(self) -> str | None:
@@ -142,6 +143,7 @@ class Program:
 
     # Optional:
     unused_options: tuple[str, ...] = ()
+    recipe: Recipe | None = None
     max_epochs: int = 10_000
     bundled_encoder: str | None = None  # relative to its folder
     models_folder: str | None = None  # a folder of its own, which all datasets share
@@ -160,6 +162,10 @@ class Program:
     model_config: Callable[[Job], Path | None] = lambda job: None  # the file that a checkpoint cannot be used without
     fills_gaps: Callable[[Job], bool] = lambda job: False  # whether it trains RVC's model on a pitch where unvoiced
     read_projects: Callable[[Path], list[Project]] = lambda folder: []  # the user's own, for the doctor
+
+    def own_encoder(self, folder: Path) -> Path:
+        """Where the trainer in `folder` keeps ContentVec; or, if it keeps none, where `vcprep install` puts it."""
+        return folder / self.bundled_encoder if self.bundled_encoder else places.home_of(self.name) / "contentvec"
 
 
 def durations(paths: Sequence[Path]) -> list[float]:

@@ -17,7 +17,8 @@ from vcprep.trainers.base import Checkpoint
 from vcprep.trainers.compatibility import check_dependencies, flags, unknown_version
 from vcprep.trainers.locate import Install, find_checkout
 from vcprep.trainers.program import Job, contentvec, gpu_environment
-from vcprep.trainers.rvc_family import Variant, interpreter, run_index_script
+from vcprep.trainers.recipe import CONTENTVEC_BYTES, Recipe, Source, on_hub
+from vcprep.trainers.rvc_family import PACKAGES, PRETRAINED, PRETRAINED_BYTES, Variant, interpreter, run_index_script
 
 _CURRENT, _OLDER = "train/train.py", "infer/modules/train/train.py"
 _OLDEST = "train_nsf_sim_cache_sid_load_pretrain.py"  # found only so that it can be refused by name
@@ -152,7 +153,25 @@ _VARIANT = Variant(
     weights_pattern="assets/pretrained_v2/f0{net}{rate}.pth",
     checkpoints_of=_checkpoints_of,
 )
+_WEIGHTS = (
+    *(f"pretrained_v2/{name}" for name in PRETRAINED),
+    *(f"hubert_base/{name}" for name in ("config.json", "preprocessor_config.json", "pytorch_model.bin")),
+)
+_RECIPE = Recipe(
+    title="RVC 2.3",
+    licence="MIT",
+    source=Source(
+        "RVC-Project/Retrieval-based-Voice-Conversion-WebUI",
+        "4338f12c3c28c80b3ac015e2d0df66c41592746d",
+        "67a1d4110614804549c492ba77b468d3211f5fccf06940d1a40517fe71e8f5c8",
+    ),
+    packages=(*PACKAGES, "numpy==1.26.4", "scipy==1.17.1"),
+    packages_bytes=0.7 * files.GB,
+    weights={f"assets/{path}": on_hub("lj1995/VoiceConversionWebUI", path) for path in _WEIGHTS},
+    weights_bytes=PRETRAINED_BYTES + CONTENTVEC_BYTES,
+)
 PROGRAM = _VARIANT.program()(
+    recipe=_RECIPE,
     bundled_encoder="assets/hubert_base",
     locate=_locate,
     check_install=_check_install,

@@ -32,6 +32,15 @@ from vcprep.trainers.program import Job, Program, durations
 _DROPPED_OVER_S = 6.75
 _BUCKET_S = 0.75
 _WORKLOAD = Workload(250, 22, longest_s=_DROPPED_OVER_S)
+_PARAMETERS = 108e6
+
+# For `vcprep install`. The versions are those of Applio's requirements.txt.
+PACKAGES = (
+    *("faiss-cpu==1.14.3", "librosa==0.11.0", "matplotlib==3.11.0", "soundfile==0.14.0", "tensorboard==2.21.0"),
+    "tqdm==4.68.4",
+)
+PRETRAINED = tuple(f"f0{net}{rate}.pth" for rate in RATES for net in "GD")
+PRETRAINED_BYTES = 4 * _PARAMETERS * len(RATES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +99,7 @@ class Variant:
 
     def _cost(self, longest_s: float, items: int) -> Cost:
         return Cost(
-            model_bytes=vits.model_bytes(108e6),
+            model_bytes=vits.model_bytes(_PARAMETERS),
             item_bytes=vits.item_bytes(100 * longest_s) + 60 * vits.MB,  # a longer segment, and more discriminators
             process_bytes=1.0 * GB,
             worker_bytes=0.5 * GB,

@@ -13,6 +13,7 @@ from pathlib import Path
 from vcprep.diagnosis.project import Project, Workload
 from vcprep.errors import VcprepError
 from vcprep.exports import vits
+from vcprep.exports.contentvec import CONTENTVEC
 from vcprep.exports.instructions import Reader
 from vcprep.exports.inventory import Inventory
 from vcprep.exports.schedule import Schedule
@@ -37,10 +38,13 @@ from vcprep.trainers.base import Checkpoint
 from vcprep.trainers.checkpoints import is_complete
 from vcprep.trainers.compatibility import check_dependencies, package_folder, source_of, unknown_version
 from vcprep.trainers.locate import Install, checked_python, python_in, usual_places
+from vcprep.trainers.places import home_of
 from vcprep.trainers.program import Job, Program, durations, gpu_environment
+from vcprep.trainers.recipe import CONTENTVEC_BYTES, Recipe, on_hub
 
 _PACKAGE = "so_vits_svc_fork"
 _SUPPORTED = "so-vits-svc-fork 4.0 to 4.2.30"
+_PARAMETERS = 92.4e6
 # What vcprep relies on, and the file that shows it to be there.
 _NEEDS = {"dataset.py": (".data.pt",), "train.py": ('"pretrained"', '"num_workers"', "ckpt_name_by_step")}
 
@@ -48,7 +52,7 @@ _NEEDS = {"dataset.py": (".data.pt",), "train.py": ('"pretrained"', '"num_worker
 def _cost(longest_s: float, items: int) -> Cost:
     seconds = min(longest_s, CROPPED_S)
     return Cost(
-        model_bytes=vits.model_bytes(92.4e6),
+        model_bytes=vits.model_bytes(_PARAMETERS),
         item_bytes=vits.item_bytes(seconds * RATE_HZ / HOP),
         process_bytes=1.2 * GB,
         worker_bytes=0.7 * GB,
@@ -83,8 +87,8 @@ def _locate(path: Path | None, python: str | None) -> Install:
             return Install(Path(os.path.abspath(program)).parent, checked_python(python), os.path.abspath(program))
     where = f"{path} does not hold" if path else "vcprep cannot find"
     raise VcprepError(
-        f"{where} so-vits-svc-fork's program, svc. Install it in an environment of its own, and give that "
-        "environment or the program with --trainer-path; or write a folder to train elsewhere with `vcprep export`."
+        f"{where} so-vits-svc-fork's program, svc. Run `vcprep install so-vits-svc-fork`, or give the "
+        "environment of your own with --trainer-path; or write a folder to train elsewhere with `vcprep export`."
     )
 
 
@@ -124,6 +128,8 @@ def _launching(job: Job, settings: Settings) -> Iterator[None]:
 
 def _pretrained_weights(job: Job) -> list[Path]:
     """Download G and D here, since the trainer would store an error page as the weights."""
+    if all(map(Path.is_file, installed := [home_of(job.name) / name for name in WEIGHTS])):
+        return installed
     cached = [found for path in WEIGHTS.values() if (found := in_hub_cache(WEIGHTS_DATASET, path, "dataset"))]
     if len(cached) == len(WEIGHTS):
         return cached
@@ -218,7 +224,23 @@ def _python_of(program: Path) -> str:
     return python_in(program.parent) or python_in(program.parent.parent) or sys.executable
 
 
+_RECIPE = Recipe(
+    title="so-vits-svc-fork 4.2.30",
+    licence="MIT",
+    program="so-vits-svc-fork==4.2.30",
+    packages=(
+        "numpy==2.2.6",  # its plots fail with any later one
+        *("attrs==26.1.0", "click==8.5.1", "cm-time==0.1.2", "librosa==0.11.0", "lightning==2.6.6", "pebble==5.2.3"),
+        *("matplotlib==3.11.0", "psutil==7.2.2", "rich==15.0.0", "soundfile==0.14.0", "tensorboard==2.21.0"),
+        *("torchcrepe==0.0.24", "tqdm-joblib==0.0.5", "transformers==5.13.1"),
+    ),
+    packages_bytes=0.9 * GB,
+    weights={name: on_hub(f"datasets/{WEIGHTS_DATASET}", path) for name, path in WEIGHTS.items()}
+    | {f"contentvec/{name}": on_hub(CONTENTVEC, name) for name in ("config.json", "pytorch_model.bin")},
+    weights_bytes=4 * _PARAMETERS + CONTENTVEC_BYTES,
+)
 PROGRAM = Program(
+    recipe=_RECIPE,
     name="so-vits-svc-fork",
     default_steps=30_000,
     max_speakers=MOST_SPEAKERS,

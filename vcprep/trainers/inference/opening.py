@@ -76,8 +76,7 @@ def _open_file(
     numbers = generator.speakers or {path.stem: 0}
     card = _card_beside(path) or Card(trainer=able[0], speakers={name: Speaker(n) for name, n in numbers.items()})
     name, install = _any_install([trainer] if trainer else sorted(able, key=lambda n: n != card.trainer), options)
-    bundled = trainers.program_called(name).bundled_encoder
-    own = install.folder / bundled if bundled else None
+    own = trainers.program_called(name).own_encoder(install.folder)
     indexes = [each for each in path.parent.glob("*.index") if not each.name.startswith("trained_")]
     if len(list(path.parent.glob("*.pth"))) > 1 or len(indexes) > 1:  # among other models, the names must agree
         indexes = [each for each in indexes if each.stem == path.stem or path.stem.startswith(f"{each.stem}_")]

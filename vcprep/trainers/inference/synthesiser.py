@@ -8,13 +8,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
-import psutil
 
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.runtime.temporary import scratch_folder
-from vcprep.trainers.launch import shortage_in, trainer_environment
+from vcprep.trainers.launch import kill, shortage_in, trainer_environment
 from vcprep.trainers.locate import Install
 from vcprep.trainers.model_files import Arrays, Generator
 
@@ -31,7 +30,7 @@ class Synthesiser:
         self._context, self._trainer = context, job["trainer"]
         weakref.finalize(self, (stack := ExitStack()).close)
         self._folder = folder = stack.enter_context(scratch_folder())
-        np.savez(folder / "weights.npz", *(), **{str(n): each for n, each in enumerate(generator.weights.values())})  # type: ignore[arg-type]
+        np.savez(folder / "weights.npz", **{str(n): each for n, each in enumerate(generator.weights.values())})  # type: ignore[arg-type]
         files.write_json(folder / "job.json", job | {"config": generator.config, "weights": list(generator.weights)})
         self._reader = stack.enter_context(ThreadPoolExecutor(1))
         with open(folder / "log", "wb") as log:
@@ -45,7 +44,7 @@ class Synthesiser:
                 bufsize=0,
             )
         stack.enter_context(self._process)
-        stack.callback(_kill, self._process)
+        stack.callback(kill, self._process)
 
     def wait(self) -> None:
         """Wait until the generator has loaded, or has answered."""
@@ -70,10 +69,3 @@ class Synthesiser:
         if not np.isfinite(audio := np.load(self._folder / "audio.npy")).all():
             raise VcprepError("This model makes no usable sound: its training broke down. Use an earlier checkpoint.")
         return audio
-
-
-def _kill(process: "subprocess.Popen[bytes]") -> None:
-    with suppress(psutil.Error):  # on Windows, an environment's Python only starts the real one
-        for child in psutil.Process(process.pid).children(recursive=True):
-            child.kill()
-    process.kill()

@@ -6,10 +6,11 @@ AUDIO ?= ../shared/audio
 TOOLS ?= ../shared/tools
 SCRATCH ?= build/benchmarks
 WHEELS ?= build/wheels
+SOURCES ?= build/trainers
 GPU_PYTHON ?= 3.12
 FUZZ_SECONDS ?= 120
 
-.PHONY: install demo test lint test-heavy test-sovits test-windows test-slurm fuzz gpu gpu-wheels benchmarks
+.PHONY: install demo test lint test-heavy test-sovits test-trainers test-windows test-slurm fuzz gpu gpu-wheels benchmarks
 
 install: $(VENV)/.installed
 
@@ -50,6 +51,11 @@ test-heavy: $(VENV)/.dev
 
 test-sovits: $(VENV)/.dev .venv-sovits/.ready
 	VCPREP_TEST_SOVITS=$(CURDIR)/.venv-sovits $(BIN)/pytest -q -m heavy -k sovits
+
+# From `vcprep install` to a pack that the real trainer loads. SOURCES holds checkouts called applio and rvc, at the
+# commits in their recipes; a trainer without one is skipped.
+test-trainers: $(VENV)/.dev
+	VCPREP_TEST_SOURCES=$(abspath $(SOURCES)) $(BIN)/pytest -q -m heavy tests/trainers/test_whole_loop.py
 
 # Windows' own Python and wheels, under Wine.
 test-windows: $(VENV)/.dev

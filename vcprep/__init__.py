@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from vcprep.pipeline.measuring import stats as stats
     from vcprep.pipeline.mending import mend as mend
     from vcprep.pipeline.overview import status as status
+    from vcprep.pipeline.packing import pack as pack
     from vcprep.pipeline.tidying import tidy as tidy
     from vcprep.pipeline.training import train as train
     from vcprep.pipeline.training import tune as tune
@@ -58,6 +59,7 @@ _HOMES = {
     "pipeline.measuring": ("features", "stats"),
     "pipeline.mending": ("mend",),
     "pipeline.overview": ("status",),
+    "pipeline.packing": ("pack",),
     "pipeline.tidying": ("tidy",),
     "pipeline.training": ("train", "tune"),
     "pipeline.transcribing": ("correct", "transcribe"),

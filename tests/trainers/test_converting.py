@@ -44,7 +44,7 @@ def test_a_run_is_found_with_no_flags_and_takes_the_speakers_pitch(train, datase
     assert median_hz(tmp_path / "ann.wav") == pytest.approx(220, rel=0.08)
     assert soundfile.info(tmp_path / "ann.wav").duration == soundfile.info(line).duration
     assert not [child for child in psutil.Process().children() if "worker.py" in " ".join(child.cmdline())]
-    with pytest.raises(VcprepError, match=r"no checkpoint at step 77"):
+    with pytest.raises(VcprepError, match=r"no checkpoint of step 77"):
         vcprep.convert(dataset, line, tmp_path / "ann.wav", speaker="ann", checkpoint=77)
 
 

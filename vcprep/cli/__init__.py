@@ -36,6 +36,7 @@ for _command in (
         training.train,
         training.compare,
         training.convert,
+        training.pack,
         training.install,
     ),
     *(training.export, reviewing.doctor, reviewing.report),

@@ -119,6 +119,21 @@ def convert(**options: Any) -> None:
 
 
 @click.command()
+@shared.dataset
+@click.option(
+    "-o", "--output", metavar="FILE.zip", help="Its name is the voice's.  [default: in the dataset's exports]"
+)
+@_which_model
+@click.option("--consent", metavar="TEXT", help="For the card: what the person has agreed to.")
+@shared.encoder
+@shared.device
+@shared.as_json
+def pack(**options: Any) -> None:
+    """Write a zip to share or to load in a voice changer: the model, its index, a sample and a card."""
+    shared.call("pack", **options)
+
+
+@click.command()
 @click.argument("trainer", type=click.Choice(trainers.INSTALLABLE))
 @_yes
 @click.option("--remove", is_flag=True, help="Delete it again. Your models stay.")

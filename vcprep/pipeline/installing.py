@@ -121,7 +121,7 @@ def _trial(context: Context, trainer: str, home: Path) -> tuple[int, str]:
             _remove_trial(job)
             job.check()
             ensure_pitch(context, job.dataset, job.clips)
-            job.prepare(settings := Settings(1, 1, "fp32", device.name))  # type: ignore[arg-type]
+            job.prepare(settings := Settings(1, 1, "fp32", device.name))
             return _train(job, settings, home / installing.LOG), device.name
         finally:
             _remove_trial(job)

@@ -189,7 +189,7 @@ _RECIPE = Recipe(
         left_out=("logs/reference/",),  # only for a sound in TensorBoard
     ),
     packages=(*PACKAGES, "numpy==2.4.6", "scipy==1.18.0"),
-    packages_bytes=0.7 * files.GB,
+    packages_bytes=0.6 * files.GB,
     weights={
         f"{folder}/{name}": on_hub("IAHispano/Applio", f"Resources/{theirs}/{name}")
         for folder, theirs, names in (

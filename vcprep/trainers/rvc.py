@@ -166,7 +166,7 @@ _RECIPE = Recipe(
         "67a1d4110614804549c492ba77b468d3211f5fccf06940d1a40517fe71e8f5c8",
     ),
     packages=(*PACKAGES, "numpy==1.26.4", "scipy==1.17.1"),
-    packages_bytes=0.7 * files.GB,
+    packages_bytes=0.6 * files.GB,
     weights={f"assets/{path}": on_hub("lj1995/VoiceConversionWebUI", path) for path in _WEIGHTS},
     weights_bytes=PRETRAINED_BYTES + CONTENTVEC_BYTES,
 )

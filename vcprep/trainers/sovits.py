@@ -234,7 +234,7 @@ _RECIPE = Recipe(
         *("matplotlib==3.11.0", "psutil==7.2.2", "rich==15.0.0", "soundfile==0.14.0", "tensorboard==2.21.0"),
         *("torchcrepe==0.0.24", "tqdm-joblib==0.0.5", "transformers==5.13.1"),
     ),
-    packages_bytes=0.9 * GB,
+    packages_bytes=0.75 * GB,
     weights={name: on_hub(f"datasets/{WEIGHTS_DATASET}", path) for name, path in WEIGHTS.items()}
     | {f"contentvec/{name}": on_hub(CONTENTVEC, name) for name in ("config.json", "pytorch_model.bin")},
     weights_bytes=4 * _PARAMETERS + CONTENTVEC_BYTES,

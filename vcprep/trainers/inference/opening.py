@@ -15,13 +15,12 @@ from vcprep.exports.contentvec import find_contentvec
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.trainers import places
-from vcprep.trainers.base import Checkpoint, TrainOptions
+from vcprep.trainers.base import TrainOptions
 from vcprep.trainers.builtin_model import BuiltinModel
 from vcprep.trainers.inference import runs
 from vcprep.trainers.inference.model import Card, ExternalModel, Speaker
 from vcprep.trainers.locate import Install
 from vcprep.trainers.model_files import FORMATS, read_model
-from vcprep.voice.training.checkpoints import checkpoint_paths, step_of
 
 CARD, CARD_FORMAT = "vcprep.json", 1
 _PICKLES = (".pth", ".pt")
@@ -41,7 +40,7 @@ def open_model(
     if trainer not in (None, trainers.BUILTIN):
         trainers.program_called(str(trainer))
     if given.is_dir() and is_dataset(given):
-        return open_run(context, Dataset(given), trainer, step, options, device)
+        return _open_run(context, Dataset(given), trainer, step, options, device)
     if step is not None:
         raise UsageError(f"--checkpoint chooses among a dataset's checkpoints, and {given} is no dataset.")
     path = _unpack(given, scratch) if given.is_file() and given.suffix.lower() == ".zip" else given
@@ -52,16 +51,13 @@ def open_model(
     return BuiltinModel(path, device)
 
 
-def open_run(
+def _open_run(
     context: Context, dataset: Dataset, trainer: str | None, step: int | None, options: TrainOptions, device: str | None
-) -> BuiltinModel | ExternalModel:
+) -> Model:
     if (trainer := trainer or runs.last_trainer(dataset)) == trainers.BUILTIN:
-        if step is None:
-            return BuiltinModel(dataset.root, device)
-        found = [Checkpoint(path, step_of(path)) for path in checkpoint_paths(dataset.run_folder(trainer))]
-        return BuiltinModel(runs.checkpoint_at(found, step, dataset, trainer).path, device)
+        return BuiltinModel(runs.builtin_file(dataset, step), device)
     job = runs.trained_job(context, dataset, trainer, options)
-    checkpoint = runs.checkpoint_at(job.checkpoints(), step, dataset, trainer)
+    checkpoint = runs.checkpoint_of(job, step)
     context.say(f"Using {trainer}'s model from step {checkpoint.step:,}.")
     return runs.model_of(job, checkpoint.path, device)
 

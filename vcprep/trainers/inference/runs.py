@@ -22,6 +22,8 @@ from vcprep.trainers.base import Checkpoint, TrainOptions
 from vcprep.trainers.inference.model import Card, ExternalModel, Speaker
 from vcprep.trainers.model_files import read_model
 from vcprep.trainers.program import Job
+from vcprep.trainers.scores import by_step, chosen_checkpoint, kept_models
+from vcprep.voice.training.checkpoints import checkpoint_paths, step_of
 
 _SAMPLED_CLIPS = 300
 
@@ -54,15 +56,25 @@ def trained_job(context: Context, dataset: Dataset, trainer: str, options: Train
     return max(jobs, key=lambda job: max((each.saved_at for each in job.checkpoints()), default=0), default=job)
 
 
-def checkpoint_at(found: Sequence[Checkpoint], step: int | None, dataset: Dataset, trainer: str) -> Checkpoint:
-    """Return the checkpoint of that step, or else the newest."""
-    if not found:
-        command = shown(["vcprep", "train", dataset.root, "--trainer", trainer])
-        raise VcprepError(f"{dataset.root} has no model from {trainer} yet. Train one with: {command}")
-    if wanted := [each for each in found if step in (None, each.step)]:
-        return wanted[-1]
-    steps = ", ".join(map(str, sorted({each.step for each in found})))
-    raise VcprepError(f"{trainer} has no checkpoint at step {step}. Give --checkpoint one of these: {steps}.")
+def checkpoint_of(job: Job, step: int | None) -> Checkpoint:
+    """Return the checkpoint of that step, or else the chosen one."""
+    if not by_step(run := job.dataset.run_folder(job.name), saved := job.checkpoints()):
+        command = shown(["vcprep", "train", job.dataset.root, "--trainer", job.name])
+        raise VcprepError(
+            f"{job.dataset.root} has no model from {job.name} in {job.work_folder}. Train one with: {command}\n"
+            "If it was trained in another copy of the trainer, give that with --trainer-path."
+        )
+    return chosen_checkpoint(run, saved, step)
+
+
+def builtin_file(dataset: Dataset, step: int | None) -> Path:
+    """Return the built-in model or else checkpoint of that step; or the dataset, whose model file is the chosen one."""
+    if step is None:
+        return dataset.root
+    run = dataset.run_folder(trainers.BUILTIN)
+    kept = {each.step for each in kept_models(run)}
+    others = [Checkpoint(path, step_of(path)) for path in checkpoint_paths(run) if step_of(path) not in kept]
+    return chosen_checkpoint(run, others, step).path
 
 
 def describe_speaker(dataset: Dataset, clips: Sequence[Clip], number: int) -> Speaker:

@@ -30,7 +30,7 @@ from vcprep.trainers.launch import launch
 from vcprep.trainers.model_files import read_model
 from vcprep.trainers.supervisor import configure
 
-_TRIAL, _TRIAL_CLIPS = "vcprep-trial", 3  # Applio needs three batches
+_TRIAL, _TRIAL_CLIPS = "vcprep-trial", 4  # one is held out, and Applio needs three batches
 
 
 @dataclass(frozen=True, kw_only=True)

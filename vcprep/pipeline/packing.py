@@ -18,7 +18,7 @@ from vcprep.runtime import StrPath, files, temporary, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.events import Listener, Progress
 from vcprep.runtime.names import slug
-from vcprep.runtime.output_folder import vacant
+from vcprep.runtime.output_folder import set_aside
 from vcprep.trainers import packing, places
 from vcprep.trainers.base import TrainOptions
 from vcprep.trainers.builtin_model import BuiltinModel
@@ -83,7 +83,7 @@ def pack(
         raise UsageError(f"A pack is a file whose name ends in .zip, and {output} is not. Change the name after -o.")
     opened = Dataset(find_dataset(dataset))
     trainer = trainer or runs.last_trainer(opened)
-    target = Path(output) if output else vacant(opened.root / "exports" / f"{slug(opened.root.name) or 'voice'}.zip")
+    target = Path(output) if output else opened.root / "exports" / f"{slug(opened.root.name) or 'voice'}.zip"
     name = (slug(target.stem, 60) or "voice").replace(
         "trained", "Trained"
     )  # RVC and Applio rewrite that word in a path
@@ -98,6 +98,8 @@ def pack(
         _write_sample(context, card, folder, options, device)
         paths = sorted(folder.iterdir())
         files.require_space(target.parent, sum(path.stat().st_size for path in paths), "The pack")
+        if not output and target.exists():
+            context.say(f"The earlier {target.name} is now {set_aside(target).name}.")
         with files.atomic_write(target, durable=True) as file, zipfile.ZipFile(file, "w") as archive:
             for path in paths:  # stored as they are, since weights hardly compress
                 archive.writestr(zipfile.ZipInfo(path.name), path.read_bytes())

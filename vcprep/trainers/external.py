@@ -121,8 +121,11 @@ class External(Job):
         if self.options.dry_run:
             return replace(result, dry_run=True, next_step=f"In {self.work_folder} it would run:\n  {shown(command)}")
         places.remember(self.name, self.dataset.root, self.install, self.options.encoder_name)
-        if self.substitute_encoder:
-            result = replace(result, next_step=stand_in_warning(self.substitute_encoder))
+        root = shown([self.dataset.root])
+        uses = f"Use it: vcprep convert {root} RECORDING -o converted.wav\nShare it: vcprep pack {root} -o voice.zip"
+        result = replace(
+            result, next_step=stand_in_warning(stand_in) if (stand_in := self.substitute_encoder) else uses
+        )
         if not (is_done := (last := self.last_checkpoint(schedule)) and last.step >= schedule.steps):
             self.program.protect_models(self)
             last = self.last_checkpoint(schedule)

@@ -48,8 +48,7 @@ def _training_status(now: Snapshot) -> list[StageStatus]:
                 summary, stale = files.read_json(path), now.changed_since(path)
                 detail = f"{name}, step {summary['steps']:,}: {CLIPS_CHANGED if stale else summary['stopped']}"
                 state: State = "stale" if stale else "done" if summary["model"] else "to do"
-                # Only the built-in model can be heard with `convert`, so there is always more training to offer.
-                again = () if builtin and state == "done" else ("train", now.root, "--trainer", name)
+                again = () if state == "done" else ("train", now.root, "--trainer", name)
                 runs.append(StageStatus(state, detail, again))
     return runs or [StageStatus("to do", "no model yet", ("train", now.root))]
 

@@ -31,7 +31,7 @@ def begin(batch_size, workers=4):
 def after_save():
     if MOOD == "killed":
         os._exit(9)
-    time.sleep(60 * (MOOD == "slow"))
+    time.sleep({"slow": 60, "steady": 0.4}.get(MOOD, 0))
 
 def go_on_in_a_child():  # whose status is lost
     if not os.environ.get("FAKE_CHILD"):

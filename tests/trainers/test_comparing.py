@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
+import fake_trainers
 import numpy as np
 import pytest
 import soundfile
@@ -13,8 +14,11 @@ from signals import VCPREP, said, save
 
 import vcprep
 from vcprep.audio import wav
+from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
 from vcprep.errors import UsageError
+from vcprep.exports.inventory import Inventory
+from vcprep.exports.pieces import validation_clips
 from vcprep.models.hub import find_encoder
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
@@ -22,7 +26,8 @@ from vcprep.trainers import evaluate, measures
 from vcprep.trainers.base import TrainOptions
 from vcprep.trainers.builtin import Builtin
 from vcprep.trainers.builtin_evaluator import BuiltinEvaluator
-from vcprep.trainers.scores import Entry, Record, Scores, verdict
+from vcprep.trainers.external_evaluator import ExternalEvaluator
+from vcprep.trainers.scores import Entry, Record, Scores, read_scores, verdict
 from vcprep.voice.model.archive import read_metadata
 from vcprep.voice.training.state import State
 
@@ -165,3 +170,39 @@ def test_scoring_takes_at_most_its_share_and_leaves_time_for_the_last_checkpoint
         evaluator.poll(is_last=step == 90)
     assert 0.03 < clock.scoring / clock.now <= 0.05
     assert evaluator.record.entries[-1].scores
+
+
+def test_another_trainers_checkpoints_are_scored_and_the_best_outlives_its_pruning(train, dataset, home):
+    train("applio 3.6.4", save_every=1)
+    held_out = {clip.id for clip in validation_clips(kept_clips(Dataset(dataset)))}
+    exported = {row.clip for row in Inventory(home / "logs/me").rows}
+    assert held_out and held_out == {clip.id for clip in kept_clips(Dataset(dataset))} - exported
+    for epoch, octaves in ((1, 0), (2, 1)):  # the later one sings an octave off
+        (home / f"logs/me/me_{epoch}e_0s.pth").unlink()
+        fake_trainers.save_model("applio", home / f"logs/me/me_{epoch}e_{epoch}0s.pth", octaves)
+    good, bad = vcprep.compare(dataset).checkpoints
+    assert (good.step, good.chosen, bad.chosen) == (10, True, False) and good.pitch > 0.8 > 0.2 > bad.pitch
+    weights = Path(good.path).read_bytes()
+    Path(good.path).unlink()
+    good, bad = vcprep.compare(dataset).checkpoints
+    assert good.chosen and Path(good.path).read_bytes() == weights
+
+
+def test_another_trainer_is_stopped_at_a_save_and_its_best_is_used(train, dataset, monkeypatch):
+    def score(scorer, step):
+        return Scores(*[1 / step] * 4), np.zeros(9)
+
+    monkeypatch.setattr(measures.Scorer, "score", score)
+    monkeypatch.setattr(ExternalEvaluator, "load", lambda self, path: int(path.stem[5:]))
+    monkeypatch.setattr("vcprep.trainers.external_evaluator._RAM_BYTES", 0)
+    monkeypatch.setattr("vcprep.trainers.scores._PATIENCE_STEPS", 1)
+    monkeypatch.setattr("vcprep.trainers.supervisor._SETTLE_S", 0)
+    monkeypatch.setattr(evaluate, "TIME_SHARE", 1e9)
+    result = train("ddsp-svc", "steady", epochs=None, save_every=1)
+    record = read_scores(dataset / "runs/ddsp-svc")
+    assert (result.stopped, Path(result.model).name) == (
+        "it had stopped improving",
+        f"model_{record.scored[0].step}.pt",
+    )
+    assert [path.stem for path in dataset.glob("runs/ddsp-svc/models/*")] == [f"step-{record.scored[0].step}"]
+    assert "stopped improving already" in train("ddsp-svc", epochs=None, save_every=1).stopped

@@ -89,7 +89,11 @@ def export_pieces(
         speakers.setdefault(name, len(speakers))
     inventory.add([header := Entry(FORMAT, speakers, identity(dataset), dataset.root.name, encoder.precision)])
     present = inventory.tidy(layout.folders)
-    held = _validation_clips(clips) if layout.validates else set()
+    held = {clip.id for clip in validation_clips(clips)} if layout.validates else set()
+    if layout.validates and not held:
+        raise VcprepError(
+            "This trainer holds a clip back to validate on, so a speaker needs two clips. Add recordings."
+        )
     recipe = f"{_VERSION}{layout.key}{encoder.filed_as}{encoder.normalize}{pitch_set(dataset).folder.name}"
     # A name hashes all that shapes the piece, so a trainer's cached spectrogram is never used for other audio.
     keys = {c.id: f"{speakers[c.speaker]}_{fingerprint(f'{c.id}{c.digest}{c.id in held}{recipe}', 16)}" for c in clips}
@@ -133,16 +137,11 @@ def export_pieces(
     return Exported(pieces, speakers, notes)
 
 
-def _validation_clips(clips: Sequence[Clip]) -> set[str]:
-    """Choose the ids of a few clips to validate on: the same each time, and never a speaker's only clip."""
+def validation_clips(clips: Sequence[Clip]) -> list[Clip]:
+    """Choose a few clips to validate on: the same each time, and never a speaker's only clip."""
     ranked = sorted(clips, key=lambda clip: clip.digest)
     lasts = {clip.speaker: clip.id for clip in ranked}
-    spare = [clip.id for clip in ranked if lasts[clip.speaker] != clip.id]
-    if not spare:
-        raise VcprepError(
-            "This trainer holds a clip back to validate on, so a speaker needs two clips. Add recordings."
-        )
-    return set(spare[: min(4, 1 + len(clips) // 50)])
+    return [clip for clip in ranked if lasts[clip.speaker] != clip.id][: min(4, 1 + len(clips) // 50)]
 
 
 def cut_points(audio: np.ndarray, sample_rate: int, longest_s: float) -> list[int]:

@@ -5,13 +5,14 @@ import threading
 from vcprep import trainers
 from vcprep.dataset import locks
 from vcprep.dataset.folder import Dataset, find_dataset
-from vcprep.errors import UsageError, VcprepError
+from vcprep.errors import UsageError
 from vcprep.pipeline.session import begin, require_audio, working_on
 from vcprep.runtime import StrPath
 from vcprep.runtime.events import Listener
 from vcprep.trainers.base import TrainOptions
 from vcprep.trainers.builtin import Builtin
-from vcprep.trainers.inference.runs import last_trainer
+from vcprep.trainers.external_evaluator import ExternalEvaluator
+from vcprep.trainers.inference.runs import last_trainer, trained_job
 from vcprep.trainers.scores import Comparison, read_comparison
 
 
@@ -35,9 +36,9 @@ def compare(
         return read_comparison(root.resolve() / "runs" / name)
     with working_on(context, root) as opened:
         require_audio(opened)
-        if name != trainers.BUILTIN:
-            raise VcprepError("Only the built-in voice can be compared. Add --trainer builtin.")
-        return Builtin(context, opened, TrainOptions()).evaluator().compare(choice)
+        if name == trainers.BUILTIN:
+            return Builtin(context, opened, TrainOptions()).evaluator().compare(choice)
+        return ExternalEvaluator(trained_job(context, opened, name, TrainOptions())).compare(choice)
 
 
 def _step_or_best(choose: int | str | None) -> int | str | None:

@@ -45,6 +45,10 @@ class TrainOptions:
         return str(self.encoder) if self.encoder else None
 
     @property
+    def has_limit(self) -> bool:
+        return bool(self.max_steps or self.max_minutes or self.epochs)
+
+    @property
     def weights(self) -> list[Path]:
         return list(map(Path, self.pretrained or ()))
 

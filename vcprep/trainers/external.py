@@ -9,13 +9,14 @@ from vcprep.exports.completion import mark_finished, mark_unfinished
 from vcprep.exports.destination import CHECKSUMS, set_export_aside
 from vcprep.exports.instructions import HOW_TO, ExportResult, Reader, stand_in_warning
 from vcprep.exports.inventory import RECORD, Inventory
-from vcprep.exports.pieces import export_pieces
+from vcprep.exports.pieces import export_pieces, validation_clips
 from vcprep.runtime import files
 from vcprep.runtime.shell import shown
 from vcprep.sizing.cost import Cost, Settings, Value, device_of
 from vcprep.stages.features.precision import with_precision
 from vcprep.trainers import places
 from vcprep.trainers.base import TrainResult
+from vcprep.trainers.external_evaluator import ExternalEvaluator
 from vcprep.trainers.program import Job
 from vcprep.trainers.supervisor import Supervisor, configure
 
@@ -86,9 +87,11 @@ class External(Job):
         earlier = Inventory(self.data_folder)
         existing = [earlier.header.precision or "fp32"] if any(row.key for row in earlier.rows) else []
         encoder = with_precision(self.context, self.dataset, encoder, self.options.precision, existing)
-        self.exported = export_pieces(
-            self.context, self.dataset, self.clips, self.data_folder, self.program.layout(self), encoder
-        )
+        layout = self.program.layout(self)
+        # Checkpoints are scored on clips that the trainer has not seen. An export for elsewhere is never scored.
+        held_out = set() if layout.validates or self.destination else {clip.id for clip in validation_clips(self.clips)}
+        clips = [clip for clip in self.clips if clip.id not in held_out]
+        self.exported = export_pieces(self.context, self.dataset, clips, self.data_folder, layout, encoder)
 
     def export(self, settings: Settings) -> ExportResult:
         schedule, command = configure(self, settings)
@@ -131,6 +134,12 @@ class External(Job):
             last = self.last_checkpoint(schedule)
         if last:
             result = replace(result, resumed_from=last.step or None, steps=last.step, model=str(last.path))
+        (evaluator := ExternalEvaluator(self)).begin_training(last.step if last else 0)
         if is_done:
-            return replace(result, stopped="it was there already; raise --max-steps or --epochs to go on")
-        return Supervisor(self, settings, result).run(schedule)
+            stopped = "it was there already; raise --max-steps or --epochs to go on"
+        elif evaluator.record.has_stopped_improving and not self.options.has_limit:
+            stopped = "it had stopped improving already; give --max-minutes to go on all the same"
+        else:
+            return Supervisor(self, settings, result, evaluator).run(schedule)
+        evaluator.store()
+        return replace(result, stopped=stopped, **evaluator.summary())

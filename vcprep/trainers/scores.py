@@ -56,6 +56,7 @@ class Record:
     picked: int | None = None  # the step that the user chose
     data_key: str = ""  # of the clips last trained on
     data_since_step: int = 0
+    model_name: str = ""  # in another trainer, which may hold several models of one dataset
 
     @property
     def scored(self) -> list[Entry]:

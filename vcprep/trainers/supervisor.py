@@ -10,6 +10,7 @@ from vcprep.exports.schedule import Schedule, dividing
 from vcprep.runtime import files, wording
 from vcprep.sizing.cost import Settings
 from vcprep.trainers.base import Checkpoint, TrainResult
+from vcprep.trainers.external_evaluator import ExternalEvaluator
 from vcprep.trainers.launch import Outcome, launch
 from vcprep.trainers.monitor import Monitor
 from vcprep.trainers.program import Job
@@ -33,10 +34,13 @@ def configure(job: Job, settings: Settings) -> tuple[Schedule, list[str]]:
 
 
 class Supervisor:
-    def __init__(self, job: Job, settings: Settings, result: TrainResult) -> None:
+    def __init__(self, job: Job, settings: Settings, result: TrainResult, evaluator: ExternalEvaluator) -> None:
         self.job, self.program, self.settings, self.result = job, job.program, settings, result
         self.folder = job.dataset.run_folder(job.name)
         self.deadline = time.time() + 60 * (job.options.max_minutes or math.inf)
+        self.evaluator, self._why_due = evaluator, "the time was up"
+        # --epochs is a number, not a limit. Whoever asks more of a voice that has stopped improving gets it all too.
+        self._may_stop_early = not (job.options.epochs or evaluator.record.has_stopped_improving)
         self.monitor = Monitor(job.context, settings, sets_workers=not job.program.cost(job).fixed_workers)
         self.restarts: list[files.JsonObject] = []
         self.out_of_memory_at: list[int] = []
@@ -48,9 +52,11 @@ class Supervisor:
     def run(self, schedule: Schedule) -> TrainResult:
         """Train to the end, and write summary.json however the run ends."""
         try:
-            while not self._attempt(schedule):
-                schedule, command = configure(self.job, self.settings)
-                self.result = replace(self.result, command=command)
+            with self.evaluator.in_background():
+                while not self._attempt(schedule):
+                    schedule, command = configure(self.job, self.settings)
+                    self.result = replace(self.result, command=command)
+            self.result = replace(self.result, **self.evaluator.summary())
             index = self.program.build_index(self.job)
             self.result = replace(self.result, index=str(index) if index else None)
         except BaseException as error:
@@ -60,6 +66,7 @@ class Supervisor:
         finally:
             restarts = {"out_of_memory_at": self.out_of_memory_at, "restarts": self.restarts}
             summary = asdict(self.result) | {"format": _SUMMARY_FORMAT} | self._adjustable | restarts
+            summary |= {"scoring_seconds": round(self.evaluator.spent_s, 2)}
             files.write_json(self.folder / "summary.json", summary | self.monitor.summary())
         return self.result
 
@@ -82,7 +89,7 @@ class Supervisor:
                 self.result = replace(self.result, steps=schedule.epochs * schedule.steps_per_epoch)
             if ended or (outcome.stopped_by_us and self._is_due(save, schedule)):
                 on_time = not ended and save.step < schedule.steps
-                self.result = replace(self.result, stopped="the time was up" if on_time else "it reached its last step")
+                self.result = replace(self.result, stopped=self._why_due if on_time else "it reached its last step")
                 return True
         because = self._change_settings(outcome) or self._fail(outcome, save, schedule)
         self.restarts.append(
@@ -93,6 +100,9 @@ class Supervisor:
     def _launch(self, schedule: Schedule, before: Checkpoint | None) -> Outcome:
         def should_stop(step: int) -> bool:
             self.monitor.poll(step)
+            if self.evaluator.poll() and self._may_stop_early and time.time() < self.deadline:
+                # At its next save: one that is cut short would leave nothing to go on from.
+                self.deadline, self._why_due = time.time(), "it had stopped improving"
             save = self.job.last_checkpoint(schedule)
             if save and abs(time.time() - save.saved_at) < _SETTLE_S:
                 return False

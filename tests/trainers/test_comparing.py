@@ -122,6 +122,7 @@ def test_a_damaged_checkpoint_is_named_and_never_used(out):
     assert used(out) == 1
 
 
+@pytest.mark.heavy
 def test_a_run_from_before_there_were_scores_is_compared_and_loses_no_model(out):
     run = out / "runs/builtin"
     model = (run / "model.safetensors").read_bytes()
@@ -172,6 +173,7 @@ def test_scoring_takes_at_most_its_share_and_leaves_time_for_the_last_checkpoint
     assert evaluator.record.entries[-1].scores
 
 
+@pytest.mark.heavy
 def test_another_trainers_checkpoints_are_scored_and_the_best_outlives_its_pruning(train, dataset, home):
     train("applio 3.6.4", save_every=1)
     held_out = {clip.id for clip in validation_clips(kept_clips(Dataset(dataset)))}

@@ -96,10 +96,10 @@ class World:
         (vcprep.exclude if excluded else vcprep.include)(self.out, [self.source(number)], start=start, end=start + 2)
         self.mark(number, start, start + 2, excluded)
 
-    def mend(self, **options):
+    def mend(self, row=None, **options):
         """Return the clip and the result, or None twice if it was refused, which must change nothing."""
         vcprep.exclude(self.out, missing=True)  # any command first takes in what the user did to the files
-        row, before = self.any_clip(), self.state()
+        row, before = row or self.any_clip(), self.state()
         try:
             return row, vcprep.mend(self.out, row["id"], **options)
         except vcprep.VcprepError:
@@ -120,7 +120,15 @@ class World:
             self.decided += 1
 
     def do_join(self):
-        row, result = self.mend(join=True)
+        """Two whole clips seldom fit into one, so the last second of one is split off, and joined with the next."""
+        vcprep.exclude(self.out, missing=True)
+        pairs = [(a, b) for a, b in itertools.pairwise(manifest(self.out)) if a["source"] == b["source"]]
+        row = self.random.choice(pairs)[0]
+        if halves := self.mend(row, split=round(row["duration"] - 1, 2))[1]:
+            self.splits.append((self.number(row), halves.clips[-1].start))
+            self.decided += 1
+            row = next(each for each in manifest(self.out) if each["id"] == halves.clips[-1].id)
+        row, result = self.mend(row, join=True)
         if row:
             (joined,), number = result.clips, self.number(row)
             assert joined.kept and joined.start <= row["start"] and row["end"] < joined.end

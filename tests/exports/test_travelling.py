@@ -36,7 +36,7 @@ def travel(export, dataset, tmp_path, tmp_path_factory, monkeypatch):
         export(to, **options)
         with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
             for name, entry in files.list_files(dest := tmp_path / "dest"):
-                assert tmp_path.parent.name.encode() not in Path(entry.path).read_bytes(), name
+                assert bytes(tmp_path.parent) not in Path(entry.path).read_bytes(), name
                 archive.write(entry.path, name)
         shutil.rmtree(dest)
         shutil.unpack_archive(tmp_path / "a.zip", there := tmp_path_factory.mktemp("声 rented"))

@@ -12,6 +12,7 @@ from vcprep.diagnosis.repair import plan_repair
 from vcprep.pipeline.doctor.fixes import torch_change
 
 
+@pytest.mark.heavy
 def test_a_fix_is_shown_before_it_runs_and_colab_is_offered_without_a_gpu(tab, tmp_path):
     wrong = machine(card("RTX 3060", "8.6"), torch=CPU_BUILD)
     with serve(tmp_path) as server:

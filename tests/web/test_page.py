@@ -81,7 +81,7 @@ def test_training_outlasts_a_reload_and_its_voice_converts_a_file(tab, ready, tm
         assert tab.locator("#job strong").all_inner_texts() == ["Training", "Converting hello.wav: waits its turn"]
         tab.click("#job button:text('Stop')")
         finish(tab)
-        tab.click("#conversions >> text='Converted'")
+        tab.click("#conversions .result .play")
         wait_for(lambda: tab.evaluate("player.currentTime") > 0)
         with tab.expect_download() as download:
             tab.click("#conversions >> text=Download")

@@ -8,6 +8,7 @@ from serving import finish, go_to, serve, wait_for
 from signals import contents, manifest, save, talk
 
 import vcprep
+from vcprep.web.notes import read_notes
 
 
 def choose(tab, folder):
@@ -57,6 +58,7 @@ def test_a_project_is_named_found_again_renamed_followed_and_moved_to_the_trash(
     assert manifest(tmp_path / "share/Trash/files/Anna") and contents(raw, "**/*") == recordings
 
 
+@pytest.mark.heavy
 def test_a_copy_asks_for_its_recordings_and_one_that_is_gone_is_dropped(tab, tmp_path):
     save(tmp_path / "raw/a.wav", talk(6)[0])
     vcprep.slice(tmp_path / "raw", tmp_path / "first")
@@ -99,3 +101,17 @@ def test_a_failed_upload_can_be_made_again_and_what_was_skipped_is_in_plain_sigh
             tab.click("text=Open the report")
         opened.value.click("#table .play")
         wait_for(lambda: opened.value.evaluate("player.currentTime") > 0)
+
+
+def test_work_that_a_power_cut_ended_is_named_until_that_is_acknowledged(tab, dataset):
+    with serve(dataset) as server:
+        server.ask(f"{server.project}/jobs", {"action": "train"})
+        wait_for(lambda: read_notes(dataset).unfinished and server.descendants())
+        for process in (psutil.Process(server.process.pid), *server.descendants()):
+            process.kill()
+    with serve(dataset) as server:
+        tab.goto(server.address)
+        tab.click(".notice:has-text('Training did not finish') >> text=Go on from there")
+        tab.wait_for_selector("text=Start training")
+        tab.click(".notice >> text=Close")
+        tab.wait_for_selector("text=did not finish", state="detached")

@@ -1,4 +1,4 @@
-"""Names and paths, as the page gives them."""
+"""Names and paths, as the page gives and shows them."""
 
 import itertools
 import os
@@ -10,6 +10,23 @@ from vcprep.runtime.names import with_ending
 
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^[. ]+|[. ]+$')
 _RESERVED = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
+_TITLES = {
+    "builtin": "Built-in voice",
+    "rvc": "RVC",
+    "applio": "Applio",
+    "ddsp-svc": "DDSP-SVC",
+    "gpt-sovits": "GPT-SoVITS",
+    "piper": "Piper",
+    "f5-tts": "F5-TTS",
+    "ljspeech": "LJ Speech layout",
+    "audiofolder": "Hugging Face audiofolder",
+    "lhotse": "Lhotse",
+}
+
+
+def title_of(name: str) -> str:
+    """Return what a trainer or an export format is called on the page. One that is not listed goes by its name."""
+    return _TITLES.get(name, name)
 
 
 def safe_name(name: str) -> str:

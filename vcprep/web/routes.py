@@ -28,8 +28,9 @@ from vcprep.runtime.shell import shown
 from vcprep.web import actions, mending, transfers
 from vcprep.web.decisions import Action, DecisionQueue
 from vcprep.web.jobs import Jobs
+from vcprep.web.models import EXPORTS, ORIGINALS
 from vcprep.web.names import numbered, safe_name, typed_path
-from vcprep.web.notes import change_notes, read_notes
+from vcprep.web.notes import change_notes
 from vcprep.web.page import page, report
 from vcprep.web.projects import Project, ProjectGoneError, Projects
 from vcprep.web.recordings import FolderWatch, look_into, survey, whereabouts
@@ -182,23 +183,14 @@ class Api:
         return {}
 
     def project(self, request: Request) -> object:
-        root = (project := self._project(request)).root
-        found, notes, status = whereabouts(root), read_notes(root), vcprep.status(root, on_event=_quietly)
-        originals = sorted(files.list_files(root / actions.ORIGINALS), key=lambda pair: -pair[1].stat().st_mtime)
-        pairs = [(f"{actions.ORIGINALS}/{name}", f"{actions.CONVERTED}/{Path(name).stem}.wav") for name, _ in originals]
-        return asdict(found) | {
-            "id": project.id,
-            "name": root.name,
-            "path": project.path,
-            "found": survey(Path(found.raw)) if found.raw and (found.dropped or found.is_new) else None,
-            "status": asdict(status),
-            "status_command": shown(["vcprep", "status", root]),
-            "contents": _viewing().contents(root),
-            "approved": sorted(notes.approved),
-            "cut_off": [] if notes.server == self._id or status.in_use else notes.unfinished,
-            "conversions": [pair for pair in pairs if (root / pair[1]).is_file()],
-            "exports": sorted(path.name for path in (root / actions.EXPORTS).glob("*") if path.is_dir()),
-        }
+        from vcprep.web.contents import project_contents
+
+        return project_contents(self._project(request), self._id)
+
+    def offer(self, request: Request) -> object:
+        from vcprep.web.contents import offer_if_missing
+
+        return offer_if_missing(self._project(request), request.query_params.get("trainer", ""))
 
     def pulse(self, request: Request) -> object:
         """Answer the page's poll. `stamp` changes with the dataset and its recordings, whoever changes them."""
@@ -214,11 +206,10 @@ class Api:
 
     def start(self, request: Request, asked: actions.Request) -> object:
         project = self._project(request)
-        calls = actions.calls_for(project, asked)
         if asked.only_show:
-            return {"commands": [call.command for call in calls]}
-        if asked.raw and whereabouts(project.root).is_new:
-            change_notes(project.root, lambda notes: replace(notes, raw=calls[0].arguments[0]))
+            return {"commands": [call.command for call in actions.calls_for(project, asked)]}
+        if (raw := asked.raw) and whereabouts(project.root).is_new:
+            change_notes(project.root, lambda notes: replace(notes, raw=str(typed_path(raw))))
 
         def plan() -> list[actions.Call]:
             self._queue(project).store()  # the job must not begin with a clip that was just excluded
@@ -260,7 +251,7 @@ class Api:
 
     def export(self, request: Request) -> object:
         name = safe_name(request.query_params.get("to", ""))
-        return transfers.send_zip(self._project(request).root, f"{actions.EXPORTS}/{name}")
+        return transfers.send_zip(self._project(request).root, f"{EXPORTS}/{name}")
 
     async def add_recording(self, request: Request) -> object:
         found = whereabouts((project := self._project(request)).root)
@@ -276,10 +267,10 @@ class Api:
     async def add_original(self, request: Request) -> object:
         root = self._project(request).root
         # Each gets a stem of its own, since that names its conversion.
-        name, folder = Path(safe_name(request.query_params.get("name", ""))), root / actions.ORIGINALS
+        name, folder = Path(safe_name(request.query_params.get("name", ""))), root / ORIGINALS
         taken = {Path(each).stem.casefold() for each, _ in files.list_files(folder)}
         free = next(path for path in numbered(name) if path.stem.casefold() not in taken)
-        return {"name": (await transfers.receive_file(request, root, f"{actions.ORIGINALS}/{free}")).name}
+        return {"name": (await transfers.receive_file(request, root, f"{ORIGINALS}/{free}")).name}
 
 
 def _endpoint(method: Callable[..., Any], body: type | None) -> Callable[[Request], Awaitable[Response]]:
@@ -317,6 +308,7 @@ def application(projects: Projects, jobs: Jobs) -> Starlette:
         ("POST", f"{one}/delete", api.delete, None),
         ("GET", f"{one}/report", lambda request: report(projects.get(request.path_params["project"]).root), None),
         ("POST", f"{one}/acknowledge", api.acknowledge, None),
+        ("GET", f"{one}/offer", api.offer, None),
         ("GET", f"{one}/pulse", api.pulse, None),
         ("POST", f"{one}/jobs", api.start, actions.Request),
         ("POST", f"{one}/stop", api.stop, _JobNumber),

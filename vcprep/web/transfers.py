@@ -17,7 +17,7 @@ from vcprep.sources.source import MEDIA_SUFFIXES
 from vcprep.web.names import numbered, safe_name
 
 MOST_UPLOAD_BYTES = 20 * files.GB  # for each file
-_SERVED = {*MEDIA_SUFFIXES, ".jpg", ".safetensors", ".pth", ".index"}
+_SERVED = {*MEDIA_SUFFIXES, ".jpg", ".safetensors", ".zip"}
 _TYPES = {".wav": "audio/wav", ".mp3": "audio/mpeg", ".flac": "audio/flac", ".jpg": "image/jpeg"}
 _NEVER_IN_A_NAME = set("\\\0:" if os.name == "nt" else "\\\0")
 _DEEPEST = 8
@@ -54,8 +54,11 @@ class _Outbox(io.RawIOBase):
 
 
 def send_zip(root: Path, name: str) -> Response:
-    """Send a folder as a zip that is packed on the way, so it takes no disk and little memory."""
-    folder = _within(root, name)
+    """Send an export as a zip that is packed on the way, so it takes no disk and little memory."""
+    from vcprep.exports.completion import is_complete
+
+    if not is_complete(folder := _within(root, name)):
+        raise HTTPException(409, "That export is not finished. Export again, and it goes on from where it stopped.")
 
     def blocks() -> Iterator[bytes]:
         with zipfile.ZipFile(outbox := _Outbox(), "w") as archive:

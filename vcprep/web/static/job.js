@@ -8,7 +8,7 @@ import { plain } from "wording.js";
 
 export const JOB_TITLES = {
   slice: "Preparing the clips", report: "Checking the clips", preview_cleaning: "Trying the cleaning", transcribe: "Transcribing",
-  train: "Training", convert: "Converting", export: "Exporting", tidy: "Freeing disk space",
+  train: "Training", convert: "Converting", export: "Exporting", tidy: "Freeing disk space", compare: "Comparing the checkpoints", pack: "Packing",
 };
 const ENDINGS = { waiting: "waits its turn", done: "done", stopped: "stopped", failed: "that did not work" };
 const LISTED_PROBLEMS = 5;

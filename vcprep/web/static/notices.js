@@ -6,7 +6,7 @@ import { button, stepLink } from "widgets.js";
 import { JOB_TITLES, isPlanned, jobButton, sliceFromElsewhere } from "job.js";
 import { plain } from "wording.js";
 
-const SCREEN_OF = { train: "train", install: "train", compare: "train", convert: "use", export: "use", pack: "use", transcribe: "clips" };
+const SCREEN_OF = { train: "train", compare: "train", convert: "use", export: "use", pack: "use", transcribe: "clips" };
 const notice = (text, ...buttons) => make("section.card.warning.line.notice", {}, make("p.grow.lines", {}, text), buttons);
 /** @type {(project: Project) => Step} */
 export const slicingOf = (project) => project.status.steps.find((step) => step.name === "slice");

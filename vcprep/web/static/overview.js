@@ -31,8 +31,8 @@ export function unslicedScreen(project) {
 }
 
 /** @param {Project} project */
-function nextStep({ status, contents }) {
-  if (contents.runs.length) return status.steps.some((step) => step.name === "train" && step.state === "done") ? stepLink("use", "Use the voice") : stepLink("train", "Go on training");
+function nextStep({ status, contents, models }) {
+  if (models.length) return status.steps.some((step) => step.name === "train" && step.state === "done") ? stepLink("use", "Use the voice") : stepLink("train", "Go on training");
   if (contents.must_choose || (contents.people.length > 1 && !contents.settings.voice)) return stepLink("voice", "Choose the voice");
   return contents.summary.seconds_kept >= ENOUGH_TO_TRY_S && stepLink("train", "Train");
 }

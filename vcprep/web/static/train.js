@@ -2,41 +2,57 @@
 
 import { $, card, fill, make, quiet, split } from "dom.js";
 import { lossChart, runSamples, runSummary } from "charts.js";
-import { ask, isRunning, redraw, state } from "api.js";
-import { actions, button, choice, chooseFolder, entry, field, formOf, liveCommand, stepLink } from "widgets.js";
-import { isPlanned, jobButton } from "job.js";
+import { ask, inProject, isRunning, redraw, state } from "api.js";
+import { actions, askFirst, button, choice, chooseFolder, entry, field, formOf, liveCommand, size, stepLink } from "widgets.js";
+import { isPlanned, startJob } from "job.js";
 import { colabOffer, lacksGpu } from "machine.js";
+import { checkpointsCard, trainerPaths } from "models.js";
 import { peopleCard } from "voice.js";
 
-const TRAINERS = [["builtin", "Built-in: minutes, on any computer"], ["rvc", "RVC"], ["applio", "Applio"], ["so-vits-svc-fork", "so-vits-svc-fork"], ["ddsp-svc", "DDSP-SVC"]];
 const LIMITS = [["", "Until it stops improving"], ["1", "1 minute: just to try"], ["5", "5 minutes"], ["15", "15 minutes"], ["60", "1 hour"], ["480", "8 hours"]];
-const trainingForm = () => formOf("train", { trainer: "builtin", minutes: "5", path: "", steps: "", start: "on", device: "", preset: "" });
+const trainingForm = () => formOf("train", { trainer: "builtin", minutes: "5", steps: "", start: "on", device: "", preset: "" });
 const chosenRun = () => state.project.contents.runs.find((run) => run.trainer === trainingForm().trainer);
 
-function trainingCard() {
-  const [form, run] = [trainingForm(), chosenRun()];
+/** @param {Offer} offer */
+function agreesToInstall({ title, bytes, source, weights, licence, folder }) {
+  const facts = [["Size", `about ${size(bytes)}`], ["From", `${source}, with its own Python and packages`], ["Pretrained voice", weights.join(", ")],
+    ["Licence", `${licence}. The terms of the pretrained voice are on its page.`], ["Goes to", folder]];
+  return askFirst(`Install ${title} first?`, "Install, and train", facts.map(([what, text]) => make("p", {}, make("strong", {}, `${what}: `), text)),
+    quiet("If you have it already, press Cancel and choose its folder."));
+}
+
+/** @param {Project} project */
+function trainingCard({ choices }, run) {
+  const [form, paths] = [trainingForm(), trainerPaths()];
+  const { title, is_installable } = choices.trainers.find(({ name }) => name === form.trainer);
+  paths[form.trainer] ??= "";
   const isOwn = form.trainer === "builtin";
   const request = () => ({
-    action: "train", trainer: isOwn ? null : form.trainer, trainer_path: isOwn ? null : form.path, device: form.device, preset: form.preset || null,
+    action: "train", trainer: isOwn ? null : form.trainer, trainer_path: paths[form.trainer], device: form.device, preset: form.preset || null,
     max_minutes: Number(form.minutes) || null, max_steps: Math.round(form.steps) || null, from_scratch: (isOwn && form.start === "anew") || null,
   });
   async function findTrainer() {
-    form.path = (await chooseFolder(`Where is ${form.trainer} installed?`, "Use this folder")) ?? form.path;
+    paths[form.trainer] = (await chooseFolder(`Where is ${title} installed?`, "Use this folder")) ?? paths[form.trainer];
     redraw();
   }
-  const start = jobButton(run ? "Go on training" : "Start training", request, "primary");
-  start.disabled = isPlanned("train");
-  start.addEventListener("click", () => (form.start = "on")); // or the next press would begin anew again
+  async function begin() {
+    const offer = is_installable && !paths[form.trainer] && (await ask(inProject("offer"), { query: { trainer: form.trainer } }));
+    if (offer && !(await agreesToInstall(offer))) return;
+    await startJob({ ...request(), yes: Boolean(offer) || null });
+    form.start = "on"; // or the next press would begin anew again
+  }
+  const start = make("button.starts.primary", { disabled: isPlanned("train"), onclick: begin }, !run ? "Start training" : isOwn && form.start === "anew" ? "Begin a new model" : "Go on training");
   return card("Train",
-    field("Trainer", choice(form, "trainer", TRAINERS, { id: "trainer", onchange: redraw })),
-    quiet(isOwn ? "It needs nothing else, and you can hear it here. Voice changers need one of the others." : "It must be installed already, and wants a GPU and some hours. Voice changers can load its model."),
-    !isOwn && field("Its folder", make("span.line", {}, Object.assign(entry(form, "path", { placeholder: "as last time, or found by itself" }), { className: "grow" }), button("Choose", findTrainer))),
+    field("Trainer", choice(form, "trainer", choices.trainers.map((each) => [each.name, each.title]), { id: "trainer", onchange: redraw })),
+    quiet(isOwn ? "It takes minutes, on any computer. Voice changers need one of the others."
+      : `It wants a GPU and some hours, and voice changers can load its model. ${is_installable ? "If it is missing, vcprep offers to install it." : "It must be installed already."}`),
+    !isOwn && field("Its folder, if you installed it yourself", make("span.line", {}, Object.assign(entry(paths, form.trainer, { placeholder: "as last time, or found by itself" }), { className: "grow" }), button("Choose", findTrainer))),
     field("For how long", choice(form, "minutes", LIMITS, { id: "minutes" })),
-    make("details", { open: Boolean(form.steps || form.device || form.preset) }, make("summary", {}, "More choices"),
-      field("Steps in all, earlier runs included", entry(form, "steps", { type: "number", min: 1, placeholder: "as fits this machine" })),
+    make("details", { open: Boolean(form.steps || form.device || form.preset || form.start === "anew") }, make("summary", {}, "More choices"),
+      field("Steps in all, earlier runs included", entry(form, "steps", { type: "number", min: 1, placeholder: "no limit" })),
       field("Device", choice(form, "device", [["", "The best one"], ["cpu", "The processor"]])),
       isOwn && field("Model", choice(form, "preset", [["", "As large as suits this computer"], ["cpu", "The smallest, on the processor"]])),
-      isOwn && run && field("Start", choice(form, "start", [["on", "Go on from the last checkpoint"], ["anew", "Begin a new model, and keep the old one beside it"]]))),
+      isOwn && run && field("Start", choice(form, "start", [["on", "Go on from the last checkpoint"], ["anew", "Begin a new model, and keep the old one beside it"]], { id: "start", onchange: redraw }))),
     actions(start), quiet("The settings are fitted to this computer. You can stop at any time, and go on later."), lacksGpu() && colabOffer(), liveCommand(request));
 }
 
@@ -50,15 +66,16 @@ export async function showTraining() {
 }
 
 /** @param {Project} project */
-export function trainScreen({ contents }) {
-  const run = chosenRun();
+export function trainScreen(project) {
+  const [{ contents }, run, model] = [project, chosenRun(), project.models.find((each) => each.run === trainingForm().trainer)];
   queueMicrotask(showTraining);
   return [
     contents.must_choose ? peopleCard(contents) : contents.verdict.flags["other-speaker"] > 0 && !contents.settings.voice && make("section.card.warning", {},
       "Some clips seem to hold someone else. ", make("a", { href: `#${state.id}/voice` }, "Choose one voice first.")),
-    split(trainingCard(), make("div.stack", {},
+    split(trainingCard(project, run ?? model), make("div.stack", {},
       card("Progress", run && !isRunning(state.job) && make("p", {}, runSummary(run)), make("div", { id: "loss" }), make("div.gauges", { id: "load" })),
-      card("Latest sample", runSamples(run)))),
-    run?.model && actions(stepLink("use", "Next: use the voice")),
+      model ? checkpointsCard(model) : card("Is it good yet?", quiet("There is nothing to hear until training has saved a model.")),
+      run?.samples.length > 0 && !model?.comparison?.original && card("Latest sample", runSamples(run)))),
+    model && actions(stepLink("use", "Next: use the voice")),
   ];
 }

@@ -27,9 +27,22 @@ interface Project {
   status: { in_use: boolean; steps: Step[]; disk: { what: string; bytes: number; can_be_made_again: boolean }[] };
   status_command: string;
   approved: string[];
-  conversions: [original: string, converted: string][];
-  exports: string[];
+  models: Model[];
+  conversions: { original: string; results: { label: string; path: string }[] }[];
+  exports: { to: string; is_complete: boolean }[];
+  choices: { trainers: { name: string; title: string; is_installable: boolean }[]; formats: [name: string, title: string][]; cards: string[] };
 }
+
+interface Model {
+  run: string; trainer: string; title: string; step: number; use: string;
+  speakers?: string[]; file?: string; pack?: string;
+  comparison?: {
+    verdict: string; original?: string;
+    checkpoints: { step: number; score?: number; sample?: string; chosen: boolean; available: boolean; problem?: string }[];
+  };
+}
+
+interface Offer { title: string; bytes: number; source: string; weights: string[]; licence: string; folder: string }
 
 interface State {
   id?: string; step?: string; stamp?: string; isSaving: boolean; notCopied: string[];

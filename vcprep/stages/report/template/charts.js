@@ -127,6 +127,6 @@ export const runSummary = (run) => `${run.trainer === "builtin" ? "The built-in 
 
 /** @param {Run | undefined} run */
 export function runSamples(run) {
-  if (run?.samples.length !== 2) return quiet(run && run.trainer !== "builtin" ? `${run.trainer} writes no sample here. Try its model in that program.` : "There is no sample yet. One is made at each checkpoint, every two minutes.");
+  if (run?.samples.length !== 2) return quiet(run && run.trainer !== "builtin" ? `${run.trainer} writes no sample here. Convert a recording to hear it.` : "There is no sample yet. One is made at each checkpoint, every two minutes.");
   return [quiet("A held-out clip, disguised as someone else, and what the model made of that."), beforeAndAfter(run.samples, ["Disguised", "Converted"])];
 }

@@ -54,7 +54,8 @@ export const closeUneventfulJobs = () => closeJobs((job) => job.state === "done"
 export function showJobs(jobs) {
   Object.assign(state, { jobs, job: jobs.find(isRunning) ?? jobs.findLast(isOver) ?? null });
   const old = new Map([...$("job").children].map((node) => [node.dataset.key, node]));
-  const cards = jobs.filter((job) => !closed().includes(job.number)).map((job) => {
+  const isOldNews = (job) => isOver(job) && job !== jobs.at(-1) && !troubles(job).length;
+  const cards = jobs.filter((job) => !closed().includes(job.number) && !isOldNews(job)).map((job) => {
     const key = `${job.number} ${job.state}`;
     const node = old.get(key) ?? make(job.state === "failed" ? "section.card.error" : "section.card", { "data-key": key }, jobCard(job));
     old.delete(key);

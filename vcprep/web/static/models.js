@@ -15,7 +15,10 @@ export const trainerPaths = () => formOf("trainer paths", {});
 /** @type {(model: Model) => string} */
 export const labelOf = (model) => `${model.title}, step ${model.step.toLocaleString("en")}`;
 /** @type {(model: Model) => string} */
-const verdictOf = (model) => (model.comparison ? plain(model.comparison.verdict) : "It has not been scored, so only your ears can tell how good it is.");
+const verdictOf = (model) => (model.comparison?.checkpoints.some((each) => each.score != null) ? plain(model.comparison.verdict) : "It has not been scored, so only your ears can tell how good it is.");
+
+/** @type {(model: Model) => string} */
+const howToUse = ({ trainer, use }) => (trainer === "builtin" ? `${use} Download it to keep it safe, or for someone else to give to vcprep's convert command.` : `To use it elsewhere, make a pack and unzip that. ${use}`);
 
 /** @param {Model} model */
 export function checkpointsCard(model) {
@@ -23,7 +26,7 @@ export function checkpointsCard(model) {
   const compare = (choose) => () => ({ action: "compare", trainer: model.trainer, choose });
   const row = (each) => make(each.chosen ? "tr.chosen" : "tr", {},
     make("td", {}, each.sample && playButton(each.sample, { title: `step ${each.step}`, group: "checkpoints" })),
-    make("td", {}, each.step.toLocaleString("en")), SCORES.map(([key]) => make(`td.${key}`, {}, each[key] == null ? "–" : (100 * each[key]).toFixed(key === "score" ? 1 : 0))),
+    make("td", {}, each.step.toLocaleString("en")), SCORES.map(([key]) => make(key === "score" ? "td" : "td.part", {}, each[key] == null ? "–" : (100 * each[key]).toFixed(key === "score" ? 1 : 0))),
     make("td", {}, each.chosen ? make("strong.good", {}, "In use") : each.problem ?? (each.available ? jobButton("Use this", compare(each.step)) : "deleted")));
   const scored = checkpoints.filter((each) => each.available && each.score != null);
   const hasBetter = scored.some((each) => each.score > (checkpoints.find((other) => other.chosen)?.score ?? Infinity));
@@ -31,7 +34,7 @@ export function checkpointsCard(model) {
     checkpoints.length > 0 && [
       quiet("Training saves the voice as it goes. Each row says the same sentence, and switching keeps your place. Scores are out of 100, and only compare these rows."),
       make("div.scrolls", {}, make("table", { id: "checkpoints" },
-        make("tr", {}, make("th"), make("th", {}, "Step"), SCORES.map(([key, title]) => make(`th.${key}`, {}, title)), make("th")), checkpoints.toReversed().map(row))),
+        make("tr", {}, make("th"), make("th", {}, "Step"), SCORES.map(([key, title]) => make(key === "score" ? "th" : "th.part", {}, title)), make("th")), checkpoints.toReversed().map(row))),
     ],
     actions(original && playButton(original, { label: "Before conversion", group: "checkpoints" }),
       (!checkpoints.length || checkpoints.some((each) => each.available && each.score == null)) && jobButton(scored.length ? "Score the rest" : "Score it", compare(null)),
@@ -51,7 +54,7 @@ export function modelsCard({ models, name }) {
   function entry(model) {
     const [sample, isLatest] = [model.comparison?.checkpoints.find((each) => each.chosen)?.sample, model.run === model.trainer];
     return make("div.entry", {}, make("div.grow", {},
-      make("p", {}, make("strong", {}, labelOf(model)), !isLatest && [" ", make("span.pill.plain", {}, "earlier")]), make("p", {}, verdictOf(model)), quiet(model.use),
+      make("p", {}, make("strong", {}, labelOf(model)), !isLatest && [" ", make("span.pill.plain", {}, "earlier")]), make("p", {}, verdictOf(model)), quiet(howToUse(model)),
       actions(sample && playButton(sample, { label: "Hear it", title: labelOf(model), group: "models" }),
         model.pack && download(model.pack, lastPart(model.pack), "Download the pack"),
         isLatest && button(model.pack ? "Pack again" : "Make a pack to share", () => makePack(model)),

@@ -8,8 +8,6 @@ import { plain } from "wording.js";
 
 const SCREEN_OF = { train: "train", compare: "train", convert: "use", export: "use", pack: "use", transcribe: "clips" };
 const notice = (text, ...buttons) => make("section.card.warning.line.notice", {}, make("p.grow.lines", {}, text), buttons);
-/** @type {(project: Project) => Step} */
-export const slicingOf = (project) => project.status.steps.find((step) => step.name === "slice");
 
 /** @param {Project} project */
 function cutOff(project) {
@@ -22,8 +20,8 @@ function cutOff(project) {
 
 /** @param {Project} project */
 function clipsNotice(project) {
-  const [{ state: word, detail }, { contents, suggested_raw }] = [slicingOf(project), project];
-  if (suggested_raw) {
+  const [{ state: word, detail }, { contents, suggested_raw }] = [project.status.steps.find((step) => step.name === "slice"), project];
+  if (suggested_raw && ["overview", "voice"].includes(state.step)) {
     return notice(`This project was copied or moved. Are its recordings those in ${suggested_raw}?`,
       jobButton("Yes, use them", () => ({ action: "slice", raw: suggested_raw }), "primary"), button("Choose another folder", sliceFromElsewhere));
   }

@@ -41,9 +41,9 @@ function nextStep({ status, contents, models }) {
 function stepEntry({ contents }, { name, state: word, detail }) {
   const isShort = name === "slice" && word === "done" && contents.summary.seconds_kept < ENOUGH_TO_TRY_S;
   const [kind, label] = isShort ? ["doubtful", "Too little"] : STATES[word];
-  const told = word !== "done" ? plain(detail) : name === "tune" ? "fitted to this computer" : name === "report" ? detail.split(": ")[0] : plain(detail);
+  const told = word !== "done" ? plain(detail) : name === "tune" ? "fitted to this computer" : name === "report" ? detail.split(": ")[0] : detail;
   return make("div.entry", {}, make(`span.state.${kind}`, {}, label), make("p.grow", {}, make("strong", {}, STEP_NAMES[name] ?? name), make("br"),
-    make("span.quiet", {}, told, isShort && `. ${span(contents.summary.seconds_kept)} cannot make a voice: add recordings. Half a minute will do to try, and ten minutes is good.`)));
+    make("span.quiet", {}, told.replace(/^builtin/, "the built-in voice"), isShort && `. ${span(contents.summary.seconds_kept)} cannot make a voice: add recordings. Half a minute will do to try, and ten minutes is good.`)));
 }
 
 /** @param {Project} project */

@@ -10,7 +10,8 @@ import { checkpointsCard, trainerPaths } from "models.js";
 import { peopleCard } from "voice.js";
 
 const LIMITS = [["", "Until it stops improving"], ["1", "1 minute: just to try"], ["5", "5 minutes"], ["15", "15 minutes"], ["60", "1 hour"], ["480", "8 hours"]];
-const trainingForm = () => formOf("train", { trainer: "builtin", minutes: "5", steps: "", start: "on", device: "", preset: "" });
+const lastTrainer = () => state.jobs.findLast((job) => job.action === "train")?.trainer ?? state.project.models[0]?.trainer ?? "builtin";
+const trainingForm = () => formOf("train", { trainer: lastTrainer(), minutes: { builtin: "5" }, steps: "", start: "on", device: "", preset: "" });
 const chosenRun = () => state.project.contents.runs.find((run) => run.trainer === trainingForm().trainer);
 
 /** @param {Offer} offer */
@@ -29,7 +30,7 @@ function trainingCard({ choices }, run) {
   const isOwn = form.trainer === "builtin";
   const request = () => ({
     action: "train", trainer: isOwn ? null : form.trainer, trainer_path: paths[form.trainer], device: form.device, preset: form.preset || null,
-    max_minutes: Number(form.minutes) || null, max_steps: Math.round(form.steps) || null, from_scratch: (isOwn && form.start === "anew") || null,
+    max_minutes: Number(form.minutes[form.trainer]) || null, max_steps: Math.round(form.steps) || null, from_scratch: (isOwn && form.start === "anew") || null,
   });
   async function findTrainer() {
     paths[form.trainer] = (await chooseFolder(`Where is ${title} installed?`, "Use this folder")) ?? paths[form.trainer];
@@ -47,7 +48,7 @@ function trainingCard({ choices }, run) {
     quiet(isOwn ? "It takes minutes, on any computer. Voice changers need one of the others."
       : `It wants a GPU and some hours, and voice changers can load its model. ${is_installable ? "If it is missing, vcprep offers to install it." : "It must be installed already."}`),
     !isOwn && field("Its folder, if you installed it yourself", make("span.line", {}, Object.assign(entry(paths, form.trainer, { placeholder: "as last time, or found by itself" }), { className: "grow" }), button("Choose", findTrainer))),
-    field("For how long", choice(form, "minutes", LIMITS, { id: "minutes" })),
+    field("For how long", choice(form.minutes, form.trainer, LIMITS, { id: "minutes" })),
     make("details", { open: Boolean(form.steps || form.device || form.preset || form.start === "anew") }, make("summary", {}, "More choices"),
       field("Steps in all, earlier runs included", entry(form, "steps", { type: "number", min: 1, placeholder: "no limit" })),
       field("Device", choice(form, "device", [["", "The best one"], ["cpu", "The processor"]])),

@@ -2,7 +2,7 @@
 
 import { card, count, make, quiet, span, split } from "dom.js";
 import { beforeAndAfter } from "player.js";
-import { enoughCard, fixesCard, personEntry } from "charts.js";
+import { enoughCard, fixesCard, personEntry, uncheckedNote } from "charts.js";
 import { state } from "api.js";
 import { actions, liveCommand, stepLink } from "widgets.js";
 import { isPlanned, jobButton } from "job.js";
@@ -18,8 +18,8 @@ export function peopleCard(contents) {
     (contents.joined.length > 0 || contents.settings.speaker) && jobButton("Make each folder a speaker", () => ({ action: "slice", speaker: "folders" })),
   ];
   if (!contents.is_checked || !contents.people.length) {
-    const why = contents.is_checked ? (contents.verdict.unchecked ?? "No one was heard.") : "vcprep has not listened to all the clips yet.";
-    return card("Who is heard", make("p.quiet.lines", {}, why),
+    const why = contents.is_checked ? uncheckedNote(contents.verdict) || quiet("No one was heard.") : quiet("vcprep has not listened to all the clips yet.");
+    return card("Who is heard", why,
       actions(!isPlanned("slice") && jobButton("Listen for people", () => ({ action: "report" })), contents.settings.voice && jobButton("Keep everyone again", keep("all")), folderButtons));
   }
   const isAlone = contents.people.length === 1;

@@ -19,6 +19,12 @@ export function enoughCard({ verdict, is_checked }, ...more) {
   return card("Is there enough?", make("div.scrolls", {}, verdict.speakers.slice(0, 200).map(amount)), more);
 }
 
+/** @type {(verdict: Verdict) => Node[]} */
+export const uncheckedNote = ({ unchecked }) => unchecked && [
+  quiet("Music, echo and other people were not listened for: the models that hear them could not be downloaded. Check the connection."),
+  make("details", {}, make("summary", {}, "Why, and how to fetch them by hand"), make("p.quiet.lines", {}, unchecked)),
+];
+
 /** @param {Contents} contents */
 export function fixesCard({ verdict, is_checked }, showFlag, ...more) {
   const fix = ({ problem, remedy, flag }) => make("div.entry", {},
@@ -27,7 +33,7 @@ export function fixesCard({ verdict, is_checked }, showFlag, ...more) {
   return card("Most worth fixing",
     verdict.fixes.map(fix),
     !is_checked ? quiet("Not all the clips have been checked yet.") : !verdict.fixes.length && make("p.good", {}, `No doubtful clips${verdict.unchecked ? ", as far as was checked" : ""}.`),
-    verdict.notes.map((note) => quiet(note)), verdict.unchecked && make("p.quiet.lines", {}, verdict.unchecked), more);
+    verdict.notes.map((note) => quiet(note)), uncheckedNote(verdict), more);
 }
 
 export function personEntry(person, contents, ...more) {

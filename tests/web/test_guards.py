@@ -47,7 +47,7 @@ def test_it_listens_on_loopback_at_a_free_port_with_a_new_token(server, dataset)
 
 
 def test_the_server_does_not_import_torch():
-    code = "import sys, vcprep.pipeline.viewing, vcprep; vcprep.ui, vcprep.status, vcprep.exclude, vcprep.correct"
+    code = "import sys, vcprep.web.contents, vcprep; vcprep.ui, vcprep.status, vcprep.exclude, vcprep.correct"
     assert subprocess.run([sys.executable, "-c", f"{code}; sys.exit('torch' in sys.modules)"]).returncode == 0
 
 

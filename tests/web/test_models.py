@@ -72,6 +72,10 @@ def test_another_trainers_model_converts(tab, dataset, tiny_hubert, tmp_path, mo
     fake_trainers.save_model(kind, vcprep.train(dataset, trainer=kind, **options).model)
     with serve(dataset) as server:
         tab.goto(server.address)
+        tab.click("button:text('Rename')", timeout=120_000)  # its trainer must still be found
+        tab.keyboard.type("renamed")
+        tab.keyboard.press("Enter")
+        tab.wait_for_selector("h1:text('renamed')")
         go_to(tab, "Use")
         tab.set_input_files("input[type=file]", save(tmp_path / "hello.wav", talk(3)[0]))
         finish(tab)

@@ -113,5 +113,5 @@ def test_work_that_a_power_cut_ended_is_named_until_that_is_acknowledged(tab, da
         tab.goto(server.address)
         tab.click(".notice:has-text('Training did not finish') >> text=Go on from there")
         tab.wait_for_selector("text=Start training")
-        tab.click(".notice >> text=Close")
+        tab.click(".notice button:text('Close')")
         tab.wait_for_selector("text=did not finish", state="detached")

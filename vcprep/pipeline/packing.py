@@ -31,7 +31,7 @@ from vcprep.voice.model.archive import read_metadata
 
 _SAMPLE_S = 6
 _NO_CONSENT = "Not stated. Ask the person whose voice this is before you use it."
-_USES = {
+HOW_TO_USE = {
     trainers.BUILTIN: "Only vcprep converts with it.",
     "so-vits-svc-fork": "For so-vits-svc-fork, give the .pth and config.json.",
     "ddsp-svc": "For DDSP-SVC, keep config.yaml beside the .pt.",
@@ -190,6 +190,6 @@ def _card_text(name: str, card: _PackCard) -> str:
             f"Scores, from 0 to 1: {scores}" if scores else "Scores: none yet; `vcprep compare` makes them.",
             f"Consent: {card.consent}",
             "sample.wav is synthetic speech turned into this voice.",
-            f"{_USES[card.trainer]} With vcprep: vcprep convert PACK.zip RECORDING -o converted.wav\n",
+            f"{HOW_TO_USE[card.trainer]} With vcprep: vcprep convert PACK.zip RECORDING -o converted.wav\n",
         ]
     )

@@ -25,7 +25,7 @@ from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.report.contents import gather_contents
 from vcprep.stages.report.page import render_report
 
-_WATCHED = ("manifest.jsonl", "report.html", "transcripts.csv", "records/origin.json", "runs/*/*.json")
+_WATCHED = ("manifest.jsonl", "report.html", "transcripts.csv", "records/*.json", "runs/*/*.json")
 _PEAKS_PER_S, _MOST_DRAWN = 25, 200
 _PREVIEWS, _TRIED = 3, 8
 _CLEANABLE = {"music", "noisy", "hum", "reverb"}

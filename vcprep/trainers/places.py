@@ -72,6 +72,12 @@ def remember(trainer: str, dataset: Path, install: Install, encoder: str | None)
         files.write_json(_record(trainer), asdict(_Uses(others | {key: use})))
 
 
+def note_renamed(trainer: str, old: Path, new: Path) -> None:
+    if str(old) in (uses := _uses(trainer)):
+        renamed = {str(new) if root == str(old) else root: use for root, use in uses.items()}
+        files.write_json(_record(trainer), asdict(_Uses(renamed)))
+
+
 def find(
     locate: Callable[[Path | None, str | None], Install], trainer: str, options: TrainOptions, earlier: Use
 ) -> Install:

@@ -42,7 +42,7 @@ class Model:
 def list_models(root: Path) -> list[Model]:
     """List the models that can convert, the newest first."""
     runs = [*(root / "runs" / name for name in trainers.NAMES), *root.glob(f"runs/{_EARLIER}*")]
-    found = []
+    found: list[Model] = []
     for run in filter(Path.is_dir, runs):
         with suppress(VcprepError, OSError, KeyError, TypeError, ValueError):  # `status` tells of a damaged one
             found += _external(root, run) if run.name in trainers.PROGRAMS else _builtin(root, run)

@@ -8,12 +8,14 @@ from pathlib import Path
 
 from send2trash import send2trash
 
+from vcprep import trainers
 from vcprep.dataset import locks
 from vcprep.dataset.folder import Dataset, is_dataset
 from vcprep.dataset.journal import Journal
 from vcprep.errors import UsageError, VcprepError
 from vcprep.runtime.cache import cache_file
 from vcprep.runtime.names import fingerprint
+from vcprep.trainers import places
 from vcprep.web.names import numbered, safe_name
 from vcprep.web.notes import change_notes
 from vcprep.web.recordings import UPLOADS, whereabouts
@@ -134,6 +136,8 @@ class Projects:
             raise VcprepError(f"There is already something called {target.name} in {target.parent}. Try another name.")
         _require_idle(project)
         project.root.rename(target)
+        for trainer in trainers.PROGRAMS:
+            places.note_renamed(trainer, project.root, target)
         return self.remember(Project.at(target))
 
     def delete(self, project: Project) -> None:

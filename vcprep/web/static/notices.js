@@ -12,7 +12,7 @@ const notice = (text, ...buttons) => make("section.card.warning.line.notice", {}
 /** @param {Project} project */
 function cutOff(project) {
   const step = SCREEN_OF[project.cut_off[0]];
-  const close = () => ask(inProject("acknowledge"), { body: {} }).then(() => (state.stamp = ""));
+  const close = () => ask(inProject("acknowledge"), { body: {} });
   const what = [...new Set(project.cut_off)].map((action) => JOB_TITLES[action]?.toLowerCase()).join(" and ");
   return notice(`${capital(what)} did not finish, because vcprep was closed or the computer went off. What you see is what had been saved by then.`,
     step && step !== state.step && stepLink(step, "Go on from there"), button("Close", close));

@@ -1,7 +1,7 @@
 // Parts that several screens use.
 
 import { count, fill, make, present, quiet, toast } from "dom.js";
-import { ask, inProject, state, upload } from "api.js";
+import { ask, inProject, redraw, state, upload } from "api.js";
 
 export const button = (label, onclick, attributes = {}) => make("button", { onclick, ...attributes }, label);
 export const actions = (...children) => make("div.actions", {}, children);
@@ -119,7 +119,7 @@ export function dropZone(words, { multiple = false, label, more = null }, take) 
     } finally {
       bar.hidden = true;
       removeEventListener("beforeunload", stay);
-      state.stamp = ""; // so that the screen is drawn again
+      if (state.notCopied.length) redraw();
     }
     return answers;
   }

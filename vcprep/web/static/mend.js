@@ -90,8 +90,10 @@ class Editor {
     const key = event.key === "Delete" ? "c" : event.key.toLowerCase();
     const by = { arrowleft: -STEP_S, arrowright: STEP_S, arrowdown: -LEAP_S, arrowup: LEAP_S, home: -Infinity, end: Infinity }[key];
     const tool = this.tools.find((each) => each.key === key);
-    if (by) (this.wave.focus(), this.moveTo(this.cursor + by, event.shiftKey));
-    else if (tool) this.apply(tool.request());
+    if (by) {
+      this.wave.focus();
+      this.moveTo(this.cursor + by, event.shiftKey);
+    } else if (tool) this.apply(tool.request());
     else if (key === " " && !event.target.matches("button")) this.play();
     else return;
     event.preventDefault();

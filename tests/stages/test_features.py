@@ -14,7 +14,7 @@ from vcprep.runtime.context import Context
 from vcprep.runtime.machine.devices import Device
 from vcprep.runtime.parallel.workers import Workers
 from vcprep.stages.features import precision
-from vcprep.voice.training.preparation import prepare
+from vcprep.voice.training.preparation import prepare, training_features
 from vcprep.voice.vocoder import NEWEST
 
 
@@ -35,14 +35,12 @@ def test_a_truncated_feature_file_is_made_again(dataset):
 def test_cores_that_feed_a_card_give_what_cores_alone_do(dataset, tiny_whisper, tmp_path):
     def made(root, device):
         opened = Dataset(root)
-        stores = prepare(
+        encoder = replace(find_encoder(Context(), str(tiny_whisper)), precision="fp16")
+        stores, context = (
+            training_features(opened, encoder, 1, NEWEST),
             Context(workers=Workers(1), device=lambda: device),
-            opened,
-            opened.clips(),
-            replace(find_encoder(Context(), str(tiny_whisper)), precision="fp16"),
-            1,
-            NEWEST,
         )
+        prepare(context, opened, encoder, stores, {clip.digest: 2 for clip in opened.clips()})
         return np.concatenate([store.load(clip.digest) for store in stores.contents for clip in opened.clips()])
 
     on_card = made(shutil.copytree(dataset, tmp_path / "copy"), Device("cpu", ((0, T4),), "A stand-in for a card."))

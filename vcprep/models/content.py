@@ -33,8 +33,8 @@ def load_encoder(
         return _cached_encoder(source, device, precision, batched=batched)
 
 
-def _network(source: EncoderSource, device: torch.device, dtype: torch.dtype) -> Network:
-    config = files.read_json(source.folder / "config.json")
+def _network(source: EncoderSource, device: torch.device, precision: Precision) -> Network:
+    config, dtype = files.read_json(source.folder / "config.json"), DTYPES[precision]
     try:
         if source.family == "whisper":
             return whisper.Whisper(Weights(source.folder, device, dtype), config, source.layers)
@@ -42,7 +42,9 @@ def _network(source: EncoderSource, device: torch.device, dtype: torch.dtype) ->
         if device.type == "cpu" and source.width < 16 * config.get("num_conv_pos_embedding_groups", 16):
             dtype = torch.float32 if dtype == torch.bfloat16 else dtype
         if hubert.is_base(config):
-            return hubert.Hubert(Weights(source.folder, device, dtype), config, source.layers)
+            return hubert.Hubert(
+                Weights(source.folder, device, dtype, quantizes=precision == "int8"), config, source.layers
+            )
         from vcprep.models.encoders.transformers_encoder import TransformersEncoder
 
         return TransformersEncoder(source.folder, device, dtype, source.layers)
@@ -58,7 +60,7 @@ class Encoder:
     ) -> None:
         self.source, self.device, self.precision = source, torch.device(device), precision
         self._batch_samples = _BATCH_S * RATE_HZ if batched else 0
-        self._network = _network(source, self.device, DTYPES[precision])
+        self._network = _network(source, self.device, precision)
 
     @torch.no_grad()
     def encode(self, clips: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -87,7 +89,7 @@ class Encoder:
                 continue
             if finite or self.precision != "fp16":
                 return encoded
-            self._network, self.precision = _network(self.source, self.device, torch.float32), "fp32"
+            self._network, self.precision = _network(self.source, self.device, "fp32"), "fp32"
 
     def _encode_sorted(self, pieces: list[np.ndarray]) -> tuple[list[np.ndarray], bool]:
         """Encode in batches of similar length, with one copy to the device and one back. Also says if all is finite."""

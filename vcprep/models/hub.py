@@ -15,8 +15,8 @@ from vcprep.runtime.names import fingerprint, slug
 from vcprep.runtime.nesting import parse_json
 
 DEFAULT_ENCODER = "openai/whisper-base"
-Precision = Literal["fp32", "bf16", "fp16"]
-PRECISIONS: tuple[Precision, ...] = ("bf16", "fp16", "fp32")
+Precision = Literal["fp32", "bf16", "fp16", "int8"]
+PRECISIONS: tuple[Precision, ...] = ("int8", "bf16", "fp16", "fp32")
 HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _FAMILIES = ("whisper", "hubert", "wav2vec2", "wavlm")
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")

@@ -3,17 +3,18 @@
 import itertools
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
 from vcprep.errors import VcprepError
 from vcprep.models.hub import EncoderSource
-from vcprep.runtime import files
+from vcprep.runtime import files, wording
 from vcprep.runtime.context import Context
 from vcprep.runtime.output_folder import set_aside
 from vcprep.runtime.shell import shown
@@ -27,11 +28,14 @@ from vcprep.tuning.search import RunTrial
 from vcprep.voice.model import sizes
 from vcprep.voice.model.archive import MODEL_FILE, read_metadata
 from vcprep.voice.training.checkpoints import checkpoint_paths, load_checkpoint, newest_valid_checkpoint, step_of
-from vcprep.voice.training.plan import check_resumable, plan_training
-from vcprep.voice.training.preparation import prepare
-from vcprep.voice.training.state import INTERRUPTED, State
+from vcprep.voice.training.plan import TrainingPlan, check_resumable, plan_training
+from vcprep.voice.training.preparation import prepare, training_features
+from vcprep.voice.training.state import INTERRUPTED, UNFINISHED, State
 from vcprep.voice.training.trial import trial_runner
 from vcprep.voice.vocoder import NEWEST, VOCODERS
+
+if TYPE_CHECKING:
+    from vcprep.voice.training.loop import RunResult
 
 _DEFAULT_DIMENSIONS = 1024  # the default encoder's, for tuning before it has been downloaded
 
@@ -88,9 +92,8 @@ class Builtin:
         return {"model_size": self._resumed.model_size} if self._resumed else {}
 
     @contextmanager
-    def trials(self, model_size: str, trains_next: bool) -> Iterator[tuple[RunTrial, str]]:
-        preload = trains_next and not self.options.dry_run
-        with trial_runner(self.context, self._dimensions, preload_torch=preload) as run_trial:
+    def trials(self, model_size: str) -> Iterator[tuple[RunTrial, str]]:
+        with trial_runner(self.context, self._dimensions) as run_trial:
             yield run_trial, f"{sizes.SIZES[model_size]}{self._dimensions}"
 
     def check(self) -> None:
@@ -104,11 +107,16 @@ class Builtin:
         remember_encoder(self.dataset, self._encoder)
 
     def prepare(self, settings: Settings) -> None:
+        """Choose the features. Training makes those that it needs when it needs them."""
         size = sizes.SIZES[self._resumed.model_size if self._resumed else settings.model_size]
-        perturbations = size.perturbations(self._seconds)
-        encoder = in_its_precision(self.context, self.dataset, self._encoder, self.options.precision)
+        self._source = in_its_precision(self.context, self.dataset, self._encoder, self.options.precision)
         vocoder = VOCODERS[self._resumed.vocoder] if self._resumed else NEWEST
-        self._features = prepare(self.context, self.dataset, self.clips, encoder, perturbations, vocoder)
+        self._features = training_features(self.dataset, self._source, size.perturbations(self._seconds), vocoder)
+        if self.options.dry_run:
+            self._make_features({clip.digest: self._features.copies_of(clip) for clip in self.clips})
+
+    def _make_features(self, copies: Mapping[str, int]) -> None:
+        prepare(self.context, self.dataset, self._source, self._features, copies)
 
     def train(self, settings: Settings) -> TrainResult:
         run = self.dataset.run_folder(self.name)
@@ -127,19 +135,21 @@ class Builtin:
             length = f"for up to {max_steps:,} steps" if max_steps else "until it stops improving"
             return replace(result, dry_run=True, next_step=f"It would train {plan}, {length}.")
         self._protect_model(run)
-
-        from vcprep.voice.training.distributed import as_main_rank
-        from vcprep.voice.training.loop import Run
-
-        planned = plan_training(
-            self.context, run, self.clips, self._features, self._encoder, settings, max_steps, self.options.max_minutes
+        plan_run = partial(
+            plan_training, self.context, run, self.clips, self._features, self._encoder, settings, max_steps
         )
-        evaluator = self.evaluator(planned.state)
-        evaluator.begin_training(planned.state.step)
-        self.context.say(f"Training {plan}{f', from step {planned.state.step:,}' if planned.state.step else ''}.")
-        with as_main_rank(planned, under_torchrun=processes > 1) as ranks:
-            outcome = Run(self.context, planned, ranks, evaluator).train()
-        assert outcome
+        whole = plan_run(minutes := self.options.max_minutes)
+        first, evaluator = whole.head_start() or whole, self.evaluator(whole.state)
+        self._make_features(first.copies())
+        evaluator.begin_training(whole.state.step)
+        self.context.say(f"Training {plan}{f', from step {whole.state.step:,}' if whole.state.step else ''}.")
+        if first.pause_at:
+            some = wording.span(first.training.lengths.sum() / 50)
+            self.context.say(f"For an early sample, the first {first.pause_at} steps use {some} of the clips.")
+        if (outcome := self._run(first, evaluator)).stopped == UNFINISHED:
+            self.context.say(f"Listen to {outcome.samples[-1]} while the rest is prepared. Training then goes on.")
+            self._make_features((rest := plan_run(minutes and minutes - outcome.minutes)).copies())
+            outcome = self._run(replace(rest, resumed_from=whole.resumed_from), evaluator)
         if outcome.stopped == INTERRUPTED:
             self.context.say(f"Saved at step {outcome.steps:,}.")
             self.context.check()
@@ -147,13 +157,22 @@ class Builtin:
         return replace(
             result,
             steps=outcome.steps,
-            resumed_from=outcome.resumed_from,
+            resumed_from=whole.resumed_from,
             stopped=outcome.stopped,
             model=str(outcome.model),
             verdict=verdict(evaluator.record),
             samples=list(map(str, outcome.samples)),
             next_step=f"Use it: vcprep convert {shown([self.dataset.root])} RECORDING -o converted.wav",
         )
+
+    def _run(self, plan: TrainingPlan, evaluator: BuiltinEvaluator) -> "RunResult":
+        from vcprep.voice.training.distributed import as_main_rank
+        from vcprep.voice.training.loop import Run
+
+        with as_main_rank(plan, under_torchrun=torchrun_rank_and_size()[1] > 1) as ranks:
+            outcome = Run(self.context, plan, ranks, evaluator).train()
+        assert outcome
+        return outcome
 
     def _protect_model(self, run: Path) -> None:
         """Move the existing model aside, unless this run continues from it."""

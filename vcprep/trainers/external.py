@@ -36,7 +36,7 @@ class External(Job):
     def resumed_settings(self) -> dict[str, Value]:
         return {}
 
-    def trials(self, model_size: str, trains_next: bool) -> AbstractContextManager[None]:
+    def trials(self, model_size: str) -> AbstractContextManager[None]:
         return nullcontext()
 
     def check(self) -> None:

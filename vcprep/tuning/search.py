@@ -39,12 +39,10 @@ def doublings(low: int, high: int) -> list[int]:
     return [*(value for value in values if value <= 0.8 * high), high]
 
 
-def confirm(plan: Plan, run_trial: RunTrial) -> tuple[list[Trial], Trial] | None:
-    """Time the estimated settings once. Return None if a full sweep is needed instead."""
-    if plan.settings.device != "cpu" or not plan.settings.data_on_device:  # there, a sweep has more to gain
-        return None
-    trial = run_trial(plan.settings, plan.budget)
-    return ([trial], trial) if trial and trial.items_per_second else None
+def needs_no_trials(plan: Plan) -> bool:
+    """Whether a sweep has little to gain, and the estimate could be wrong by half and still fit."""
+    is_roomy = 2 * plan.cost.ram_bytes(plan.settings) < plan.budget.ram_bytes
+    return plan.settings.device == "cpu" and plan.settings.data_on_device and is_roomy
 
 
 def measure(plan: Plan, run_trial: RunTrial) -> tuple[list[Trial], Trial | None]:

@@ -16,7 +16,7 @@ from vcprep.sizing.estimate import Plan, estimate, plan_length
 from vcprep.sizing.presets import load_preset, preset_for, shipped_presets
 from vcprep.stages.features.precision import fastest_precision
 from vcprep.tuning.config import Config, read_config, write_config
-from vcprep.tuning.search import RunTrial, Trial, confirm, measure
+from vcprep.tuning.search import RunTrial, Trial, measure, needs_no_trials
 from vcprep.tuning.trial_cache import cached_trials, was_swept
 
 _VERSION = 2  # of the tuner: a config from another is tuned again, with its edits kept
@@ -34,7 +34,7 @@ class Tunable(Protocol):
     def resumed_settings(self) -> dict[str, Value]:
         """Return the settings that are fixed by the checkpoint that training will resume from."""
 
-    def trials(self, model_size: str, trains_next: bool) -> AbstractContextManager[tuple[RunTrial, str] | None]:
+    def trials(self, model_size: str) -> AbstractContextManager[tuple[RunTrial, str] | None]:
         """Provide a function that runs trials and a cache key for the model, or None if there are no trials."""
 
 
@@ -114,13 +114,13 @@ def _run_trials(
     plan: Plan, trainer: Tunable, machine: Machine, options: TuneOptions, trains_next: bool
 ) -> tuple[list[Trial], Trial | None]:
     """Improve `plan` by timed trials, if the trainer has any. Return them all, and the one that was chosen."""
-    with trainer.trials(plan.settings.model_size, trains_next) as offered:
+    with trainer.trials(plan.settings.model_size) as offered:
         if not offered:
             return [], None
         run_trial, identity = offered[0], machine.identity + offered[1]
-        is_hurried = trains_next and not was_swept(identity)  # a first run does not wait for a sweep
-        run_trial = cached_trials(run_trial, identity, remeasure=options.remeasure)
-        return (confirm(plan, run_trial) if is_hurried else None) or measure(plan, run_trial)
+        if trains_next and needs_no_trials(plan) and not was_swept(identity):  # a first run does not wait for a sweep
+            return [], None
+        return measure(plan, cached_trials(run_trial, identity, remeasure=options.remeasure))
 
 
 def _store_plan(config: Config, plan: Plan, sweep: list[Trial], chosen: Trial | None) -> None:

@@ -36,7 +36,9 @@ class Hubert:
         self._gain, self._shift = (weights[f"{front}.0.layer_norm.{name}"] for name in ("weight", "bias"))
         self._convolutions = [Convolution(weights, f"{front}.{n}.conv", strides[n]) for n in range(1, len(strides))]
         self._front_norm = Norm(weights, "feature_projection.layer_norm", epsilon)
-        self._projection = linear(weights, "feature_projection.projection")
+        # Never in int8, which the front does not bear.
+        weight, bias = (weights[f"feature_projection.projection.{name}"] for name in ("weight", "bias"))
+        self._projection = Linear(weight, bias, self._dtype)
         length, direction = (weights[f"encoder.pos_conv_embed.conv.weight_{part}"] for part in "gv")
         position = (direction * (length / direction.norm(dim=(0, 1), keepdim=True)))[:, :, None].to(self._dtype)
         self._position = position.contiguous(memory_format=torch.channels_last)

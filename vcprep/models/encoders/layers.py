@@ -1,5 +1,6 @@
 """The encoders' layers. Matrix products run in `dtype`; sums and norms stay in fp32, which costs little."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Protocol
 
@@ -7,9 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from vcprep.models.encoders import int8
 from vcprep.models.encoders.weights import Weights
 
-DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "int8": torch.float32}
+Layer = Callable[[Tensor], Tensor]
 _ROWS_HINT = 400
 
 
@@ -33,12 +36,15 @@ def has_onednn(dtype: torch.dtype) -> bool:
 
 
 class Linear:
-    """A linear layer. On a CPU it uses oneDNN with prepacked weights: on AMD's, twice as fast as torch's default."""
+    """A linear layer. With bf16 or AVX-512 it uses oneDNN: torch's default is half as fast there, on AMD's CPUs."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, *, gelu: bool = False) -> None:
         self._dtype, self._gelu = dtype, gelu
         self._weight, self._bias = weight.to(dtype).contiguous(), None if bias is None else bias.to(dtype)
-        self._is_packed = weight.device.type == "cpu" and dtype != torch.float16 and has_onednn(dtype)
+        gains = dtype == torch.bfloat16 or (
+            dtype == torch.float32 and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        )
+        self._is_packed = weight.device.type == "cpu" and gains and has_onednn(dtype)
         if self._is_packed:
             self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, _ROWS_HINT)
 
@@ -51,17 +57,23 @@ class Linear:
         return F.gelu(product) if self._gelu else product
 
 
-def linear(weights: Weights, name: str, *, gelu: bool = False) -> Linear:
-    return Linear(weights[f"{name}.weight"], weights.get(f"{name}.bias"), weights.dtype, gelu=gelu)
+def _product(weights: Weights, weight: Tensor, bias: Tensor | None, *, gelu: bool = False) -> Layer:
+    if weights.quantizes and weight.shape[1] % int8.BLOCK == 0:
+        return int8.QuantizedLinear(weight, bias, gelu=gelu)
+    return Linear(weight, bias, weights.dtype, gelu=gelu)
 
 
-def joined_linear(weights: Weights, attention: str, letters: str) -> Linear:
+def linear(weights: Weights, name: str, *, gelu: bool = False) -> Layer:
+    return _product(weights, weights[f"{name}.weight"], weights.get(f"{name}.bias"), gelu=gelu)
+
+
+def joined_linear(weights: Weights, attention: str, letters: str) -> Layer:
     """Join several of an attention's projections, such as "qkv", into one linear layer."""
     parts = [f"{attention}.{letter}_proj" for letter in letters]
     weight = torch.cat([weights[f"{part}.weight"] for part in parts])
     biases = [weights.get(f"{part}.bias") for part in parts]
     bias = torch.cat([weight.new_zeros(len(weight) // len(parts)) if each is None else each for each in biases])
-    return Linear(weight, bias, weights.dtype)
+    return _product(weights, weight, bias)
 
 
 class Convolution:

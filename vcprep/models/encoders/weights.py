@@ -15,10 +15,10 @@ _PREFIXES = ("model.", "hubert.", "wav2vec2.")  # of the models that have a head
 
 
 class Weights:
-    """Returns tensors by name, as fp32 on the device. `dtype` is what the network's products are to run in."""
+    """Returns tensors by name, as fp32 on the device. Products are to run in `dtype`, or in int8 if it `quantizes`."""
 
-    def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
-        self._folder, self.device, self.dtype = folder, device, dtype
+    def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype, *, quantizes: bool = False) -> None:
+        self._folder, self.device, self.dtype, self.quantizes = folder, device, dtype, quantizes
         self._readers: dict[str, Callable[[], Tensor]] = {}
         for path in weight_files(folder):
             if path.suffix == ".bin":  # `find_encoder` admits these only from the hub, or from a trainer's own folder

@@ -168,4 +168,5 @@ def _own_encoder(source: EncoderSource, card: tuple[str, Precision] | None) -> "
         return load_encoder(source, device, "fp32" if "fp32" in (precision, source.precision) else "fp16", batched=True)
     # A batch gains nothing on one core, and one clip at a time gives the same bytes for any number of jobs.
     torch.set_num_threads(1)
-    return load_encoder(source, "cpu", cpu_precision() if source.precision == "bf16" else "fp32")
+    is_fast = source.precision != "fp32" and source.precision == cpu_precision()
+    return load_encoder(source, "cpu", source.precision if is_fast else "fp32")

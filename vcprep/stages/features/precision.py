@@ -12,7 +12,7 @@ from pathlib import Path
 
 from vcprep.dataset.folder import Dataset
 from vcprep.errors import UsageError
-from vcprep.models.hub import EncoderSource, Precision
+from vcprep.models.hub import PRECISIONS, EncoderSource, Precision
 from vcprep.runtime import files
 from vcprep.runtime.cache import cache_file
 from vcprep.runtime.context import Context
@@ -40,7 +40,13 @@ def with_precision(
     if asked:
         dataset.store_choices(replace(dataset.choices, exact_features=asked == "fp32" or None))
     chosen = "fp32" if dataset.choices.exact_features else next(iter(existing), None)
-    return replace(source, precision=chosen or fastest_precision(context))
+    chosen = chosen or fastest_precision(context)
+    return replace(source, precision=for_whisper(chosen) if source.family == "whisper" else chosen)
+
+
+def for_whisper(precision: Precision) -> Precision:
+    """Rule out int8, in which Whisper's features stray thirty times as far as in bf16."""
+    return "fp32" if precision == "int8" else precision
 
 
 @contextmanager
@@ -79,12 +85,12 @@ def card_precision(gpu: Gpu) -> Precision:
 
 @cache
 def cpu_precision() -> Precision:
-    """Return the CPU's faster precision. It is measured once, so that every run here gives the same bytes."""
+    """Return the CPU's fastest precision. It is measured once, so that every run here gives the same bytes."""
     if known := _remembered():
         return known
-    from vcprep.models.encoders.speed import bf16_is_faster
+    from vcprep.models.encoders.speed import fastest_on_cpu
 
-    found: Precision = "bf16" if bf16_is_faster() else "fp32"
+    found = fastest_on_cpu()
     with suppress(OSError):
         files.write_bytes(_cache_path(), found.encode())
     return found
@@ -92,11 +98,12 @@ def cpu_precision() -> Precision:
 
 def _cache_path() -> Path:
     return cache_file(
-        "precision", (platform.node(), cpu_name(), version("torch"), os.environ.get("ONEDNN_MAX_CPU_ISA"))
+        "precision-2", (platform.node(), cpu_name(), version("torch"), os.environ.get("ONEDNN_MAX_CPU_ISA"))
     )
 
 
 def _remembered() -> Precision | None:
     with suppress(OSError, PackageNotFoundError):
-        return "bf16" if _cache_path().read_bytes() == b"bf16" else "fp32"
+        stored = _cache_path().read_bytes()
+        return next((each for each in PRECISIONS if each.encode() == stored), None)
     return None

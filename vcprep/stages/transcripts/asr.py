@@ -20,7 +20,7 @@ from vcprep.models.words.source import WhisperSource, find_whisper, fits
 from vcprep.runtime.context import Context
 from vcprep.runtime.parallel.executor import Pool
 from vcprep.stages.features.cards import card_workers, own_card, sharing_cores
-from vcprep.stages.features.precision import cpu_precision
+from vcprep.stages.features.precision import cpu_precision, for_whisper
 from vcprep.stages.transcripts.languages import as_whisper_knows
 from vcprep.stages.transcripts.omissions import find_omissions
 from vcprep.stages.transcripts.records import DetectedLanguage, HeardWords
@@ -93,7 +93,7 @@ def worker_recogniser(source: WhisperSource, chooses_card: bool = False) -> "Rec
     if card := own_card(chooses_card):
         return load_recogniser(source, *card)
     torch.set_num_threads(1)
-    return load_recogniser(source, "cpu", cpu_precision())
+    return load_recogniser(source, "cpu", for_whisper(cpu_precision()))
 
 
 def _in_threads(work: Callable[[list[Clip]], list[HeardWords]], groups: list[list[Clip]]) -> list[HeardWords]:

@@ -81,7 +81,7 @@ class Speaker:
         content, frames = (each[None].to(self.device).float() for each in (content, frames))
         hidden = self._network.encode(content, frames, self._number)
         if len(self._keys) >= _NEIGHBOURS:  # a speaker whose clips have all been excluded has no bank
-            queries = (hidden[0] - self._centre).split(64)
+            queries = (hidden[0] - self._centre).split(256)
             nearest = torch.cat([(part @ self._keys.T).topk(_NEIGHBOURS).indices for part in queries])
             hidden = hidden.lerp(self._hidden[nearest].float().mean(1), _PULL)
         amplitudes, shares = (part[0] for part in self._network.decode(hidden, frames, self._number))

@@ -45,8 +45,8 @@ _SUMMARY_FORMAT = 1
 
 class RunResult(NamedTuple):
     steps: int
-    resumed_from: int | None
-    stopped: str
+    minutes: float
+    stopped: str  # UNFINISHED at a pause
     model: Path
     samples: list[Path]
 
@@ -112,6 +112,7 @@ class Run:
             statistics.apply(self.stepper.ema.state_dict(), is_new=False)
         self.stepper.load_moments(stored)
         self.first_step = self._saved_step = self.state.step
+        self._elapsed_s = 0.0
         self._model_step: int | None = None  # of the last model that was handed over
         # Whoever asks more of a voice that has stopped improving gets all that they ask for.
         self._had_stopped = bool(evaluation and evaluation.has_stopped_improving(self.state))
@@ -160,7 +161,7 @@ class Run:
                         mean = float(np.mean(losses[-10:]))
                         tensorboard.add(step, loss_train=mean, rate=state.schedule.rate_at(step))
                         self._curve.add(step, mean)
-                elapsed_s = time.monotonic() - began
+                elapsed_s = self._elapsed_s = time.monotonic() - began
                 if self.evaluation:
                     self._show(meter, losses, elapsed_s, limit_s)
                     if state.validation_is_due:
@@ -178,6 +179,7 @@ class Run:
         """Return why training must end now, or "". All ranks agree on it, and a later reason outranks an earlier."""
         reasons = {
             "": True,
+            UNFINISHED: self.state.step == self.plan.pause_at,
             "it reached its last step": self.state.step >= self._last_step,
             "the time was up": out_of_time,
             "it had stopped improving": self._has_stopped_improving(),
@@ -254,7 +256,7 @@ class Run:
             "format": _SUMMARY_FORMAT,
             "trainer": "builtin",
             "steps": state.step,
-            "resumed_from": self.first_step or None,
+            "resumed_from": plan.resumed_from,
             "stopped": stopped,
             "model": MODEL_FILE,
             **evaluation.summary(),
@@ -273,4 +275,4 @@ class Run:
         }
         files.write_json(plan.run / "summary.json", summary)
         samples = [plan.run / name for name in evaluation.summary()["samples"]]
-        return RunResult(state.step, self.first_step or None, stopped, plan.run / MODEL_FILE, samples)
+        return RunResult(state.step, self._elapsed_s / 60, stopped, plan.run / MODEL_FILE, samples)

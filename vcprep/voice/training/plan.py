@@ -1,7 +1,7 @@
 """Plan a run: its state, checkpoint and validation split, decided once and then sent to every rank."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +11,15 @@ from vcprep.errors import VcprepError
 from vcprep.models.hub import EncoderSource
 from vcprep.runtime.context import Context
 from vcprep.sizing.cost import Settings
+from vcprep.voice.model.sizes import WINDOW
 from vcprep.voice.training.checkpoints import load_checkpoint, newest_valid_checkpoint
 from vcprep.voice.training.corpus import Corpus
 from vcprep.voice.training.preparation import TrainingFeatures
 from vcprep.voice.training.state import State, data_key_of
 
 _MAX_HELD_OUT = 16
+_HEAD_START_STEPS = (200, 100)  # at each, a model is saved
+_HEAD_START_EPOCHS = 12  # so few that nothing is overfitted yet, and perturbed copies would add nothing
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,31 @@ class TrainingPlan:
     dimensions: int  # of the content features
     max_steps: int | None
     max_minutes: float | None
+    resumed_from: int | None
+    pause_at: int | None = None  # the step at which these clips no longer do
+
+    def copies(self) -> dict[str, int]:
+        """Return how many content arrays the run reads of each digest."""
+        corpora = (self.held_out, self.training)
+        return {d.decode(): int(n) for corpus in corpora for d, n in zip(corpus.digests, corpus.copies, strict=True)}
+
+    def head_start(self) -> "TrainingPlan | None":
+        """Return the plan of the first steps, which read only some of each speaker's clips and no perturbed copies."""
+        state, whole = self.state, self.training
+        if state.step >= state.head_start_steps:
+            return None
+        share, chosen = _frames_for(state.head_start_steps, state) / whole.lengths.sum(), list[int]()
+        for speaker in np.unique(whole.speakers):
+            own = np.flatnonzero(whole.speakers == speaker)
+            own = own[np.argsort(whole.digests[own])]  # a spread over all recordings
+            ends = np.cumsum(whole.lengths[own])
+            chosen += own[: 1 + np.searchsorted(ends, share * ends[-1])].tolist()
+        some = replace(whole.subset(chosen), copies=np.ones(len(chosen), np.int64))
+        return replace(self, training=some, pause_at=state.head_start_steps)
+
+
+def _frames_for(steps: int, state: State) -> float:
+    return steps * state.effective_batch * WINDOW / _HEAD_START_EPOCHS
 
 
 def plan_training(
@@ -77,9 +105,24 @@ def plan_training(
     held = np.isin(corpus.digests, np.array(state.held_out, "S"))
     # If no speaker has a clip to spare, validation has to use the training clips.
     held_out = corpus.subset(np.flatnonzero(held if held.any() else ~held)[:_MAX_HELD_OUT])
-    training = corpus.subset(~held)
+    held_out, training = replace(held_out, copies=held_out.copies.clip(max=2)), corpus.subset(~held)
+    if settings.processes > 1:  # the other ranks get one plan only
+        state.head_start_steps = 0
+    elif not checkpoint:
+        enough = (steps for steps in _HEAD_START_STEPS if _frames_for(steps, state) <= training.lengths.sum())
+        state.head_start_steps = next(enough, 0)
     return TrainingPlan(
-        run, settings, state, checkpoint, training, held_out, encoder.name, encoder.dimensions, max_steps, max_minutes
+        run,
+        settings,
+        state,
+        checkpoint,
+        training,
+        held_out,
+        encoder.name,
+        encoder.dimensions,
+        max_steps,
+        max_minutes,
+        resumed_from=state.step or None,
     )
 
 

@@ -1,7 +1,7 @@
 """What the built-in voice trains on: each clip's vocoder frames, and the content of it and its perturbed copies."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -36,27 +36,28 @@ class TrainingFeatures:
         return 1 + int(self.perturbations) + (int(clip.digest[:4], 16) < self.perturbations % 1 * 16**4)
 
 
-def prepare(
-    context: Context,
-    dataset: Dataset,
-    clips: Sequence[Clip],
-    encoder: EncoderSource,
-    perturbations: float,
-    vocoder: Vocoder,
+def training_features(
+    dataset: Dataset, encoder: EncoderSource, perturbations: float, vocoder: Vocoder
 ) -> TrainingFeatures:
-    """Compute the training features that are missing. The clips' pitch must already be stored."""
     store = partial(FeatureSet.made_by, dataset.root, version=vocoder.version, kind=Stored)
     perturbed = [store(f"disguise{n}", encoder.filed_as) for n in range(1, math.ceil(perturbations) + 1)]
     frames = store("vocoder", pitch_set(dataset).folder.name.removeprefix("pitch-"))
-    features = TrainingFeatures(frames, [content_set(dataset, encoder.filed_as), *perturbed], vocoder, perturbations)
+    return TrainingFeatures(frames, [content_set(dataset, encoder.filed_as), *perturbed], vocoder, perturbations)
+
+
+def prepare(
+    context: Context, dataset: Dataset, encoder: EncoderSource, features: TrainingFeatures, copies: Mapping[str, int]
+) -> None:
+    """Compute what is missing, given the number of content arrays that each digest needs. Its pitch must be stored."""
+    clips = [clip for clip in dataset.clips() if clip.digest in copies]
     make = partial(_analyse, dataset.audio_root, pitch_set(dataset), features)
-    fill(context, dataset, features.frames, clips, make, label="Timbre", bytes_per_second=200 * vocoder.columns)
+    bytes_per_second = 200 * features.vocoder.columns
+    fill(context, dataset, features.frames, clips, make, label="Timbre", bytes_per_second=bytes_per_second)
     todos = [
-        (content, content.missing(clip for clip in clips if copy < features.copies_of(clip)))
+        (content, content.missing(clip for clip in clips if copy < copies[clip.digest]))
         for copy, content in enumerate(features.contents)
     ]
     fill_contents(context, dataset, encoder, todos, partial(_sound, dataset.audio_root, features))
-    return features
 
 
 def _analyse(root: Path, pitches: FeatureSet[PitchRecord], features: TrainingFeatures, clip: Clip) -> Stored:

@@ -44,6 +44,7 @@ class State:
     configured: list[Any]  # the batch size and precision that the two above were derived from
     schedule: LearningSchedule = field(default_factory=LearningSchedule)
     vocoder: int = NEWEST.version
+    head_start_steps: int = 0  # taken on a few minutes of the clips, before the others have their features
     step: int = 0
     loss_scale: float = 1024.0
     bad_steps: int = 0  # in a row

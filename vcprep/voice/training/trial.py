@@ -1,14 +1,12 @@
 """Short real training steps for the tuner, in a child process that cannot outgrow its budget."""
 
 import gc
-import importlib
 import math
 import os
 import statistics
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
@@ -32,11 +30,11 @@ from vcprep.voice.vocoder import NEWEST
 
 _CLIPS, _CLIP_FRAMES = 6, 500
 _TIMED_S, _TIMED_ROUNDS = 1.2, 5
-_LEAST_FREE_BYTES, _ROOMY_BYTES = 150 * 2**20, 4 * 2**30
+_LEAST_FREE_BYTES = 150 * 2**20
 
 
 @contextmanager
-def trial_runner(context: Context, dimensions: int, *, preload_torch: bool = False) -> Iterator[RunTrial]:
+def trial_runner(context: Context, dimensions: int) -> Iterator[RunTrial]:
     """Provide a function that times training steps on noise, which costs the same as real features."""
     with ExitStack() as stack:
         folder = stack.enter_context(scratch_folder())
@@ -48,10 +46,6 @@ def trial_runner(context: Context, dimensions: int, *, preload_torch: bool = Fal
             if child is None:
                 context.say("Timing a few training steps. This is remembered for this machine.")
                 child = stack.enter_context(closing(WorkerProcess({})))
-                if preload_torch and memory_bytes()[1] > _ROOMY_BYTES:  # both must load it, and can do so side by side
-                    with ThreadPoolExecutor(1) as pool:
-                        pool.submit(child.call, _load_torch)
-                        _load_torch()
             try:
                 trial: Trial = child.call(partial(_run_trial, folder, dimensions, settings, budget))
             except WorkerDiedError:
@@ -59,11 +53,6 @@ def trial_runner(context: Context, dimensions: int, *, preload_torch: bool = Fal
             return trial
 
         yield run
-
-
-def _load_torch() -> None:
-    for name in ("vcprep.voice.training.loop", "torch._dynamo"):  # any optimiser loads the second
-        importlib.import_module(name)
 
 
 def noise_corpus(folder: Path, dimensions: int) -> Corpus:

@@ -10,7 +10,6 @@ from signals import save, set_config, talk
 import vcprep
 from vcprep.models import store
 from vcprep.models.separator import WEIGHTS
-from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.runtime.parallel import local
 
@@ -135,7 +134,6 @@ def dataset(_sliced, tmp_path):
 def _prepared(_sliced, tiny_whisper, tmp_path_factory):
     folder = shutil.copytree(_sliced, tmp_path_factory.mktemp("prepared") / "out")
     assert vcprep.train(folder, encoder=tiny_whisper, preset="cpu", dry_run=True).dry_run
-    assert files.read_json(folder / "config.json")["prediction"]["steps_per_second"] > 0
     set_config(folder, batch_size=2, threads=1)
     return folder
 

@@ -16,6 +16,7 @@ from vcprep import VcprepError
 from vcprep.audio.spectra import slaney_filters
 from vcprep.audio.wav import resample
 from vcprep.models.content import Encoder
+from vcprep.models.encoders import int8
 from vcprep.models.hub import find_encoder
 from vcprep.runtime.context import Context
 
@@ -66,15 +67,26 @@ def test_a_narrow_encoder_ignores_bf16_which_some_cpus_convolve_wrongly(tmp_path
     assert np.array_equal(*(Encoder(source, "cpu", each).encode(clips) for each in ("fp32", "bf16")))
 
 
+@pytest.mark.skipif(not int8.works(), reason="this torch has no int8 products")
+def test_int8_bears_channels_that_are_far_larger_than_the_rest():
+    torch.manual_seed(0)
+    weight, bias, rows = torch.randn(64, 256), torch.randn(64), torch.randn(1, 50, 256)
+    rows[..., 3] += 300
+    rows[..., 9] *= 30
+    expected, found = torch.nn.functional.linear(rows, weight, bias), int8.QuantizedLinear(weight, bias)(rows)
+    assert 0 < (found - expected).norm() < 0.03 * (expected - expected.mean(1)).norm()
+
+
 @pytest.mark.heavy
-def test_bf16_keeps_a_real_encoders_features(monkeypatch):
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_a_lower_precision_keeps_a_real_encoders_features(monkeypatch, precision):
     monkeypatch.delenv("VCPREP_OFFLINE")
     source = find_encoder(Context(), "facebook/wav2vec2-base-960h", last_layer=True)
     with resources.files("vcprep").joinpath("demo.opus").open("rb") as file:
         audio, rate = soundfile.read(file, dtype="float32")
     clip = resample(audio[: 9 * rate], rate, 16000)
     expected = transformers.AutoModel.from_pretrained(source.folder)(torch.from_numpy(clip)[None]).last_hidden_state[0]
-    found = torch.tensor(Encoder(source, "cpu", "bf16").encode([clip])[0]).float()
+    found = torch.tensor(Encoder(source, "cpu", precision).encode([clip])[0]).float()
     assert torch.cosine_similarity(found, expected).mean() > 0.99
 
 

@@ -21,7 +21,7 @@ import torch
 from dispatch import emulate_graphs
 from machines import CPU_BUILD, GTX_1080, T4, machine
 from scenes import band, says
-from signals import RATE, VCPREP, contents, encode, phrase, said, save, set_config, talk, tone
+from signals import RATE, VCPREP, contents, encode, manifest, phrase, said, save, set_config, talk, tone
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import vcprep
@@ -363,3 +363,18 @@ def test_convert_warns_of_music_and_with_separate_keeps_the_band(trained, models
     heard = soxr.resample(*soundfile.read(tmp_path / "out.wav"), RATE)
     assert len(heard) == 4 * RATE
     assert np.corrcoef(heard, band(4))[0, 1] > 0.3
+
+
+def test_a_head_start_needs_few_features_and_ends_alike_wherever_it_is_broken_off(dataset, tiny_whisper, tmp_path):
+    def arrays(root, kind):
+        return len(list(root.glob(f"features/{kind}*/*/*.npy")))
+
+    train = partial(vcprep.train, encoder=tiny_whisper, preset="cpu", batch_size=1)
+    whole = shutil.copytree(dataset, tmp_path / "whole")
+    assert "step-200.wav while the rest" in said(train, whole, max_steps=203)
+    assert (summary(whole)["steps"], summary(whole)["resumed_from"]) == (203, None)
+    train(dataset, max_steps=50)
+    assert arrays(dataset, "content") < arrays(whole, "content") == len(manifest(whole))
+    assert arrays(dataset, "disguise") == 1  # of the held-out clip
+    assert train(dataset, max_steps=203).resumed_from == 50
+    assert weights(dataset) == weights(whole)

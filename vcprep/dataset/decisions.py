@@ -127,6 +127,9 @@ class _Line(Protocol):
     @property
     def content(self) -> str | None: ...
 
+    @property
+    def sound(self) -> str | None: ...
+
 
 def names_nothing(dataset: Dataset) -> Callable[[_Line], bool]:
     """Return a test for typed lines that name no clip or recording. Lines that vcprep wrote never fail it."""
@@ -141,13 +144,17 @@ def names_nothing(dataset: Dataset) -> Callable[[_Line], bool]:
 class Recordings:
     """Finds the records that a decision is about."""
 
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Dataset, lines: Iterable[_Line] | None = None) -> None:
+        """With `lines`, it knows only the records that those can be about, which is quicker."""
         self._by: dict[tuple[str, str | None], list[SourceRecord]] = defaultdict(list)
-        for record in dataset.sorted_sources():
+        records = dataset.sorted_sources()
+        if lines is not None:
+            marks = {mark for line in lines for mark in (line.source, line.content, line.sound) if mark}
+            records = [r for r in records if r.source in marks or r.content in marks or r.sound in marks]
+        for record in records:
             for kind in ("source", "content", "sound"):
                 if mark := getattr(record, kind):
                     self._by[kind, mark].append(record)
-        self._dataset = dataset
 
     def named(self, source: str | None) -> list[SourceRecord]:
         return self._by["source", source]
@@ -192,9 +199,9 @@ def _own_copy(decision: Decision, twins: list[str], records: list[SourceRecord])
 def timelines(dataset: Dataset) -> dict[str, Timeline]:
     """Return the timeline of each record that has decisions, by its key."""
     found: dict[str, Timeline] = defaultdict(Timeline)
-    if made := decision_lines(dataset).read():
-        recordings = Recordings(dataset)
-        for each in _with_times(dataset, made):
+    if made := list(_with_times(dataset, decision_lines(dataset).read())):
+        recordings = Recordings(dataset, made)
+        for each in made:
             for record in recordings.about(each):
                 is_of_all = not (each.id or each.start or each.end)
                 found[record.key].paint(

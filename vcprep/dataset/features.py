@@ -140,7 +140,7 @@ class FeatureSet(Generic[S]):
 
         sounds = {clip.digest: clip for clip in clips}
         todo = [clip for digest, clip in sounds.items() if digest not in records or not is_sound(records[digest])]
-        output.save_verified()
+        output.save_verified(len(entries))
         return todo
 
     def _verify(self, record: S) -> bool:

@@ -70,6 +70,7 @@ class Dataset:
             raise VcprepError(f"{root / MARKER} was changed by hand ({error}). Undo that change.") from None
         self.is_older = stored.vcprep_format != FORMAT
         self._sources: dict[str, SourceRecord] | None = None
+        self.digests: set[str] | None = None  # of its clips, where it is only an excerpt
         self._damaged: list[tuple[int, str]] = []
 
     @staticmethod
@@ -132,7 +133,8 @@ class Dataset:
         self._damaged, self.changed = [], True
 
     def sorted_sources(self) -> list[SourceRecord]:
-        return [self.sources[key] for key in sorted(self.sources)]
+        sources = self.sources
+        return [sources[key] for key in sorted(sources)]
 
     def clips(self) -> list[Clip]:
         return [clip for record in self.sorted_sources() for clip in record.clips]

@@ -6,11 +6,13 @@ id is kept only while the kept clips are the same.
 
 import os
 import socket
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vcprep.dataset.decisions import kept_clips
+from vcprep.dataset.features import Sound
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.journal import read_record
 from vcprep.errors import VcprepError
@@ -56,11 +58,11 @@ def identity(dataset: Dataset) -> str:
     return own
 
 
-def note_clips(dataset: Dataset) -> None:
+def note_clips(dataset: Dataset, kept: Iterable[Sound] | None = None) -> None:
     """Record the clips that are kept now, but only where the dataset was last used: a copy must not pass for it."""
     with suppress(VcprepError):
         home = (stored := read_record(_file(dataset.root), _Identity)).home
-        if home and home.path == str(dataset.audio_root) and stored.clips != (clips := _clips(dataset)):
+        if home and home.path == str(dataset.audio_root) and stored.clips != (clips := _clips(dataset, kept)):
             files.write_json(_file(dataset.root), replace(stored, clips=clips))
 
 
@@ -69,8 +71,8 @@ def lacks_home(dataset: Dataset) -> bool:
     return bool(stored.id and not stored.home)
 
 
-def _clips(dataset: Dataset) -> str:
-    return fingerprint("".join(sorted(clip.digest for clip in kept_clips(dataset))), 16)
+def _clips(dataset: Dataset, kept: Iterable[Sound] | None = None) -> str:
+    return fingerprint("".join(sorted(clip.digest for clip in (kept_clips(dataset) if kept is None else kept))), 16)
 
 
 def _is_a_copy(stored: _Identity, here: _Place, clips: str) -> bool:

@@ -78,27 +78,28 @@ def inspect_clips(dataset: Dataset, read_until: float = math.inf) -> Inspection:
     """Find gone, damaged, edited and stray clips. After the monotonic time `read_until`, only sizes are compared."""
     entries = dict(files.list_files(dataset.audio_root / "clips", "clips/"))
     output, found, sound_times = OutputFolder(dataset.audio_root), Inspection(), cache(partial(_read_times, dataset))
-    for clip in dataset.clips():
-        path = dataset.clip_file(clip)
+    for clip in (clips := dataset.clips()):
         try:  # the listing misses a file whose name the file system spells with another case or other accents
-            status = entry.stat() if (entry := entries.pop(clip.path, None)) else path.stat()
+            status = entry.stat() if (entry := entries.pop(clip.path, None)) else dataset.clip_file(clip).stat()
         except OSError:
             found.gone.append(clip)
             continue
+        if entry and output.matches(_expected(clip), status):
+            found.times.append(_time_mark(clip, status))
+            continue
+        path = dataset.clip_file(clip)
         if not entry:
             entries = {name: other for name, other in entries.items() if not _is_same(other, clip, path)}
-        if output.matches(_expected(clip), status):
-            found.times.append(_time_mark(clip, status))
-        elif status.st_size == clip.bytes and time.monotonic() > read_until:
+        if status.st_size == clip.bytes and time.monotonic() > read_until:
             continue
-        elif output.matches(_expected(clip), status, partial(_matches, clip, status, read := read_whole(path))):
+        if output.matches(_expected(clip), status, partial(_matches, clip, status, read := read_whole(path))):
             found.times.append(_time_mark(clip, status))
         elif not read or len(read[0]) < _SHORTEST_EDIT_S * read[1] or path.is_symlink():
             found.damaged.append(clip)
         else:
             is_damage = _time_mark(clip, status) in sound_times() or (status.st_size == clip.bytes and _has_hole(path))
             (found.damaged if is_damage else found.edited).append(clip)
-    output.save_verified()
+    output.save_verified(len(clips))
     found.strays = [name for name in entries if name.endswith(temporary.SUFFIX) or names.is_own_clip(name)]
     return found
 

@@ -2,16 +2,19 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
-from vcprep.runtime.nesting import parse_json
+from vcprep.runtime.nesting import may_be_too_deep, parse_json
 
 R = TypeVar("R")
+_DIGEST = re.compile(rb'"digest": "(\w+)"')
 _NOT_JSON = (json.JSONDecodeError, UnicodeDecodeError)
 
 
@@ -19,7 +22,9 @@ def parse(data: bytes | str, kind: type[R], *, strict: bool = True) -> R:
     """Parse JSON as a `kind`, ignoring unknown keys. Raises a ValueError that says what is wrong."""
     import msgspec
 
-    # msgspec's own decoder refuses the escapes that stand for a file name that is not valid Unicode.
+    if isinstance(data, bytes) and not may_be_too_deep(data):
+        with suppress(ValueError):  # three times as fast, but it refuses a file name that is not valid Unicode
+            return msgspec.json.decode(data, type=kind, strict=strict)
     return msgspec.convert(parse_json(data), kind, strict=strict)
 
 
@@ -50,6 +55,24 @@ class Journal(Generic[R]):
                     if damaged is not None and line.strip():
                         damaged.append((number, "it is not JSON" if isinstance(error, _NOT_JSON) else str(error)))
 
+    def about(self, digests: Collection[str] | None) -> Iterator[R]:
+        """Yield the records that have these digests, without parsing the others; or all, for None."""
+        if digests is None:
+            yield from self.read()
+            return
+        for line in self._lines():
+            if _digest_in(line) in digests:
+                with suppress(ValueError):
+                    yield parse(line, self.kind)
+
+    def replace(self, digests: Collection[str], records: Iterable[R]) -> None:
+        """Put these records in place of all that have these digests."""
+        others = [line + b"\n" for line in self._lines() if _digest_in(line) not in digests]
+        files.write_bytes(self.path, b"".join([*others, *map(files.json_line, records)]), durable=True)
+
+    def _lines(self) -> list[bytes]:
+        return self.path.read_bytes().splitlines() if self.path.exists() else []
+
     def append(self, records: Iterable[R]) -> None:
         if not (data := b"".join(map(files.json_line, records))):
             return
@@ -64,3 +87,7 @@ class Journal(Generic[R]):
         """Replace the whole journal with these records."""
         with files.atomic_write(self.path, durable=True) as file:
             file.writelines(map(files.json_line, records))
+
+
+def _digest_in(line: bytes) -> str | None:
+    return found[1].decode() if (found := _DIGEST.search(line)) else None

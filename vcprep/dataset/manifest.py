@@ -12,6 +12,7 @@ from vcprep.dataset.records import Clip, SourceRecord
 from vcprep.runtime import files
 from vcprep.runtime.context import Context
 
+VIEWS = ("manifest.jsonl", "sources.jsonl")
 _BOOKKEEPING = ("bytes", "checksum")
 _OWN_COLUMNS = ("kept", "excluded_because", "whole_source", "file_name", "audio")  # the last two are the exports'
 _VARIANT = "(?:raw|normali[sz]ed|norm|original|orig|clean|cleaned|pred|source|target|english|en|tn)?"
@@ -32,7 +33,8 @@ class Columns:
 
     def lookup(self, dataset: Dataset) -> Callable[[Clip], files.JsonObject]:
         by_id = any(each.name == "id" for each in fields(self.kind))
-        found = {(record.id if by_id else None, record.digest): record for record in self.journal(dataset).read()}
+        records = self.journal(dataset).about(dataset.digests)
+        found = {(record.id if by_id else None, record.digest): record for record in records}
 
         def cells(clip: Clip) -> files.JsonObject:
             record = found.get((clip.id if by_id else None, clip.digest))
@@ -70,17 +72,21 @@ class Manifest:
                     row["whole_source"] = is_whole
                 yield row
 
+    def is_current(self, dataset: Dataset) -> bool:
+        """Whether both files are as the records would make them. After a killed run, they may not be."""
+        views = [dataset.root / name for name in VIEWS]
+        if dataset.changed or not all(view.exists() for view in views):
+            return False
+        inputs = [dataset.slices.path, *(stage.journal(dataset).path for stage in self.stages)]
+        inputs += [dataset.decisions_file, dataset.root / "records/choices.json"]
+        written_ns = min(view.stat().st_mtime_ns for view in views)
+        is_behind = any(path.exists() and path.stat().st_mtime_ns > written_ns for path in inputs)
+        return not is_behind and all(map(dataset.output_folder().is_unchanged, views))
+
     def refresh(self, context: Context, dataset: Dataset) -> None:
-        """Write both files if they are out of date, which includes after a killed run."""
-        views = [dataset.root / "manifest.jsonl", dataset.root / "sources.jsonl"]
-        output = dataset.output_folder(context.warn)
-        if not dataset.changed and all(view.exists() for view in views):
-            inputs = [dataset.slices.path, *(stage.journal(dataset).path for stage in self.stages)]
-            inputs += [dataset.decisions_file, dataset.root / "records/choices.json"]
-            written_ns = min(view.stat().st_mtime_ns for view in views)
-            is_behind = any(path.exists() and path.stat().st_mtime_ns > written_ns for path in inputs)
-            if not is_behind and all(map(output.is_unchanged, views)):
-                return
+        if self.is_current(dataset):
+            return
+        views, output = [dataset.root / name for name in VIEWS], dataset.output_folder(context.warn)
         for view, rows in zip(views, (self.rows(dataset), map(_source_row, dataset.sorted_sources())), strict=True):
             with output.writing(view, durable=True) as file:
                 file.writelines(map(files.json_line, rows))

@@ -12,6 +12,7 @@ from vcprep.dataset.folder import Dataset
 from vcprep.dataset.inspection import Inspection, inspect_clips
 from vcprep.dataset.records import Clip, LeftOut
 from vcprep.errors import UsageError, VcprepError
+from vcprep.pipeline.quick_edits import excerpt_for, update_views
 from vcprep.pipeline.selection import Selection, as_list, select, span_between
 from vcprep.pipeline.session import begin, require_clips, reviewing
 from vcprep.pipeline.stages.review import REPORT
@@ -100,6 +101,8 @@ def exclude(
     """
     context, span = begin(on_event, cancel), span_between(start, end, has_flags=bool(flags))
     _check_choice(items, flags, missing, "--missing")
+    if not (flags or missing or span) and (result := _quickly(context, dataset, items, "excluded")):
+        return result
     with reviewing(context, dataset, strict=False) as (opened, alone):
         chosen, found = select(opened, items), inspect_clips(opened)
         if not missing:
@@ -109,9 +112,7 @@ def exclude(
             absent = [clip for clip in (*found.gone, *found.damaged) if before[clip.id]]
             decisions.decide(opened, absent, kept=False, why=decisions.DELETED)
         _check_span(chosen, span)
-        whole = DecidedSpan(*(span or _WHOLE), False, BY_HAND, step=step)
-        decisions.decide_spans(opened, [(record, whole) for record in chosen.records])
-        decisions.decide(opened, chosen.clips, kept=False, why=BY_HAND, step=step)
+        _leave_out(opened, chosen, span, step)
         exclude_by_flags(context, opened, as_list(flags), BY_HAND, step=step)
         return _conclude(context, opened, before, "excluded", None if missing else step, alone=alone)
 
@@ -133,6 +134,8 @@ def include(
     """
     context, span = begin(on_event, cancel), span_between(start, end, has_flags=bool(flags))
     _check_choice(items, flags, everything, "--all")
+    if not (flags or everything or span) and (result := _quickly(context, dataset, items, "included")):
+        return result
     with reviewing(context, dataset, strict=False) as (opened, alone):
         chosen, found = select(opened, items), inspect_clips(opened)
         settle_missing(context, opened, found)
@@ -166,10 +169,11 @@ def undo(
     With items, as for `exclude`, remove the latest decision about each of their clips.
     """
     context = begin(on_event, cancel)
+    if result := _quickly(context, dataset, items, "restored"):
+        return result
     with reviewing(context, dataset, strict=False) as (opened, alone):
         chosen, before = select(opened, items), kept_by_id(opened)
-        clips = [*chosen.clips, *(clip for record in chosen.records for clip in record.clips)]
-        if (items and not clips) or not decisions.undo(opened, clips, step):
+        if (items and not chosen.all_clips) or not decisions.undo(opened, chosen.all_clips, step):
             raise VcprepError("There is nothing to undo. `vcprep include` takes any excluded clip back.")
         if message := _leave_out_absent(opened, inspect_clips(opened)):
             context.warn(message)
@@ -179,6 +183,35 @@ def undo(
                 f"{record.source} cannot be read, so its clips stay joined until it is back, or you split them."
             )
         return result
+
+
+def _quickly(context: Context, given: StrPath | None, items: Sequence[StrPath], action: str) -> CurationResult | None:
+    """Decide about a few clips of a large dataset. Return None, with nothing changed, if that takes more."""
+    with excerpt_for(context, given, items) as excerpt:
+        if not excerpt:
+            return None
+        chosen, before, step = select(excerpt, items), kept_by_id(excerpt), decisions.next_step(excerpt)
+        earlier = [line for line, _ in decisions.decision_lines(excerpt).lines()]
+        if action == "excluded":
+            _leave_out(excerpt, chosen, None, step)
+        elif action == "restored":
+            decisions.undo(excerpt, chosen.all_clips)
+        elif not any(before[clip.id] for clip in chosen.clips):  # which would accept its text
+            _take_back(context, excerpt, chosen, None, step, everything=False)
+        if not excerpt.changed:
+            return None
+        if cuts_due(excerpt) or with_joins_due(excerpt):
+            decisions.decision_lines(excerpt).rewrite(earlier)
+            return None
+        update_views(context, excerpt)
+        seconds = [row.duration for row in excerpt.rows if row.kept]
+        return _result(action, before, kept_by_id(excerpt), seconds, None if action == "restored" else step)
+
+
+def _leave_out(dataset: Dataset, chosen: Selection, span: tuple[float, float] | None, step: int) -> None:
+    whole = DecidedSpan(*(span or _WHOLE), False, BY_HAND, step=step)
+    decisions.decide_spans(dataset, [(record, whole) for record in chosen.records])
+    decisions.decide(dataset, chosen.clips, kept=False, why=BY_HAND, step=step)
 
 
 def _leave_out_absent(dataset: Dataset, found: Inspection) -> str | None:
@@ -287,14 +320,17 @@ def _conclude(
         context.say(
             "The clips are in use, so the next command cuts them. Until then, any that the span touches stay out."
         )
-    remaining = decisions.kept_clips(dataset)
+    return _result(action, before, kept_by_id(dataset), [clip.duration for clip in decisions.kept_clips(dataset)], step)
+
+
+def _result(
+    action: str, before: dict[str, bool], now: dict[str, bool], kept_s: list[float], step: int | None
+) -> CurationResult:
     other = {"included": False, "excluded": True}.get(action)  # the rest of a clip that was cut is not counted
     return CurationResult(
         action=action,
-        changed=[
-            clip for clip, is_kept in kept_by_id(dataset).items() if is_kept != before.get(clip) and is_kept != other
-        ],
-        clips_kept=len(remaining),
-        seconds_kept=round(sum(clip.duration for clip in remaining), 2),
+        changed=[clip for clip, is_kept in now.items() if is_kept not in (before.get(clip), other)],
+        clips_kept=len(kept_s),
+        seconds_kept=round(sum(kept_s), 2),
         step=step,
     )

@@ -24,6 +24,10 @@ class Selection:
     clips: list[Clip] = field(default_factory=list)
     records: list[SourceRecord] = field(default_factory=list)  # whole recordings
 
+    @property
+    def all_clips(self) -> list[Clip]:
+        return [*self.clips, *(clip for record in self.records for clip in record.clips)]
+
 
 def as_list(values: Sequence[StrPath] | StrPath) -> list[str]:
     return [str(values)] if isinstance(values, str | os.PathLike) else [str(value) for value in values]
@@ -62,29 +66,28 @@ def select(dataset: Dataset, items: Sequence[StrPath]) -> Selection:
 
 
 def select_clip(dataset: Dataset, item: StrPath) -> tuple[SourceRecord, Clip]:
-    chosen = select(dataset, [item])
-    if len(clips := [*chosen.clips, *(each for record in chosen.records for each in record.clips)]) != 1:
+    if len(clips := select(dataset, [item]).all_clips) != 1:
         raise UsageError(f"{item} is {wording.count(len(clips), 'clip')}. Name one, by its id or its file.")
     return next(record for record in dataset.sources.values() if clips[0] in record.clips), clips[0]
 
 
 class _Index:
     def __init__(self, dataset: Dataset) -> None:
-        self._clips = {_spelling(clip.id): clip for clip in dataset.clips()}
+        self._clips = {spelling(clip.id): clip for clip in dataset.clips()}
         self._named: dict[str, list[SourceRecord]] = defaultdict(list)
         self._records = [record for record in dataset.sorted_sources() if record.clips]
         for record in self._records:
             for depth in range(record.source.count("/") + 1):
-                self._named[_spelling(record.source.rsplit("/", depth)[0])].append(record)
-        raw = _spelling(dataset.origin.raw or "")
+                self._named[spelling(record.source.rsplit("/", depth)[0])].append(record)
+        raw = spelling(dataset.origin.raw or "")
         self._homes = [raw, raw.rpartition("/")[0]] if os.path.splitext(raw)[1] and not os.path.isdir(raw) else [raw]
 
     def find(self, item: str) -> Selection | None:
-        if not (name := _spelling(item)):
+        if not (name := spelling(item)):
             return None
         if name in self._named:
             return Selection(records=self._named[name])
-        if clip := self._clips.get(name.rpartition("/")[2].removesuffix(".wav")):  # an id is like no other name
+        if clip := self._clips.get(clip_id_in(name)):  # an id is like no other name
             return Selection([clip])
         # Its own name may be a link that leads nowhere, in a folder that another link leads to.
         places = (
@@ -92,7 +95,7 @@ class _Index:
             os.path.join(os.path.realpath(os.path.dirname(name)), os.path.basename(name)),
             os.path.realpath(name),
         )
-        found = (self._by_path(_spelling(place)) for place in places)
+        found = (self._by_path(spelling(place)) for place in places)
         records = next(filter(None, found), None) or self._by_content(item.strip())
         return Selection(records=records) if records else None
 
@@ -112,12 +115,16 @@ class _Index:
         content = content_of(path)
         same = [record for record in self._records if record.content == content]
         if len({record.source for record in same}) > 1:  # identical copies
-            return [record for record in same if f"/{_spelling(path)}".endswith(f"/{_spelling(record.source)}")]
+            return [record for record in same if f"/{spelling(path)}".endswith(f"/{spelling(record.source)}")]
         return same
 
 
-def _spelling(text: str) -> str:
+def spelling(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip().strip("\"'")).replace("\\", "/").removeprefix("./").rstrip("/")
+
+
+def clip_id_in(path: str) -> str:
+    return path.rpartition("/")[2].removesuffix(".wav")
 
 
 def _is_comment(line: str) -> bool:

@@ -8,6 +8,7 @@ from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset, is_dataset
 from vcprep.errors import UsageError, VcprepError
 from vcprep.pipeline.curation import refresh_report
+from vcprep.pipeline.quick_edits import excerpt_for, update_views
 from vcprep.pipeline.selection import select_clip
 from vcprep.pipeline.session import begin, reviewing, working_on, writing
 from vcprep.pipeline.stages.review import QUALITY
@@ -21,7 +22,8 @@ from vcprep.sources.listing import list_sources
 from vcprep.stages.quality.records import DOUBTFUL
 from vcprep.stages.slicing.captions import take_in_captions
 from vcprep.stages.slicing.origin import own_raw
-from vcprep.stages.transcripts.corrections import add_corrections, correction
+from vcprep.stages.transcripts.choosing import Texts
+from vcprep.stages.transcripts.corrections import add_corrections, correction, corrections_by_record
 from vcprep.stages.transcripts.languages import code_of, name_of
 from vcprep.stages.transcripts.outcome import check_summary, kept_texts
 from vcprep.stages.transcripts.records import read_setup, texts_journal
@@ -143,11 +145,31 @@ def correct(
     context = begin(on_event, cancel)
     if undo == (text is not None):
         raise UsageError("Give the clip's text in quotes, or --undo.")
+    if text is not None and (result := _correct_quickly(context, dataset, clip, text)):
+        return result
     with reviewing(context, dataset, strict=False) as (opened, _):
         record, own = select_clip(opened, clip)
         take_in_sheet(context, opened)
         add_corrections(opened, [correction(record, own.start, own.end, text)])
         ensure_texts(context, opened)
         refresh_report(context, opened)
-        now = next((each for each in texts_journal(opened).read() if each.id == own.id), None)
+        now = next((each for each in texts_journal(opened).about({own.digest}) if each.id == own.id), None)
         return CorrectionResult(id=own.id, text=now.text if now else None, text_from=now.text_from if now else None)
+
+
+def _correct_quickly(context: Context, given: StrPath | None, item: StrPath, text: str) -> CorrectionResult | None:
+    with excerpt_for(context, given, [item]) as excerpt:
+        if not (excerpt and (journal := texts_journal(excerpt)).path.exists()):
+            return None
+        record, clip = select_clip(excerpt, item)
+        replaced = [each for each in corrections_by_record(excerpt)[record.key] if each.overlaps(clip.start, clip.end)]
+        if not all(each.is_about(clip.start, clip.end) for each in replaced):  # its neighbours' text changes too
+            return None
+        add_corrections(excerpt, [correction(record, clip.start, clip.end, text)])
+        # The rest of an excerpt's texts may depend on clips that it lacks.
+        typed = {entry.clip.id: entry.record for entry in Texts(excerpt).entries() if entry.record.text_from == "user"}
+        now = {each.id: each for each in journal.about(excerpt.digests)} | typed
+        journal.replace(excerpt.digests, now.values())
+        update_views(context, excerpt)
+        own = now.get(clip.id)
+        return CorrectionResult(id=clip.id, text=own.text if own else None, text_from=own.text_from if own else None)

@@ -108,10 +108,14 @@ def write_json(path: Path, value: object) -> None:
     write_bytes(path, json_document(value), durable=True)
 
 
+_LINE_ENCODER = json.JSONEncoder(ensure_ascii=False, default=as_row, check_circular=False)
+
+
 def json_line(row: Any) -> bytes:
-    text = json.dumps(row, ensure_ascii=False, default=as_row)
-    # JSON allows these three inside strings, but many readers take them for line ends.
-    return encode(re.sub("[\x85\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", text) + "\n")
+    if not (text := _LINE_ENCODER.encode(row)).isascii():
+        # JSON allows these three inside strings, but many readers take them for line ends.
+        text = re.sub("[\x85\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", text)
+    return encode(text + "\n")
 
 
 def read_text(path: Path) -> str:

@@ -17,11 +17,16 @@ def parse_json(data: bytes | str, **options: Any) -> Any:
         value = json.loads(data, **options)
     except RecursionError:
         raise TooDeepError from None
-    # Counting brackets spares most records the walk.
-    brackets = data.count(b"[") + data.count(b"{") if isinstance(data, bytes) else data.count("[") + data.count("{")
-    if brackets > DEEPEST:
+    if may_be_too_deep(data):
         check_depth(value)
     return value
+
+
+def may_be_too_deep(data: bytes | str) -> bool:
+    """Count the brackets, which spares most records a walk."""
+    return (
+        data.count(b"[") + data.count(b"{") if isinstance(data, bytes) else data.count("[") + data.count("{")
+    ) > DEEPEST
 
 
 def check_depth(value: Any, limit: int = DEEPEST) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import os
 import warnings
 from array import array
@@ -88,11 +89,11 @@ class OutputFolder:
         """Spare `matches` the reading of a file that was just written."""
         self._verified_now.add(_mark(expected, status))
 
-    def save_verified(self) -> None:
+    def save_verified(self, files_in_all: float = math.inf) -> None:
         """Store in the cache which files passed, so that the next command need not read them."""
         if (now := self._verified_now) and not now <= (before := self._verified_before):
-            # Files that were not asked about this time stay listed, until they are the great majority.
-            kept = now | before if len(before) < 4 * len(now) + 1000 else now
+            # Files that were not asked about this time stay listed, until most of them must be gone.
+            kept = now | before if len(before) < 4 * files_in_all + 1000 else now
             with suppress(OSError):  # a read-only home folder
                 files.write_bytes(cache_file("checked", self.path), array("q", kept).tobytes())
 

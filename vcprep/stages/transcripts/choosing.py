@@ -76,7 +76,9 @@ class Texts:
             return None
         if code not in self._words:
             stores = [words_set(self.dataset.root, self.setup.model_key, code, version) for version in (1, 2)]
-            self._words[code] = {key: (each, store) for store in stores for key, each in store.records().items()}
+            self._words[code] = {
+                each.digest: (each, store) for store in stores for each in store.journal.about(self.dataset.digests)
+            }
         if not (stored := self._words[code].get(clip.digest)):
             return None
         is_sure = self.given_language(record) or self.setup.speakers[clip.speaker].likelihood >= _SURE_OF_LANGUAGE
@@ -84,7 +86,7 @@ class Texts:
 
     @cached_property
     def _flags(self) -> dict[str, list[str]]:
-        return {row.id: row.flags for row in flags_journal(self.dataset).read() if row.flags}
+        return {row.id: row.flags for row in flags_journal(self.dataset).about(self.dataset.digests) if row.flags}
 
     def entries(self) -> list[Entry]:
         """Choose the text of every clip. One with no `text_from` and no doubt has yet to be transcribed."""

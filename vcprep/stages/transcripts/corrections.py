@@ -57,7 +57,7 @@ def corrections_by_record(dataset: Dataset) -> dict[str, list[Correction]]:
     """Return the corrections in force, by each record's key. A later one replaces any that it overlaps."""
     found: dict[str, list[Correction]] = defaultdict(list)
     if made := corrections_journal(dataset).read():
-        recordings = Recordings(dataset)
+        recordings = Recordings(dataset, made)
         for new in made:
             about = Decision(source=new.source, kept=True, content=new.content, sound=new.sound, stretch=new.stretch)
             for record in recordings.about(about):

@@ -8,7 +8,7 @@ import csv
 import io
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +35,7 @@ _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|#N/A|Err:\d+")
 @dataclass(frozen=True)
 class _SheetState:
     checksum: int | None = None  # of the sheet, when it last held nothing that is not stored elsewhere
+    is_own: bool | None = None
 
 
 def _state_file(dataset: Dataset) -> Path:
@@ -47,25 +48,48 @@ def has_edits(dataset: Dataset) -> bool:
     return seen is not None and path.is_file() and files.checksum(path) != seen
 
 
+def is_as_written(dataset: Dataset) -> bool:
+    """Whether the sheet, if there is one, is as vcprep wrote it, and not as a spreadsheet saved it since."""
+    return not (path := dataset.root / SHEET).exists() or (
+        read_record(_state_file(dataset), _SheetState) == _SheetState(files.checksum(path), is_own=True)
+    )
+
+
 def _text_hash(text: str) -> str:
     return fingerprint(" ".join(text.split()), 6)
 
 
 def write_sheet(context: Context, dataset: Dataset, rows: list[tuple[Clip, TextRecord]]) -> None:
+    _write(context, dataset, [_line(*row) for row in rows])
+
+
+def update_sheet(
+    context: Context, dataset: Dataset, rows: list[tuple[Clip, TextRecord]], kept_paths: Sequence[str]
+) -> None:
+    """Write these few rows anew, and leave the others as they are."""
+    text = (dataset.root / SHEET).read_bytes().decode("utf-8").removesuffix("\r\n")
+    lines = {line.partition(",")[0]: line for line in re.split("\r\n(?=clips/)", text)}  # a clip's path has no comma
+    lines |= {clip.path: _line(clip, own) for clip, own in rows}
+    _write(context, dataset, [lines[path] for path in kept_paths if path in lines])
+
+
+def _line(clip: Clip, own: TextRecord) -> str:
+    check = f"c{round(1000 * clip.start)}_{round(1000 * clip.end)}_{_text_hash(own.text or '')}"
+    # A spreadsheet would turn a lone "1/2" or "May 5." into a date.
+    is_bare_figure = re.fullmatch(
+        r"(?i)[\W\d]*(?:[a-z]{3,9}[\W\d]*)?\d[\W\d]*(?:[a-z]{2,9})?\W*|true|false", own.text or ""
+    )
+    words = f"'{own.text}" if is_bare_figure or (own.text or "").startswith("'") else own.text
+    cells = clip.path, words, "", own.text_doubt, clip.speaker, own.language, own.text_from, check
+    csv.writer(line := io.StringIO()).writerow(map(wording.as_cell, cells))
+    return line.getvalue().removesuffix("\r\n")
+
+
+def _write(context: Context, dataset: Dataset, lines: list[str]) -> None:
     if has_edits(dataset):  # it was saved a moment ago, and the next command takes that in
         return
-    writer = csv.writer(text := io.StringIO())
-    writer.writerow(_COLUMNS)
-    for clip, own in rows:
-        check = f"c{round(1000 * clip.start)}_{round(1000 * clip.end)}_{_text_hash(own.text or '')}"
-        # A spreadsheet would turn a lone "1/2" or "May 5." into a date.
-        is_bare_figure = re.fullmatch(
-            r"(?i)[\W\d]*(?:[a-z]{3,9}[\W\d]*)?\d[\W\d]*(?:[a-z]{2,9})?\W*|true|false", own.text or ""
-        )
-        words = f"'{own.text}" if is_bare_figure or (own.text or "").startswith("'") else own.text
-        cells = clip.path, words, "", own.text_doubt, clip.speaker, own.language, own.text_from, check
-        writer.writerow(map(wording.as_cell, cells))
-    path, data = dataset.root / SHEET, files.encode("\ufeff" + text.getvalue())  # the mark tells Excel that it is UTF-8
+    text = "\r\n".join([",".join(_COLUMNS), *lines, ""])
+    path, data = dataset.root / SHEET, files.encode("\ufeff" + text)  # the mark tells Excel that it is UTF-8
     if not path.exists() or path.read_bytes() != data:
         if path.exists() and not _state_file(dataset).exists():
             context.warn(f"{path} was there already, and is now {set_aside(path).name}.")
@@ -73,7 +97,7 @@ def write_sheet(context: Context, dataset: Dataset, rows: list[tuple[Clip, TextR
             files.write_bytes(path, data)
         except PermissionError:
             return context.warn(f"{path} is open in another program, so it does not show the latest texts.")
-    if (seen := _SheetState(zlib.crc32(data))) != read_record(_state_file(dataset), _SheetState):
+    if (seen := _SheetState(zlib.crc32(data), is_own=True)) != read_record(_state_file(dataset), _SheetState):
         files.write_json(_state_file(dataset), seen)
 
 

@@ -121,7 +121,7 @@ setTicks([], true);
 $("skip").onclick = () => $("clips").focus();
 
 // records/edition.js calls this.
-function latestEdition(edition, why = "The dataset has been sliced again since this page was written.") {
+function latestEdition(edition, why = "The dataset has changed since this page was written.") {
   $("stale").hidden = edition === document.body.dataset.edition;
   fill($("stale"), make("h2", {}, "This page is out of date"),
     edition ? make("button", { onclick: () => location.reload() }, "Load the new one") : [make("p", {}, why, " For a new one:"), make("pre", {}, `vcprep report ${datasetWord()}`)]);

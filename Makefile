@@ -108,4 +108,6 @@ benchmarks: $(VENV)/.dev
 	$(BIN)/python benchmarks/rooms.py flags $(AUDIO) $(TOOLS) $(SCRATCH)
 	$(BIN)/python benchmarks/hearing.py $(AUDIO) $(SCRATCH) $(LIBDEEPFILTER)
 	$(BIN)/python benchmarks/tuner.py $(AUDIO)/speech/lj $(SCRATCH)
+	$(BIN)/python benchmarks/edits.py $(AUDIO)/speech/lj $(SCRATCH)
+	$(BIN)/python benchmarks/cluster.py $(AUDIO) $(SCRATCH)
 	$(BIN)/python benchmarks/scale.py $(AUDIO)/speech/lj $(SCRATCH)

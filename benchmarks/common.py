@@ -24,11 +24,12 @@ class Timed:
     stdout: str
     peak_mb: float = 0  # all processes together
     main_peak_mb: float = 0
+    cpu_seconds: float = 0  # not on Windows
 
 
 def timed(*command, memory=False, every_s=0.03):
     """Watching memory takes CPU time of its own, so a run that is also for speed should look seldom."""
-    began = time.perf_counter()
+    began, cpu_before_s = time.perf_counter(), sum(os.times()[2:4])
     process = subprocess.Popen(
         list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8"
     )
@@ -48,7 +49,7 @@ def timed(*command, memory=False, every_s=0.03):
     if memory:
         threading.Thread(target=watch, daemon=True).start()
     result.stdout, errors = process.communicate()
-    result.seconds = time.perf_counter() - began
+    result.seconds, result.cpu_seconds = time.perf_counter() - began, sum(os.times()[2:4]) - cpu_before_s
     if process.returncode:
         sys.exit(f"{command} failed:\n{errors}")
     return result

@@ -56,7 +56,6 @@ def speed(utterances, scratch):
         f"bare {bare_speed:.0f} x real time, vcprep {whole:.0f} x: "
         f"{whole / bare_speed / usable_cores():.2f} x cores x bare"
     )
-    print(f"report, once pitch exists: {timed(*VCPREP, 'report', out).seconds:.1f} s for {seconds / 60:.0f} min")
 
 
 if __name__ == "__main__":

@@ -1,24 +1,19 @@
-"""From raw audio to ready to train, beside so-vits-svc-fork's own four commands; and the other waits of a first run.
+"""From raw audio to ready to train, beside so-vits-svc-fork's own four commands.
 
-    ready.py SPEECH_DIR SCRATCH [--fork VENV] [--against CHECKOUT] [--rounds N]
+    ready.py SPEECH_DIR SCRATCH [--fork VENV] [--rounds N]
 
-`--fork` is an environment with so-vits-svc-fork, as `make test-sovits` makes one. `--against` is another checkout of
-vcprep, to time `run` beside. Both tools get one HuBERT-base with random weights, which costs what ContentVec does.
+`--fork` is an environment with so-vits-svc-fork, as `make test-sovits` makes one. Both tools get one
+HuBERT-base with random weights, which costs what ContentVec does.
 The fork's very first run also compiles librosa's functions, so run this twice, or give three rounds.
 """
 
 import argparse
-import os
 import shutil
 import statistics
-import subprocess
-import sys
-import time
 from contextlib import chdir
 from pathlib import Path
 
-import soundfile
-from common import VCPREP, load, recordings, settle, timed, write_long
+from common import VCPREP, recordings, settle, timed, write_long
 
 ENCODER = Path("lengyue233/content-vec-best")  # where the fork looks first
 FORK = ("pre-split", "pre-resample", "pre-config", "pre-hubert")
@@ -50,41 +45,12 @@ def raw_to_ready(speech, fork, rounds):
         print(f"{name}: {seconds:.1f} s ({seconds / theirs_s:.2f}), {peak_mb:.0f} MB ({peak_mb / theirs_mb:.2f})")
 
 
-def until_first_step(speech, checkout):
-    """With nothing remembered but the downloads, until the checkpoint of step 1 is there."""
-    for folder in ("first", "cache"):
-        shutil.rmtree(folder, ignore_errors=True)
-    environment = os.environ | {"VCPREP_CACHE": os.path.abspath("cache"), "PYTHONPATH": str(checkout or "")}
-    began, command = time.perf_counter(), [*VCPREP, "run", speech, "first", "--max-steps", "1"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment) as process:
-        while not Path("first/runs/builtin/checkpoints").exists():
-            if process.poll() is not None:
-                sys.exit(f"{command} ended without a checkpoint")
-            time.sleep(0.1)
-        return time.perf_counter() - began
-
-
-def short_conversion(speech):
-    soundfile.write("three.wav", load(recordings(speech)[0], 44100)[: 3 * 44100], 44100)
-    commands = (*VCPREP, "convert", "first", "three.wav", "-o", "converted.wav"), (sys.executable, "-c", "import torch")
-    rounds = [[timed(*command).seconds for command in commands] for _ in range(7)]
-    ours_s, torch_s = map(statistics.median, zip(*rounds, strict=True))
-    print(f"convert of 3 s: {ours_s:.2f} s, importing torch {torch_s:.2f} s, ratio {ours_s / torch_s:.2f}")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("speech", "scratch", "--fork", "--against"):
+    for name in ("speech", "scratch", "--fork"):
         parser.add_argument(name, type=lambda path: Path(path).absolute())
     parser.add_argument("--rounds", type=int, default=1)
     given = parser.parse_args()
     (folder := given.scratch / "ready").mkdir(parents=True, exist_ok=True)
     with chdir(folder):
         raw_to_ready(given.speech, given.fork, given.rounds)
-        other_s = given.against and until_first_step(given.speech, given.against)
-        own_s = until_first_step(given.speech, None)
-        print(
-            f"run, until training: {own_s:.1f} s"
-            + (f", against {other_s:.1f} s: {own_s / other_s:.2f}" if other_s else "")
-        )
-        short_conversion(given.speech)

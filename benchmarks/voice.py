@@ -17,11 +17,18 @@ import vcprep
 VOICES = {"lj": 12, "arctic_bdl": 30, "vctk_p225": 10, "vctk_p226": 10}  # those with transcripts, and how many files
 
 
-def trained_voice_scores(dataset, target, tools, *training, sentences=None, scorer_python=sys.executable):
-    """Train the built-in voice on a sliced dataset, convert the other voices to it, and return the judges' scores.
+def trained_voice_scores(dataset, target, tools, *training, **options):
+    """Train the built-in voice on a sliced dataset, with these flags of `vcprep train`, and return its scores."""
+    run = timed(*VCPREP, "train", dataset, *training)
+    print(f"{run.stdout.splitlines()[0]} The whole command took {run.seconds / 60:.1f} min.", flush=True)
+    return voice_scores(dataset, target, tools, **options)
+
+
+def voice_scores(dataset, target, tools, sentences=None, scorer_python=sys.executable):
+    """Convert the other voices to a dataset's, and return the judges' scores.
 
     `target` is the folder of clean speech to compare with, and lies beside the other voices' folders.
-    `training` are flags of `vcprep train`. `sentences` limits how many files of each other voice are converted.
+    `sentences` limits how many files of each other voice are converted.
     """
     sources, converted = (dataset.with_name(f"{dataset.name}-{kind}") for kind in ("sources", "converted"))
     for folder in (sources, converted):
@@ -30,9 +37,8 @@ def trained_voice_scores(dataset, target, tools, *training, sentences=None, scor
     others = [target.with_name(voice) for voice in VOICES if voice != target.name]
     for path in (path for voice in others for path in recordings(voice)[: sentences or VOICES[voice.name]]):
         shutil.copyfile(path, sources / path.name)
-    run = timed(*VCPREP, "train", dataset, *training)
-    print(f"{run.stdout.splitlines()[0]} The whole command took {run.seconds / 60:.1f} min.", flush=True)
-    timed(*VCPREP, "convert", dataset, sources, "-o", converted, "--format", "wav", "--sample-rate", 44100)
+    formats = ["--format", "wav", "--sample-rate", 44100] * ("--format" in timed(*VCPREP, "convert", "--help").stdout)
+    timed(*VCPREP, "convert", dataset, sources, "-o", converted, *formats)
     transcripts = [voice / "transcripts.tsv" for voice in others]
     return timed(scorer_python, tools / "score_voice.py", target, converted, *transcripts).stdout.strip()
 

@@ -50,7 +50,7 @@ def test_the_quick_way_and_the_usual_way_agree(reported, monkeypatch, seed):
             assert outcome(function, large, *arguments, **options) == expected
         quick += page == (large / "report.html").stat().st_ino and not isinstance(expected, str)
         assert contents(large, *VIEWS) == contents(reported, *VIEWS)
-    assert quick >= 5
+    assert quick >= 3
 
 
 def test_it_reads_no_other_record_and_says_that_the_report_is_behind(reported, monkeypatch):

@@ -369,7 +369,7 @@ def test_a_head_start_needs_few_features_and_ends_alike_wherever_it_is_broken_of
     def arrays(root, kind):
         return len(list(root.glob(f"features/{kind}*/*/*.npy")))
 
-    train = partial(vcprep.train, encoder=tiny_whisper, preset="cpu", batch_size=1)
+    train = partial(vcprep.train, encoder=tiny_whisper, preset="cpu", voice="all", batch_size=1)
     whole = shutil.copytree(dataset, tmp_path / "whole")
     assert "step-200.wav while the rest" in said(train, whole, max_steps=203)
     assert (summary(whole)["steps"], summary(whole)["resumed_from"]) == (203, None)

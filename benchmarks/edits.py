@@ -32,8 +32,8 @@ def page(raw, out, ids):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, encoding="utf-8") as server:
         try:
             base, token = server.stdout.readline().strip().split("/?token=")
-            (session := requests.Session()).headers.update({"X-Vcprep-Token": token, "Origin": base})
-            session.trust_env = False
+            session = requests.Session()
+            session.params, session.trust_env = {"token": token}, False
             project = f"{base}/api/projects/{session.get(f'{base}/api/home').json()['opened']}"
             began = time.perf_counter()
             session.get(project).raise_for_status()

@@ -37,8 +37,7 @@ def voice_scores(dataset, target, tools, sentences=None, scorer_python=sys.execu
     others = [target.with_name(voice) for voice in VOICES if voice != target.name]
     for path in (path for voice in others for path in recordings(voice)[: sentences or VOICES[voice.name]]):
         shutil.copyfile(path, sources / path.name)
-    formats = ["--format", "wav", "--sample-rate", 44100] * ("--format" in timed(*VCPREP, "convert", "--help").stdout)
-    timed(*VCPREP, "convert", dataset, sources, "-o", converted, *formats)
+    timed(*VCPREP, "convert", dataset, sources, "-o", converted)
     transcripts = [voice / "transcripts.tsv" for voice in others]
     return timed(scorer_python, tools / "score_voice.py", target, converted, *transcripts).stdout.strip()
 

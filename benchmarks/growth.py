@@ -2,8 +2,8 @@
 
     growth.py DATASET
 
-DATASET was sliced with --voice and reported on, as cluster.py leaves one. Its stored analysis is given once, and then ten
-times over, with other landmarks each time. That stands in for audio that would take hours to analyse.
+DATASET was sliced with --voice and reported on, as cluster.py leaves one. Its stored analysis is given once, and then
+ten times over, with other landmarks each time. That stands in for audio that would take hours to analyse.
 """
 
 import sys

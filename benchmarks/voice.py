@@ -33,11 +33,12 @@ def voice_scores(dataset, target, tools, sentences=None, scorer_python=sys.execu
     sources, converted = (dataset.with_name(f"{dataset.name}-{kind}") for kind in ("sources", "converted"))
     for folder in (sources, converted):
         shutil.rmtree(folder, ignore_errors=True)
-    sources.mkdir(parents=True)
     others = [target.with_name(voice) for voice in VOICES if voice != target.name]
-    for path in (path for voice in others for path in recordings(voice)[: sentences or VOICES[voice.name]]):
-        shutil.copyfile(path, sources / path.name)
-    timed(*VCPREP, "convert", dataset, sources, "-o", converted)
+    for voice in others:  # each apart, since a folder gets one pitch shift
+        (sources / voice.name).mkdir(parents=True)
+        for path in recordings(voice)[: sentences or VOICES[voice.name]]:
+            shutil.copyfile(path, sources / voice.name / path.name)
+        timed(*VCPREP, "convert", dataset, sources / voice.name, "-o", converted)
     transcripts = [voice / "transcripts.tsv" for voice in others]
     return timed(scorer_python, tools / "score_voice.py", target, converted, *transcripts).stdout.strip()
 

@@ -120,9 +120,5 @@ def test_ddsp(tmp_path):
 
 def test_the_demo_with_the_default_encoder(tmp_path):
     assert vcprep.demo(tmp_path / "demo", max_steps=5).steps == 5
-    assert (
-        vcprep.convert(tmp_path / "demo/dataset", save(tmp_path / "a.wav", phrase(2)), tmp_path / "b.flac").files[0][
-            "seconds"
-        ]
-        == 2
-    )
+    result = vcprep.convert(tmp_path / "demo/dataset", save(tmp_path / "a.wav", phrase(2)), tmp_path / "b.flac")
+    assert result.files[0].seconds == 2

@@ -32,8 +32,9 @@ _NUMBERS = itertools.count(
 class Job:
     """`plan` gives the calls. It is asked when the job's turn comes, since the jobs before it change the project."""
 
-    def __init__(self, request: Request, plan: Plan) -> None:
-        self.number, self.request, self._plan = next(_NUMBERS), request, plan
+    def __init__(self, request: Request, plan: Plan, after: list[threading.Event]) -> None:
+        """`after` are the ends of the jobs before it."""
+        self.number, self.request, self._plan, self._after = next(_NUMBERS), request, plan, after
         self._commands: list[str] = []
         self._messages, self._results = deque[files.JsonObject](maxlen=_KEPT_MESSAGES), list[files.JsonObject]()
         self._warnings = deque[str](maxlen=_KEPT_WARNINGS)
@@ -53,6 +54,8 @@ class Job:
 
     def run(self) -> None:
         """Do the work, and return when none of its processes is left."""
+        for earlier in self._after:
+            earlier.wait()
         self._has_turn = True
         try:
             if not self._stop_at:
@@ -93,7 +96,8 @@ class Job:
         if self.ended.is_set() or (self._stop_at and not self._has_turn):
             state = self._ending or {"state": "stopped"}
         else:
-            state = {"state": "stopping" if self._stop_at else "waiting" if self.is_waiting else "running"}
+            is_next = all(each.is_set() for each in self._after)
+            state = {"state": "stopping" if self._stop_at else "running" if is_next else "waiting"}
         about = {"number": self.number, "commands": self._commands, "progress": self._progress}
         said = {"messages": list(self._messages), "warnings": list(self._warnings)}
         made = {"results": list(self._results), "losses": self._losses}
@@ -174,12 +178,14 @@ class Jobs:
             if before and before[-1].is_as_good_as(request):
                 return
             ended = [job for job in self._jobs.get(owner, ()) if job not in before]
-            self._jobs[owner] = [*ended[-_KEPT_JOBS:], *before, job := Job(request, plan)]
+            self._jobs[owner] = [
+                *ended[-_KEPT_JOBS:],
+                *before,
+                job := Job(request, plan, [each.ended for each in before]),
+            ]
 
         def run() -> None:
             on_change()
-            for earlier in before:
-                earlier.ended.wait()
             job.run()
             if not self._is_closing:
                 on_change()

@@ -43,6 +43,12 @@ class Corpus:
         columns = (self.digests, self.lengths, self.copies, self.speakers)
         return Corpus(self.features, *(column[indices] for column in columns))
 
+    def spread(self, speaker: int, frames: float) -> np.ndarray:
+        """Return the indices of enough of a speaker's clips to pass so many frames, from all over their recordings."""
+        own = np.flatnonzero(self.speakers == speaker)
+        own = own[np.argsort(self.digests[own])]
+        return own[: 1 + np.searchsorted(np.cumsum(self.lengths[own]), frames)]
+
     def read(self, clip: int, copy: int = 0, rows: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Centred content (n, dimensions) and frames (n, 2, columns), as float16, for some rows of a clip, or all."""
         digest = self.digests[clip].decode()

@@ -58,9 +58,7 @@ def _gather_banks(network: Network, corpus: Corpus) -> list[Tensor]:
     device, banks = network.content_std.device, []
     wanted = min(_BANK_FRAMES, _ALL_BANKS_FRAMES // network.shape.speakers)
     for speaker in range(network.shape.speakers):
-        own = np.flatnonzero(corpus.speakers == speaker)
-        own = own[np.argsort(corpus.digests[own])]  # a spread over all recordings
-        own = own[: 1 + np.searchsorted(np.cumsum(corpus.lengths[own]), wanted)]
+        own = corpus.spread(speaker, wanted)
         hidden = torch.empty(int(corpus.lengths[own].sum()), network.shape.width, dtype=torch.float16)
         for clip, end in zip(own, np.cumsum(corpus.lengths[own]), strict=True):
             batch, rows = whole_clip(corpus, int(clip)), slice(end - corpus.lengths[clip], end)

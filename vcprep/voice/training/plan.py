@@ -49,10 +49,7 @@ class TrainingPlan:
             return None
         share, chosen = _frames_for(state.head_start_steps, state) / whole.lengths.sum(), list[int]()
         for speaker in np.unique(whole.speakers):
-            own = np.flatnonzero(whole.speakers == speaker)
-            own = own[np.argsort(whole.digests[own])]  # a spread over all recordings
-            ends = np.cumsum(whole.lengths[own])
-            chosen += own[: 1 + np.searchsorted(ends, share * ends[-1])].tolist()
+            chosen += whole.spread(speaker, share * whole.lengths[whole.speakers == speaker].sum()).tolist()
         some = replace(whole.subset(chosen), copies=np.ones(len(chosen), np.int64))
         return replace(self, training=some, pause_at=state.head_start_steps)
 

@@ -84,15 +84,16 @@ def inspect_clips(dataset: Dataset, read_until: float = math.inf) -> Inspection:
         except OSError:
             found.gone.append(clip)
             continue
-        if entry and output.matches(_expected(clip), status):
+        if not entry:
+            path = dataset.clip_file(clip)
+            entries = {name: other for name, other in entries.items() if not _is_same(other, clip, path)}
+        if output.matches(_expected(clip), status):
             found.times.append(_time_mark(clip, status))
             continue
-        path = dataset.clip_file(clip)
-        if not entry:
-            entries = {name: other for name, other in entries.items() if not _is_same(other, clip, path)}
         if status.st_size == clip.bytes and time.monotonic() > read_until:
             continue
-        if output.matches(_expected(clip), status, partial(_matches, clip, status, read := read_whole(path))):
+        read = read_whole(path := dataset.clip_file(clip))
+        if output.matches(_expected(clip), status, partial(_matches, clip, status, read)):
             found.times.append(_time_mark(clip, status))
         elif not read or len(read[0]) < _SHORTEST_EDIT_S * read[1] or path.is_symlink():
             found.damaged.append(clip)

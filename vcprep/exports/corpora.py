@@ -101,7 +101,7 @@ def _copy_audio(context: Context, dataset: Dataset, output: OutputFolder, audio:
             output.note_verified(int(clip.digest, 16), (folder / name).stat())
             meter.advance()
             context.check()
-    output.save_verified()
+    output.save_verified(len(wanted))
     for file in filter(output.contains, (folder / name for name in present - wanted.keys())):
         file.unlink()
 

@@ -96,7 +96,7 @@ class Inventory:
         for path in filter(self._may_remove, unwanted):
             (self.folder / path).unlink()
         self.journal.rewrite(rows)
-        self.output.save_verified()
+        self.output.save_verified(len(self._checksums))
 
     def _may_remove(self, path: str) -> bool:
         # Behind a link, a piece that this journal does not have may be another export's.

@@ -68,7 +68,7 @@ def write_audio(context: Context, dataset: Dataset, output: OutputFolder, clips:
             groups = batches(todo, lambda clip: clip.duration, _TASK_S)
             pool.run_tasks((partial(_write, dataset.audio_root, audio, rate_hz, group) for group in groups), note)
     journal.rewrite(sound[name] for name in sorted(sound))
-    output.save_verified()
+    output.save_verified(len(sound))
 
 
 def _packed(path: Path, rate_hz: int) -> bytes:

@@ -147,7 +147,8 @@ class Builtin:
             some = wording.span(first.training.lengths.sum() / 50)
             self.context.say(f"For an early sample, the first {first.pause_at} steps use {some} of the clips.")
         if (outcome := self._run(first, evaluator)).stopped == UNFINISHED:
-            self.context.say(f"Listen to {outcome.samples[-1]} while the rest is prepared. Training then goes on.")
+            if outcome.samples:  # the user may have deleted them
+                self.context.say(f"Listen to {outcome.samples[-1]} while the rest is prepared. Training then goes on.")
             self._make_features((rest := plan_run(minutes and minutes - outcome.minutes)).copies())
             outcome = self._run(replace(rest, resumed_from=whole.resumed_from), evaluator)
         if outcome.stopped == INTERRUPTED:

@@ -378,3 +378,10 @@ def test_a_head_start_needs_few_features_and_ends_alike_wherever_it_is_broken_of
     assert arrays(dataset, "disguise") == 1  # of the held-out clip
     assert train(dataset, max_steps=203).resumed_from == 50
     assert weights(dataset) == weights(whole)
+
+
+def test_with_memory_to_spare_only_tune_times_the_steps(dataset, tiny_whisper, tmp_path, monkeypatch):
+    monkeypatch.setenv("VCPREP_CACHE", str(tmp_path / "cache"))  # a sweep that is remembered would be used
+    vcprep.train(dataset, encoder=tiny_whisper, preset="cpu", voice="all", dry_run=True)
+    assert "steps_per_second" not in files.read_json(dataset / "config.json")["prediction"]
+    assert vcprep.tune(dataset).prediction["steps_per_second"] > 0

@@ -10,7 +10,7 @@ from vcprep.runtime.shell import shown
 from vcprep.web.models import CONVERTED, EXPORTS, ORIGINALS, find_model
 from vcprep.web.names import safe_name, typed_path
 from vcprep.web.projects import Project
-from vcprep.web.recordings import whereabouts
+from vcprep.web.recordings import recording_paths
 
 Value = str | int | float | bool | None
 
@@ -77,7 +77,7 @@ def calls_for(project: Project, request: Request) -> list[Call]:
     root = project.path
     match request.action:
         case "slice":
-            found = whereabouts(project.root)
+            found = recording_paths(project.root)
             raw = str(typed_path(request.raw)) if request.raw else found.raw or "RAW" * request.only_show
             if not raw:
                 raise VcprepError("This project was copied or moved. Say where its recordings are, on Overview.")

@@ -19,7 +19,7 @@ from vcprep.web.models import EXPORTS, Model, list_conversions, list_models
 from vcprep.web.names import title_of
 from vcprep.web.notes import read_notes
 from vcprep.web.projects import Project
-from vcprep.web.recordings import survey, whereabouts
+from vcprep.web.recordings import recording_paths, survey
 
 _CHOICES = {
     "trainers": [
@@ -33,7 +33,7 @@ _CHOICES = {
 
 def project_contents(project: Project, server: str) -> files.JsonObject:
     root = project.root
-    found, notes, status = whereabouts(root), read_notes(root), vcprep.status(root, on_event=lambda event: None)
+    found, notes, status = recording_paths(root), read_notes(root), vcprep.status(root, on_event=lambda event: None)
     folders = sorted(path for path in (root / EXPORTS).glob("*") if path.is_dir())
     return asdict(found) | {
         "id": project.id,

@@ -18,7 +18,7 @@ from vcprep.runtime.names import fingerprint
 from vcprep.trainers import places
 from vcprep.web.names import numbered, safe_name
 from vcprep.web.notes import change_notes
-from vcprep.web.recordings import UPLOADS, whereabouts
+from vcprep.web.recordings import UPLOADS, recording_paths
 
 
 class ProjectGoneError(VcprepError):
@@ -93,7 +93,7 @@ class Projects:
             return Project.at(folder)
         for project in (*self.all(), *_projects_in(self.home)):
             with suppress(VcprepError):
-                if whereabouts(project.root).raw == str(folder):
+                if recording_paths(project.root).raw == str(folder):
                     return project
         return None
 
@@ -145,7 +145,7 @@ class Projects:
         _require_idle(project)
         uploads = None
         with suppress(VcprepError):  # a damaged project can be deleted too
-            found = whereabouts(project.root)
+            found = recording_paths(project.root)
             uploads = found.raw if found.dropped else None
         try:
             send2trash(project.root)

@@ -23,7 +23,7 @@ _LISTED_FOLDERS, _NAMED_FOLDERS, _SURVEY_S = 500, 6, 2
 
 
 @dataclass(frozen=True, kw_only=True)
-class Whereabouts:
+class RecordingPaths:
     raw: str | None  # what may be sliced without asking. It need not exist: slicing then works from the clips.
     raw_is_gone: bool
     suggested_raw: str | None  # where they seem to be after a copy or a move, for the user to confirm
@@ -31,7 +31,7 @@ class Whereabouts:
     is_new: bool  # it was never sliced
 
 
-def whereabouts(root: Path) -> Whereabouts:
+def recording_paths(root: Path) -> RecordingPaths:
     dataset, notes = Dataset(root), read_notes(root)
     uploads = root.parent / safe_name(notes.uploads) if notes.uploads and UPLOADS in notes.uploads else None
     raw, stored, suggested = named_raw(dataset), dataset.origin.raw, None
@@ -42,7 +42,7 @@ def whereabouts(root: Path) -> Whereabouts:
         suggested = next((str(path) for path in (stored, beside) if os.path.exists(path)), None)
         if not suggested and beside == uploads:
             raw = uploads  # the next upload makes it again
-    return Whereabouts(
+    return RecordingPaths(
         raw=None if suggested or not raw else str(raw),
         raw_is_gone=not (suggested or (raw and os.path.exists(raw))),
         suggested_raw=suggested,

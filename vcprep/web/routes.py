@@ -33,7 +33,7 @@ from vcprep.web.names import numbered, safe_name, typed_path
 from vcprep.web.notes import change_notes
 from vcprep.web.page import page, report
 from vcprep.web.projects import Project, ProjectGoneError, Projects
-from vcprep.web.recordings import FolderWatch, look_into, survey, whereabouts
+from vcprep.web.recordings import FolderWatch, look_into, recording_paths, survey
 
 T = TypeVar("T")
 _MOST_BODY_BYTES = 8 * 2**20
@@ -195,7 +195,7 @@ class Api:
     def pulse(self, request: Request) -> object:
         """Answer the page's poll. `stamp` changes with the dataset and its recordings, whoever changes them."""
         project = self._project(request)
-        queue, raw = self._queue(project), whereabouts(project.root).raw
+        queue, raw = self._queue(project), recording_paths(project.root).raw
         return {
             "id": project.id,
             "is_saving": queue.is_saving,
@@ -208,7 +208,7 @@ class Api:
         project = self._project(request)
         if asked.only_show:
             return {"commands": [call.command for call in actions.calls_for(project, asked)]}
-        if (raw := asked.raw) and whereabouts(project.root).is_new:
+        if (raw := asked.raw) and recording_paths(project.root).is_new:
             change_notes(project.root, lambda notes: replace(notes, raw=str(typed_path(raw))))
 
         def plan() -> list[actions.Call]:
@@ -254,7 +254,7 @@ class Api:
         return transfers.send_zip(self._project(request).root, f"{EXPORTS}/{name}")
 
     async def add_recording(self, request: Request) -> object:
-        found = whereabouts((project := self._project(request)).root)
+        found = recording_paths((project := self._project(request)).root)
         if not (found.dropped and found.raw):
             raise VcprepError("vcprep only reads this project's recordings. Put new ones in their folder yourself.")
         # It must not pass for a new version of a recording that was deleted.

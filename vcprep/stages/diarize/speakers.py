@@ -37,7 +37,7 @@ class Diarization:
         if not voices and (only := pooled_voice(map(load, range(recordings)))):  # too little to tell people apart
             voices.append(only)
         self.seconds = np.zeros(len(voices))
-        self._replies, self._odds, self._in_company = np.zeros((3, len(voices), len(voices)))
+        self._replies, self._odds, self._in_one_group = np.zeros((3, len(voices), len(voices)))
         for segments in map(load, range(recordings)):
             self._labels.append(labels := label(segments, voices))
             self._count(segments, labels)
@@ -64,7 +64,7 @@ class Diarization:
         for each in (pairs, pairs[::-1]):
             np.add.at(self._odds, each, change_odds(known)[is_reply])
         if len(present := np.unique(own)) > 2:
-            self._in_company[np.ix_(present, present)] = 1
+            self._in_one_group[np.ix_(present, present)] = 1
 
     def _is_like(self, number: int, other: int) -> bool:
         one, two = self.voices[number], self.voices[other]
@@ -74,7 +74,7 @@ class Diarization:
     def are_rivals(self, number: int, other: int) -> bool:
         """Two voices that meet in a recording are two people however alike, unless something else explains them."""
         converse, odds = self._replies[number, other] and self._replies[other, number], self._odds[number, other]
-        if not (converse or odds > 0 or self._in_company[number, other]):
+        if not (converse or odds > 0 or self._in_one_group[number, other]):
             return False
         one, two = self.voices[number], self.voices[other]
         # One microphone makes two people more alike. Voices that are alike through two are one person's.

@@ -1,9 +1,9 @@
-"""The whole chain on a local Dask cluster of two workers, one of which is killed during each command.
+"""The whole chain on a local Dask cluster of two workers, one of which is killed in each command but the export.
 
     cluster.py AUDIO_DIR SCRATCH [--hours 1 10] [--encoder NAME]
 
 The input is one recording, joined from conversations and read speech. Each piece is played at another speed, so that
-few repeat. The memory is that of the command and the cluster together, and of the command alone.
+fewer repeat. The memory is that of the command and the cluster together, and of the command alone.
 """
 
 import argparse

@@ -57,11 +57,12 @@ def test_stored_pitch_is_carried_over_unless_its_clip_has_hum(tmp_path):
     assert [row["pitch_median_hz"] for row in manifest(out)] == pytest.approx([50, 229], rel=0.1)
 
 
-@pytest.mark.parametrize("samples", [100, 700, 16000 * 12])
-@pytest.mark.parametrize("is_known", [True, False])
-def test_the_faster_front_gives_what_swiftf0_itself_does(samples, is_known, monkeypatch):
+@pytest.mark.parametrize("samples", [100, 700, *(256 * frames for frames in (16, 17, 18, 101, 648, 649, 750))])
+@pytest.mark.parametrize(("is_known", "has_avx512"), [(True, True), (True, False), (False, False)])
+def test_the_faster_network_gives_what_swiftf0_itself_does(samples, is_known, has_avx512, monkeypatch):
     from swift_f0 import SwiftF0
 
+    monkeypatch.setattr(swiftf0, "_has_avx512", lambda: has_avx512)
     if not is_known:
         monkeypatch.setattr(swiftf0, "_KNOWN_SHA256", "of another release")
     detector = swiftf0._detector.__wrapped__()

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from vcprep.audio.spectra import rfft
 from vcprep.audio.windows import sliding_max, sliding_mean
 
 _QUANTISATION_POWER = 1 / 12 / 32768**2
@@ -31,7 +32,8 @@ def _mirror(power: np.ndarray, bin_hz: float) -> list[float]:
     detail -= detail.mean(1, keepdims=True)
     detail = detail[2:-2] - (detail[:-4] + detail[4:]) / 2
     detail /= detail.std(1, keepdims=True) + 1e-6
-    products = np.fft.irfft((np.fft.rfft(detail, 2 * len(detail), axis=0) ** 2).mean(1))[:-1]
+    spectra = rfft(np.pad(detail.T, ((0, 0), (0, (2 << len(detail).bit_length()) - len(detail)))))
+    products = np.fft.irfft((spectra**2).mean(0))[: 2 * len(detail) - 1]
     pairs = len(detail) - np.abs(np.arange(len(products)) - len(detail) + 1)
     correlation = np.where(pairs * bin_hz > 2 * _LOWEST_HZ, products / pairs, 0)
     # Harmonics are symmetric about each other too, but never about one bin alone.

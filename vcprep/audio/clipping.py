@@ -10,6 +10,8 @@ _EDGES = np.arange(-1.2, 0.45, _STEP)  # about the highest crests
 _NARROW, _WIDE = 8, 20  # steps: 4% and 10%
 _LOWEST_CEILING = 130  # in steps: above it there may be overshoot, or a louder passage
 _CRESTS = 12
+_BLOCK, _MARGIN = 8192, 1024
+_TAPER = np.interp(np.arange(_BLOCK), [0, _MARGIN // 2, _BLOCK - _MARGIN // 2, _BLOCK], [0, 1, 1, 0]).astype(np.float32)
 _SINE_PEAK = 2.9  # the histogram peak of a pure sine
 # A logistic regression of `_features`, on speech and singing that was clipped or only limited, and then encoded.
 _WEIGHTS, _THRESHOLD = np.array([-2.0, 4.1, 1.3, 1.9, 8.9]), 7.5
@@ -31,11 +33,18 @@ def _features(mono: np.ndarray, sample_rate: int) -> np.ndarray:
     frames = mono[: len(mono) // (hop := sample_rate // 100) * hop].reshape(-1, hop)
     worse, other = sorted((_polarity_features(each) for each in (frames, -frames)), key=lambda side: -side[1])
     # A limiter turns the whole wave down. Clipping takes only the crests, which a quarter turn of phase brings back.
-    quadrature = np.fft.irfft(-1j * rfft(mono, 1 << len(mono).bit_length()))[: frames.size].reshape(frames.shape)
+    quadrature = _quadrature(mono)[: frames.size].reshape(frames.shape)
     envelopes = np.sqrt((frames**2 + quadrature**2).max(1))
     loudest = np.argsort(envelopes)[-_CRESTS:]
     lost = np.log((envelopes[loudest] + 1e-6) / (np.abs(frames[loudest]).max(1) + 1e-6)).mean()
     return np.array([*np.log([*worse, other[1]]), lost])
+
+
+def _quadrature(mono: np.ndarray) -> np.ndarray:
+    """The Hilbert transform, in blocks: NumPy transforms several short rows far faster than one long one."""
+    step = _BLOCK - 2 * _MARGIN
+    blocks = np.lib.stride_tricks.sliding_window_view(np.pad(mono, (_MARGIN, _BLOCK)), _BLOCK)[::step]
+    return np.fft.irfft(-1j * rfft(blocks * _TAPER))[:, _MARGIN:-_MARGIN].ravel()
 
 
 def _polarity_features(frames: np.ndarray) -> tuple[float, float, int]:

@@ -18,11 +18,12 @@ def gated_snr_db(mono: np.ndarray) -> float | None:
     power = power_spectra(mono, 1024, 256)[:, 6:446].reshape(-1, 55, _BAND_BINS)
     if len(words := _words(power)) < _FEWEST_FRAMES:
         return None
-    noise, level = _noise(words), power.sum((1, 2))
-    pauses = power[level <= np.percentile(level, 2)].mean((0, 2))
+    level = power.sum((1, 2))
     # The ringing of a room fills the gaps between harmonics as well, but it dies away slowly.
-    fall = (level[:-7] / level[7:])[level[7:] < level.max() / 1000].max(initial=1)
-    if np.median((noise / pauses)[:40]) < 10 ** (_CLOSED_DB / 10) or fall < 10 ** (_CLOSING_DB / 10):
+    if (level[:-7] / level[7:])[level[7:] < level.max() / 1000].max(initial=1) < 10 ** (_CLOSING_DB / 10):
+        return None
+    noise, pauses = _noise(words), power[level <= np.percentile(level, 2)].mean((0, 2))
+    if np.median((noise / pauses)[:40]) < 10 ** (_CLOSED_DB / 10):
         return None
     return round(float(10 * np.log10(words.mean((0, 2)).sum() / noise.sum())), 1)
 

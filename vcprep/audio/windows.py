@@ -1,4 +1,4 @@
-"""Moving windows over a track of frames. Each is centred, and of odd width."""
+"""Moving windows over a track of frames, along its first axis. Each is centred, and of odd width."""
 
 import numpy as np
 
@@ -23,7 +23,7 @@ def sliding_min(values: np.ndarray, width: int) -> np.ndarray:
 def _sliding(combine: np.ufunc, values: np.ndarray, width: int) -> np.ndarray:
     """Combine each window in log(width) passes. Unlike a running sum, this keeps precision."""
     length, half = len(values), width // 2
-    doubled = np.concatenate([np.full(half, values[0]), values, np.full(half, values[-1])])
+    doubled = np.concatenate([values[:1].repeat(half, 0), values, values[-1:].repeat(half, 0)])
     result, covered, size = doubled[:length], 1, 1
     while 2 * size <= width:
         doubled, size = combine(doubled[:-size], doubled[size:]), 2 * size

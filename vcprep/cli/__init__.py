@@ -1,5 +1,6 @@
 """The command line: arguments in, text out. Each command calls the public function of the same name."""
 
+import gc
 import io
 import os
 import sys
@@ -58,6 +59,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):  # redirected on Windows, they would use a code page
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads would spin on the workers' cores
+    gc.set_threshold(50_000)  # at the usual 700, collecting would slow every import, and every reading of records
     try:
         cli.main(prog_name="vcprep", standalone_mode=False, windows_expand_args=False)
     except click.ClickException as error:
@@ -73,3 +75,5 @@ def main() -> None:
         from vcprep.runtime.failures import as_vcprep_error
 
         _fail(f"Error: {as_vcprep_error(error)}")
+    finally:
+        gc.freeze()  # or exiting would first search all of it for garbage

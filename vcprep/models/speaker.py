@@ -1,12 +1,12 @@
-"""Speaker embeddings: the CAM++ network, written as matrix products.
+"""Speaker embeddings: the CAM++ network.
 
-The same lines run on NumPy, so that a worker needs no torch, and on torch where there is a GPU. Segments of any length
-lie end to end with a gap between them, so nothing is padded and each comes out as it would alone.
+Its layers are written once, as ONNX's operators. ONNX Runtime runs them on a CPU, so that a worker needs no torch, and
+torch runs them on a GPU.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,35 +14,50 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from vcprep.models import store
+from vcprep.models.onnx_graph import Graph
 from vcprep.runtime import files
 from vcprep.runtime.cache import cache_file
-from vcprep.runtime.parallel.executor import batches
 
 DIMENSIONS = 192
 LONGEST_FRAMES = 200  # up to here, the network's pooling over segments is a plain mean
-_GAP = 4  # the reach of its widest kernel
-_CPU_FRAMES, _GPU_FRAMES = 700, 30_000  # at once: on a CPU, what stays in its cache
+_GPU_BATCH = 64
 _BLOCKS = ((12, 1), (24, 2), (16, 2))  # layers, and their dilation
-_GROWTH = 32
-Array = Any  # NumPy's or torch's
+# How a convolution's name becomes that of the batch normalisation that follows it, if there is one.
+_NORM_AFTER = (
+    (".conv", ".bn"),
+    ("shortcut.0", "shortcut.1"),
+    ("linear1", "nonlinear2.batchnorm"),
+    ("linear", "nonlinear.batchnorm"),
+)
+_Tensor = Any  # torch's, or a name in a `Graph`
+_Layers = dict[str, tuple[Any, Any]]  # each convolution's weight (out, in, bands, frames) and bias
 
 
 def embed(segments: Sequence[np.ndarray], device: str | None = None) -> np.ndarray:
-    """Filter banks, each (4 to 200, 80) -> (n, 192), of unit length. `device` is torch's; None is NumPy."""
-    network, limit = _network(device), _GPU_FRAMES if device else _CPU_FRAMES
-    found = np.concatenate([np.zeros((0, DIMENSIONS), np.float32), *map(network, batches(segments, len, limit))])
+    """Filter banks, each (4 to 200, 80) -> (n, 192), of unit length. `device` is torch's; None is ONNX Runtime."""
+    if not segments:
+        return np.zeros((0, DIMENSIONS), np.float32)
+    run, (weight, bias) = _network(device)
+    pooled = [np.append(x.mean(1), x.std(1, ddof=1)) for x in run([(each - each.mean(0)).T for each in segments])]
+    found = np.array([weight[..., 0, 0] @ each + bias for each in pooled])
     return found / np.linalg.norm(found, axis=1, keepdims=True)
 
 
 @cache
-def _network(device: str | None) -> "_Network":
-    if not device:
-        return _Network(_weights(), np, np.asarray, lambda *shape: np.zeros(shape, np.float32))
-    import torch
+def _network(device: str | None) -> tuple[Callable[[Sequence[np.ndarray]], Iterator[np.ndarray]], tuple[Any, Any]]:
+    """Return a function from banks (80, frames) to features (512, frames / 2), and the layer that follows them."""
+    layers = _convolutions(_weights())
+    last = layers.pop("xvector.dense.linear")
+    if device:
+        import torch
 
-    return _Network(
-        _weights(), torch, lambda a: torch.tensor(a, device=device), lambda *s: torch.zeros(s, device=device)
-    )
+        moved = {
+            name: (torch.tensor(w, device=device), torch.tensor(b, device=device)) for name, (w, b) in layers.items()
+        }
+        return partial(_run_in_torch, moved, device), last
+    graph = Graph({"bank": (1, 1, 80, "frames")})
+    session = graph.session(_forward(graph, layers, "bank"))
+    return lambda banks: (session.run(None, {"bank": bank[None, None]})[0][0, :, 0] for bank in banks), last
 
 
 def unpack() -> None:
@@ -65,113 +80,78 @@ def _weights() -> dict[str, np.ndarray]:
     return arrays
 
 
-class _Network:
-    def __init__(
-        self, stored: dict[str, np.ndarray], xp: Any, to_device: Callable[..., Array], zeros: Callable[..., Array]
-    ) -> None:
-        self._stored, self._xp, self._to_device, self._zeros = stored, xp, to_device, zeros
-        self._norm, self._layer = cache(self._norm_of), cache(self._layer_of)
-
-    def _scale_and_shift(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """Return a batch normalisation's scale and shift, as (channels, 1) each."""
-        get = self._stored.get
-        scale = get(f"{name}.weight", 1) / np.sqrt(self._stored[f"{name}.running_var"] + np.float32(1e-5))
-        return scale[:, None], (get(f"{name}.bias", 0) - scale * self._stored[f"{name}.running_mean"])[:, None]
-
-    def _norm_of(self, name: str) -> tuple[Array, ...]:
-        return tuple(map(self._to_device, self._scale_and_shift(name)))
-
-    def _layer_of(self, name: str, norm: str | None = None) -> tuple[Array, Array]:
-        """A convolution and its normalisation in one: (taps in time x out, taps in frequency x in), and (out, 1)."""
-        weight = self._stored.pop(f"{name}.weight")
+def _convolutions(stored: dict[str, np.ndarray]) -> _Layers:
+    """Fold each batch normalisation into the convolution before it. The others become convolutions of their own."""
+    layers: _Layers = {}
+    for name in [name.removesuffix(".running_var") for name in stored if name.endswith(".running_var")]:
+        scale = stored.pop(f"{name}.weight", 1) / np.sqrt(stored[f"{name}.running_var"] + np.float32(1e-5))
+        layers[name] = (
+            scale[:, None, None, None],
+            stored.pop(f"{name}.bias", 0) - scale * stored[f"{name}.running_mean"],
+        )
+    for name in [name.removesuffix(".weight") for name in stored if name.endswith(".weight")]:
+        weight = stored.pop(f"{name}.weight")
         weight = weight if weight.ndim == 4 else weight[:, :, None]
-        bias = self._stored.get(f"{name}.bias", np.zeros(len(weight), np.float32))[:, None]
-        if norm:
-            scale, bias = self._scale_and_shift(norm)
-            weight = weight * scale[..., None, None]
-        return self._to_device(
-            np.ascontiguousarray(weight.transpose(3, 0, 2, 1)).reshape(weight.shape[3] * len(weight), -1)
-        ), self._to_device(bias)
+        norm = next((name.replace(*pair) for pair in _NORM_AFTER if pair[0] in name), "")
+        norm = "" if "transit" in name else norm  # there it comes first
+        scale, bias = layers.pop(norm, (1, stored.get(f"{name}.bias", np.zeros(len(weight), np.float32))))
+        layers[name] = weight * scale, bias
+    weight, bias = layers["xvector.tdnn.linear"]
+    layers["xvector.tdnn.linear"] = weight.reshape(len(weight), 32, 10, -1), bias  # it takes the head's bands whole
+    for name in (name for name in layers if name.endswith("cam_layer.linear1")):
+        layers[name][0][:] *= 2  # its input is the sum of two means, which are the same in so short a segment
+    return layers
 
-    def _convolve(self, x: Array, layer: tuple[Array, Array], dilation: int = 1) -> Array:
-        """(in, T) -> (out, T). All taps are one product, whose parts are then moved in time and added."""
-        taps = (layer[0] @ x).reshape(-1, len(layer[1]), x.shape[1])
-        out = taps[middle := len(taps) // 2]
-        for tap in range(1, middle + 1):
-            out[:, tap * dilation :] += taps[middle - tap][:, : -tap * dilation]
-            out[:, : -tap * dilation] += taps[middle + tap][:, tap * dilation :]
-        out += layer[1]
-        return out
 
-    def _conv2d(
-        self, x: Array, name: str, norm: str, mask: Array, stride: int = 1, skip: Callable[[int], Array] | None = None
-    ) -> Array:
-        """A 3 by 3 convolution and its ReLU on (1 + frequencies + 1, channels, T), whose outer rows are zero."""
-        layer, rows = self._layer(name, norm), (len(x) - 2) // stride
-        out = self._zeros(rows + 2, len(layer[1]), x.shape[2])
-        for row in range(rows):
-            summed = self._convolve(x[stride * row : stride * row + 3].reshape(-1, x.shape[2]), layer)
-            if skip:
-                summed += skip(row)
-            self._xp.multiply(self._relu(summed), mask, out=out[row + 1])
-        return out
+def _forward(operate: Callable[..., _Tensor], layers: _Layers, x: _Tensor) -> _Tensor:
+    """(batch, 1, 80, frames) -> (batch, 512, 1, frames / 2)."""
 
-    def _residual(self, x: Array, name: str, mask: Array, stride: int) -> Array:
-        def skip(row: int) -> Array:
-            if stride == 1:
-                return x[row + 1]
-            return self._convolve(x[2 * row + 1], self._layer(f"{name}.shortcut.0", f"{name}.shortcut.1"))
+    def convolve(x: _Tensor, name: str, strides: tuple[int, int] = (1, 1), dilation: int = 1) -> _Tensor:
+        outputs, _, bands, frames = layers[name][0].shape
+        pads, group = (int(bands == 3), dilation * (frames // 2)), outputs if name.endswith("batchnorm") else 1
+        return operate("Conv", x, *layers[name], strides=strides, dilations=(1, dilation), pads=2 * pads, group=group)
 
-        inner = self._conv2d(x, f"{name}.conv1", f"{name}.bn1", mask, stride)
-        return self._conv2d(inner, f"{name}.conv2", f"{name}.bn2", mask, skip=skip)
+    def rectified(x: _Tensor, name: str, strides: tuple[int, int] = (1, 1)) -> _Tensor:
+        return operate("Relu", convolve(x, name, strides))
 
-    def _activate(self, x: Array, name: str) -> Array:
-        scale, shift = self._norm(f"{name}.batchnorm")
-        x = x * scale
-        x += shift
-        return self._relu(x)
+    x = rectified(x, "head.conv1")
+    for name, stride in (("head.layer1.0", 2), ("head.layer1.1", 1), ("head.layer2.0", 2), ("head.layer2.1", 1)):
+        skip = x if stride == 1 else convolve(x, f"{name}.shortcut.0", (stride, 1))
+        x = operate("Relu", operate("Add", convolve(rectified(x, f"{name}.conv1", (stride, 1)), f"{name}.conv2"), skip))
+    x = rectified(rectified(x, "head.conv2", (2, 1)), "xvector.tdnn.linear", (1, 2))
+    for number, (count, dilation) in enumerate(_BLOCKS, 1):
+        for name in (f"xvector.block{number}.tdnnd{index + 1}" for index in range(count)):
+            inner = rectified(rectified(x, f"{name}.nonlinear1.batchnorm"), f"{name}.linear1")
+            context = rectified(operate("GlobalAveragePool", inner), f"{name}.cam_layer.linear1")
+            gate = operate("Sigmoid", convolve(context, f"{name}.cam_layer.linear2"))
+            local = convolve(inner, f"{name}.cam_layer.linear_local", dilation=dilation)
+            x = operate("Concat", x, operate("Mul", local, gate), axis=1)
+        x = convolve(rectified(x, f"xvector.transit{number}.nonlinear.batchnorm"), f"xvector.transit{number}.linear")
+    return rectified(x, "xvector.out_nonlinear.batchnorm")
 
-    def _relu(self, x: Array) -> Array:
-        """Apply ReLU in place, against a row of zeros: NumPy takes twice as long against a scalar."""
-        return self._xp.maximum(x, self._zeros(1, x.shape[1]), out=x)
 
-    def __call__(self, segments: Sequence[np.ndarray]) -> np.ndarray:
-        starts = np.cumsum([0, *(len(each) + len(each) % 2 + _GAP for each in segments)])
-        bank, membership = np.zeros((82, 1, starts[-1]), np.float32), np.zeros((len(segments), starts[-1]), np.float32)
-        for index, (start, each) in enumerate(zip(starts, segments, strict=False)):
-            bank[1:-1, 0, start : start + len(each)] = (each - each.mean(0)).T
-            membership[index, start : start + len(each)] = 1
-        mask = self._to_device(membership.sum(0))
-        x = self._conv2d(self._to_device(bank), "head.conv1", "head.bn1", mask)
-        for name, stride in (("1.0", 2), ("1.1", 1), ("2.0", 2), ("2.1", 1)):
-            x = self._residual(x, f"head.layer{name}", mask, stride)
-        x = self._conv2d(x, "head.conv2", "head.bn2", mask, 2)[1:-1].swapaxes(0, 1).reshape(-1, starts[-1])
-        x = self._convolve(x, self._layer("xvector.tdnn.linear", "xvector.tdnn.nonlinear.batchnorm"))[:, ::2].clip(
-            min=0
-        )
+def _run_in_torch(layers: _Layers, device: str, banks: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+    """Run batches padded to one length. The padding is masked, so that each segment comes out as it would alone."""
+    import torch
 
-        membership = membership[:, ::2].copy()  # (segments, T), at the halved rate
-        counts = membership.sum(1)
-        mask, spread, pool = (
-            self._to_device(membership.sum(0)),
-            self._to_device(membership),
-            self._to_device(membership.T / counts),
-        )
-        for number, (layers, dilation) in enumerate(_BLOCKS, 1):
-            grown = self._zeros(len(x) + layers * _GROWTH, x.shape[1])
-            grown[: len(x)] = x
-            for index in range(layers):
-                width, name = len(x) + index * _GROWTH, f"xvector.block{number}.tdnnd{index + 1}"
-                inner = self._activate(grown[:width], f"{name}.nonlinear1")
-                inner = self._convolve(inner, self._layer(f"{name}.linear1", f"{name}.nonlinear2.batchnorm"))
-                inner = self._relu(inner) * mask
-                context = self._convolve(2 * (inner @ pool), self._layer(f"{name}.cam_layer.linear1")).clip(min=0)
-                gate = 0.5 + 0.5 * self._xp.tanh(self._convolve(context, self._layer(f"{name}.cam_layer.linear2")) / 2)
-                local = self._convolve(inner, self._layer(f"{name}.cam_layer.linear_local"), dilation)
-                grown[width : width + _GROWTH] = local * (gate @ spread)
-            name = f"xvector.transit{number}"
-            x = self._convolve(self._activate(grown, f"{name}.nonlinear"), self._layer(f"{name}.linear"))
-        mean = (x := self._activate(x, "xvector.out_nonlinear")) @ pool
-        deviation = (((x - mean @ spread) ** 2 @ pool) * self._to_device(counts / (counts - 1))) ** 0.5
-        last = self._layer("xvector.dense.linear", "xvector.dense.nonlinear.batchnorm")
-        return np.array(self._convolve(self._xp.concatenate([mean, deviation]), last).T.tolist(), np.float32)
+    for some in (banks[first : first + _GPU_BATCH] for first in range(0, len(banks), _GPU_BATCH)):
+        padded = np.array([np.pad(bank, ((0, 0), (0, LONGEST_FRAMES - bank.shape[1]))) for bank in some])[:, None]
+        is_own = np.array([np.arange(LONGEST_FRAMES) < bank.shape[1] for bank in some], np.float32)[:, None, None]
+        operate = partial(_operate_in_torch, torch.tensor(is_own, device=device))
+        found = _forward(operate, layers, torch.tensor(padded, device=device)).cpu().numpy()
+        yield from (x[:, 0, : (bank.shape[1] + 1) // 2] for x, bank in zip(found, some, strict=True))
+
+
+def _operate_in_torch(is_own: _Tensor, operator: str, x: _Tensor, *others: _Tensor, **given: Any) -> _Tensor:
+    import torch
+
+    is_own = is_own[..., :: LONGEST_FRAMES // x.shape[3]]
+    match operator:
+        case "Conv":
+            x = x * is_own if given["pads"][1] else x
+            return torch.conv2d(x, *others, given["strides"], given["pads"][:2], given["dilations"], given["group"])  # type: ignore[call-overload]
+        case "GlobalAveragePool":
+            return (x * is_own).sum(3, keepdim=True) / is_own.sum(3, keepdim=True)
+        case "Concat":
+            return torch.cat([x, *others], given["axis"])
+    return getattr(torch, operator.lower())(x, *others)

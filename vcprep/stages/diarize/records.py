@@ -49,7 +49,7 @@ def missing_segments(root: Path, digests: Iterable[str]) -> set[str]:
 
 def clip_set(dataset: Dataset) -> FeatureSet[HeardClip]:
     """Return the store for each clip's audio events and segments. After `--voice`, the segments are not needed."""
-    contents, version = ("events", 1) if dataset.settings.voice else ("voices", 2)
+    contents, version = ("events", 1) if dataset.settings.voice else ("voices", 3)
     return FeatureSet.made_by(dataset.root, "heard", contents, version=version, kind=HeardClip)
 
 

@@ -108,11 +108,11 @@ def _sample(segments: np.ndarray) -> np.ndarray:
     return np.union1d(longest[:2], chosen[lengths(segments[chosen]) >= _PHRASE_FRAMES])
 
 
-def segment_audio(mono: np.ndarray, first: int = 0, stop: int | None = None) -> Segmentation:
+def segment_audio(mono: np.ndarray, first: int = 0, stop: int | None = None, *, in_int8: bool = False) -> Segmentation:
     """Segment (samples,) at 16 kHz from frame `first` to `stop`; the rest is context."""
     bank = filterbank(frames := frames_of(mono))
     events, level_db = events_of(bank), 10 * np.log10(sliding_mean(np.exp(bank[:, :60]).sum(1), 3))
-    windows = _windows(mono, stop or len(bank))
+    windows = _windows(mono, stop or len(bank), in_int8)
     speech, overlap, is_change = _combine(windows, len(bank))
     brief_db = sliding_max(level_db, _PAUSE_FRAMES)
     floor_db, depth_db = sliding_min(brief_db, 301), brief_db + sliding_mean(level_db, 21)
@@ -147,11 +147,12 @@ def segment_audio(mono: np.ndarray, first: int = 0, stop: int | None = None) -> 
     return Segmentation(found, [bank[start:end] for start, end in spans], events[first:stop])
 
 
-def _windows(mono: np.ndarray, stop: int) -> dict[int, np.ndarray]:
+def _windows(mono: np.ndarray, stop: int, in_int8: bool) -> dict[int, np.ndarray]:
     """Return the segmentation model's probabilities for windows that start before `stop`, by their first frame."""
     last = max(0, len(mono) // HOP - WINDOW_FRAMES)
     starts = [at for at in (*range(0, last, STEP_FRAMES), last) if at < stop]
-    return dict(zip(starts, segment(np.stack([mono[at * HOP :][: WINDOW_FRAMES * HOP] for at in starts])), strict=True))
+    windows = np.stack([mono[at * HOP :][: WINDOW_FRAMES * HOP] for at in starts])
+    return dict(zip(starts, segment(windows, in_int8=in_int8), strict=True))
 
 
 def _combine(windows: dict[int, np.ndarray], frames: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -46,7 +46,7 @@ def ensure_heard(context: Context, dataset: Dataset, clips: Sequence[Clip]) -> s
 
 def _hear_clip(root: Path, store: FeatureSet[HeardClip], embeds: bool, clip: Clip) -> HeardClip:
     mono = read_clip(root / clip.path, RATE_HZ)
-    found = segment_audio(mono) if embeds else None
+    found = segment_audio(mono, in_int8=True) if embeds else None
     events = found.events if found else events_of(filterbank(frames_of(mono)))
     voice, power = is_voice(events), np.square(mono[: len(events) * HOP]).reshape(-1, HOP).mean(1)
     return store.save(

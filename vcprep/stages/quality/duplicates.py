@@ -9,7 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-_PEAK_REACH = (7, 5)  # frames and bins within which a peak is the highest
+from vcprep.audio.windows import sliding_max
+
+_PEAK_FRAMES, _PEAK_BINS = 15, 11  # within which a peak is the highest
 _HIGHEST_BIN = 128  # 4 kHz: what even a telephone copy keeps
 _LONGEST_STEP = 63
 _COMPANIONS = ((1, 2), (1, 3), (2, 4), (3, 5))
@@ -23,10 +25,7 @@ _COVERED = 0.5
 def landmarks(power: np.ndarray) -> np.ndarray:
     """(frames, bins) -> (n, 2) int64: a code for three spectral peaks and their spacing, and the first one's frame."""
     power = power[:, 3:_HIGHEST_BIN]
-    around = power
-    for reach in _PEAK_REACH:  # along one axis, then, transposed, along the other
-        padded = np.pad(around, ((reach, reach), (0, 0)))
-        around = np.maximum.reduce([padded[shift : shift + len(around)] for shift in range(2 * reach + 1)]).T
+    around = sliding_max(sliding_max(power.T, _PEAK_BINS).T, _PEAK_FRAMES)
     # Peaks must stand out in their own band too, or steady hum would match itself everywhere.
     frame, band = np.nonzero((power == around) & (power > 1e-4 * power.max()) & (power > 6 * np.median(power, axis=0)))
     found = [np.zeros((0, 2), np.int64)]

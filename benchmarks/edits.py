@@ -37,12 +37,18 @@ def page(raw, out, ids):
             project = f"{base}/api/projects/{session.get(f'{base}/api/home').json()['opened']}"
             began = time.perf_counter()
             session.get(project).raise_for_status()
+            shown = time.perf_counter()
+            session.get(f"{project}/status").raise_for_status()
             opened = time.perf_counter()
             for clip in ids[10:30]:
                 session.post(f"{project}/decisions", json={"clips": [clip], "action": "exclude"}).raise_for_status()
             while session.get(f"{project}/pulse").json()["is_saving"]:
                 time.sleep(0.02)
-            return {"opening the page": opened - began, "twenty exclusions, until stored": time.perf_counter() - opened}
+            return {
+                "opening the page": shown - began,
+                "until its status has come too": opened - began,
+                "twenty exclusions, until stored": time.perf_counter() - opened,
+            }
         finally:
             server.terminate()
 

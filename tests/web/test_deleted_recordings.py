@@ -20,7 +20,7 @@ def test_its_buttons_keep_the_clips_and_an_upload_of_the_same_name_replaces_none
             return contents(out, "clips/**/*")
 
         first = slice_(takes[0])
-        assert server.ask(project)["status"]["steps"][0]["state"] == "done"
+        assert server.ask(f"{project}/status")["steps"][0]["state"] == "done"
         both = slice_(takes[1])
         assert first.items() < both.items()
         assert slice_() == both

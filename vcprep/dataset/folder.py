@@ -62,6 +62,7 @@ class Dataset:
             self.root / "records" / name for name in ("origin.json", "choices.json")
         )
         self.changed = False  # whether the manifest is behind the records
+        self.added: set[str] = set()  # the keys of new records, where the manifest lacks nothing else
         try:
             stored = parse(files.read_bytes(self.root / MARKER), _Marker)
             files.check_format(root / MARKER, stored.vcprep_format, FORMAT)
@@ -131,6 +132,11 @@ class Dataset:
     def rewrite_records(self) -> None:
         self.slices.rewrite(self.sorted_sources())
         self._damaged, self.changed = [], True
+
+    def sort_added(self, keys: set[str]) -> None:
+        """Do as `rewrite_records` would, where only these records were appended, and the manifest was current."""
+        self.slices.sort("key")
+        self.added |= keys
 
     def sorted_sources(self) -> list[SourceRecord]:
         sources = self.sources

@@ -3,11 +3,12 @@
 import json
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
+from functools import cache
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from vcprep.errors import VcprepError
 from vcprep.runtime import files
@@ -20,12 +21,21 @@ _NOT_JSON = (json.JSONDecodeError, UnicodeDecodeError)
 
 def parse(data: bytes | str, kind: type[R], *, strict: bool = True) -> R:
     """Parse JSON as a `kind`, ignoring unknown keys. Raises a ValueError that says what is wrong."""
+    if isinstance(data, bytes) and not may_be_too_deep(data):
+        try:  # three times as fast, but it refuses a file name that is not valid Unicode
+            return _decoder(kind, strict)(data)  # type: ignore[arg-type]
+        except ValueError:
+            pass
     import msgspec
 
-    if isinstance(data, bytes) and not may_be_too_deep(data):
-        with suppress(ValueError):  # three times as fast, but it refuses a file name that is not valid Unicode
-            return msgspec.json.decode(data, type=kind, strict=strict)
     return msgspec.convert(parse_json(data), kind, strict=strict)
+
+
+@cache
+def _decoder(kind: Any, strict: bool) -> Callable[[bytes], Any]:
+    import msgspec
+
+    return msgspec.json.Decoder(kind, strict=strict).decode
 
 
 def read_record(path: Path, kind: type[R]) -> R:
@@ -69,6 +79,12 @@ class Journal(Generic[R]):
         """Put these records in place of all that have these digests."""
         others = [line + b"\n" for line in self._lines() if _digest_in(line) not in digests]
         files.write_bytes(self.path, b"".join([*others, *map(files.json_line, records)]), durable=True)
+
+    def sort(self, field: str) -> None:
+        """Sort the lines by one field without parsing the others. Of lines that agree in it, the last stays."""
+        keyed = make_dataclass("Keyed", [(field, str)])
+        lines = {getattr(parse(line, keyed), field): line + b"\n" for line in self._lines() if line.strip()}
+        files.write_bytes(self.path, b"".join(lines[key] for key in sorted(lines)), durable=True)
 
     def _lines(self) -> list[bytes]:
         return self.path.read_bytes().splitlines() if self.path.exists() else []

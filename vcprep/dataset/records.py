@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 from vcprep.errors import UsageError
@@ -65,7 +66,7 @@ class SliceSettings:
         for name in ("max_seconds", "lufs"):  # -23 and -23.0 must be stored as the same bytes
             object.__setattr__(self, name, float(getattr(self, name)))
 
-    @property
+    @cached_property
     def recipe(self) -> str:
         """All that shapes the samples of a clip. A source that was sliced by another recipe is stale."""
         lufs = "" if self.normalize == "off" else f"{self.lufs:g}"

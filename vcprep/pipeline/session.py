@@ -82,7 +82,7 @@ def writing(context: Context, dataset: Dataset) -> Iterator[None]:
                 with suppress(OSError):  # on a full disk, the first error is the one to report
                     MANIFEST.refresh(context, dataset)
             raise
-        if dataset.changed:
+        if dataset.changed or dataset.added:
             note_clips(dataset)
         MANIFEST.refresh(context, dataset)
 
@@ -95,7 +95,7 @@ def slicing(context: Context, root: Path) -> Iterator[Dataset]:
         try:
             yield dataset
         finally:
-            if dataset.changed or not dataset.origin.finished:
+            if dataset.changed or dataset.added or not dataset.origin.finished:
                 with suppress(OSError):
                     note_edition(dataset, None)
 

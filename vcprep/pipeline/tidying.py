@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from vcprep.dataset import locks
@@ -86,8 +87,12 @@ def _spare_features(dataset: Dataset) -> Iterator[tuple[Path, str]]:
     in_use, choices = {stage.results(dataset).folder for stage in STAGES if stage.results}, dataset.choices
     # Without its encoder, or without its clip, an array could not be made again.
     encoder_is_gone = os.path.isabs(choices.encoder or "") and not os.path.isdir(choices.encoder or "")
-    present = {name for name, _ in files.list_files(dataset.root / "clips", "clips/")}
-    clipless = {clip.digest for clip in kept_clips(dataset) if clip.path not in present}
+
+    @cache
+    def clipless() -> set[str]:
+        present = {name for name, _ in files.list_files(dataset.root / "clips", "clips/")}
+        return {clip.digest for clip in kept_clips(dataset) if clip.path not in present}
+
     for store in all_feature_sets(dataset.root):
         kind = re.match("[a-z]*", store.folder.name)[0]  # type: ignore[index]
         if (
@@ -99,8 +104,8 @@ def _spare_features(dataset: Dataset) -> Iterator[tuple[Path, str]]:
             continue
         what = _SPARE_FEATURES.get(kind, "other measurements")
         own = list(store.own_files())
-        yield from ((path, what) for digest, path in own if digest not in clipless)
-        if not clipless & {digest for digest, _ in own}:
+        yield from ((path, what) for digest, path in own if digest not in clipless())
+        if not clipless() & {digest for digest, _ in own}:
             yield store.journal.path, what  # last, so that a killed `tidy` finds the set again
 
 

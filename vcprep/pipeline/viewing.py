@@ -32,7 +32,7 @@ _CLEANABLE = {"music", "noisy", "hum", "reverb"}
 
 
 def contents(root: Path) -> files.JsonObject:
-    found = gather_contents(dataset := Dataset(root))
+    found, _ = gather_contents(dataset := Dataset(root))
     return found | {"runs": [run | {"stopped": how_it_ended(dataset, run["stopped"])} for run in found["runs"]]}
 
 

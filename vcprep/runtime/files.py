@@ -9,6 +9,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -92,12 +93,16 @@ def write_text(path: Path, text: str) -> None:
 
 def as_row(record: Any) -> JsonObject:
     """Return a dataclass's fields, less the optional ones that are None. `asdict` would copy every value."""
-    fields = record.__dataclass_fields__
     return {
         name: value
-        for name in fields
-        if (value := getattr(record, name)) is not fields[name].default or value is not None
+        for name, is_optional in _fields(record.__class__)
+        if (value := getattr(record, name)) is not None or not is_optional
     }
+
+
+@cache
+def _fields(kind: Any) -> list[tuple[str, bool]]:
+    return [(name, field.default is None) for name, field in kind.__dataclass_fields__.items()]
 
 
 def json_document(value: object) -> bytes:
@@ -195,12 +200,12 @@ def remove_empty_folders(folder: Path, top: Path) -> None:
             folder = folder.parent
 
 
-def list_files(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
+def list_files(folder: Path | str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
     """Yield every file below a folder, as (relative path with forward slashes, entry)."""
     with suppress(FileNotFoundError, NotADirectoryError):
         for entry in list(os.scandir(folder)):
             if entry.is_dir(follow_symlinks=False):
-                yield from list_files(Path(entry.path), f"{prefix}{entry.name}/")
+                yield from list_files(entry.path, f"{prefix}{entry.name}/")
             else:
                 yield prefix + entry.name, entry
 

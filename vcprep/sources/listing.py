@@ -167,7 +167,7 @@ def _walk(raw: Path, listing: Listing, is_dataset: Callable[[Path], bool]) -> It
             name = prefix + entry.name
             if _is_hidden(entry):
                 continue
-            if os.path.isdir(entry):
+            if not entry.is_file(follow_symlinks=False) and os.path.isdir(entry):  # the first asks the disk nothing
                 (links if entry.is_symlink() else folders).append((entry.path, f"{name}/"))
                 continue
             # A file that is named like a recording is tried, and gets a reason if it is none.

@@ -4,6 +4,7 @@ import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from stat import S_ISREG
 
 from vcprep.audio.info import UNKNOWN_FORMAT
 from vcprep.errors import ModelError, UnusableAudioError
@@ -46,6 +47,8 @@ class Source:
     @property
     def choices(self) -> str:
         """The track, channel and duration, which decide its sound along with its file and its key."""
+        if self.track is self.channel is self.longest_s is None:
+            return ""
         given = {"track": self.track, "channel": self.channel, "longest": self.longest_s}
         return "".join(f"\t{name} {value}" for name, value in given.items() if value is not None)
 
@@ -68,7 +71,7 @@ def describe(name: str, path: str, speaker: str) -> Source:
         return Source(name, name, path, speaker, 0, 0, problem=f"unreadable: {error.strerror}, on the way to it")
     except (OSError, ValueError):
         return Source(name, name, path, speaker, 0, 0, problem="missing: there is no such file, or its link is broken")
-    problem = None if os.path.isfile(path) else "unreadable: it is not an ordinary file"
+    problem = None if S_ISREG(stat.st_mode) else "unreadable: it is not an ordinary file"
     return Source(name, name, path, speaker, stat.st_size, stat.st_mtime_ns, problem=problem)
 
 

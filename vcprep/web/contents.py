@@ -3,8 +3,8 @@
 from dataclasses import asdict
 from pathlib import Path
 
-import vcprep
 from vcprep import exports, trainers
+from vcprep.dataset import locks
 from vcprep.exports.completion import is_complete
 from vcprep.pipeline import viewing
 from vcprep.pipeline.installing import provide
@@ -33,18 +33,17 @@ _CHOICES = {
 
 def project_contents(project: Project, server: str) -> files.JsonObject:
     root = project.root
-    found, notes, status = recording_paths(root), read_notes(root), vcprep.status(root, on_event=lambda event: None)
+    found, notes = recording_paths(root), read_notes(root)
     folders = sorted(path for path in (root / EXPORTS).glob("*") if path.is_dir())
     return asdict(found) | {
         "id": project.id,
         "name": root.name,
         "path": project.path,
         "found": survey(Path(found.raw)) if found.raw and (found.dropped or found.is_new) else None,
-        "status": asdict(status),
         "status_command": shown(["vcprep", "status", root]),
         "contents": viewing.contents(root),
         "approved": sorted(notes.approved),
-        "cut_off": [] if notes.server == server or status.in_use else notes.unfinished,
+        "cut_off": [] if notes.server == server or locks.is_in_use(root) else notes.unfinished,
         "models": [_described(root, model) for model in list_models(root)],
         "conversions": list_conversions(root),
         "exports": [{"to": path.name, "is_complete": is_complete(path)} for path in folders],

@@ -187,6 +187,10 @@ class Api:
 
         return project_contents(self._project(request), self._id)
 
+    def status(self, request: Request) -> object:
+        """Apart from the project, since it looks at every file, and the page can be used meanwhile."""
+        return asdict(vcprep.status(self._project(request).root, on_event=_quietly))
+
     def offer(self, request: Request) -> object:
         from vcprep.web.contents import offer_if_missing
 
@@ -304,6 +308,7 @@ def application(projects: Projects, jobs: Jobs) -> Starlette:
         ("GET", "/api/found", api.found, None),
         ("POST", "/api/projects", api.create, _NewProject),
         ("GET", one, api.project, None),
+        ("GET", f"{one}/status", api.status, None),
         ("POST", f"{one}/name", api.rename, _Name),
         ("POST", f"{one}/delete", api.delete, None),
         ("GET", f"{one}/report", lambda request: report(projects.get(request.path_params["project"]).root), None),

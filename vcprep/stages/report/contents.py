@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -29,19 +30,20 @@ _COLUMNS = (
 _LISTED_PROBLEMS, _LISTED_PEOPLE, _CLEANED_SAMPLES = 5000, 30, 3
 
 
-def gather_contents(dataset: Dataset, verdict: Verdict | None = None) -> files.JsonObject:
+def gather_contents(dataset: Dataset) -> tuple[files.JsonObject, Verdict]:
     paths, summary = {clip.id: clip.path for clip in dataset.clips()}, summarise(dataset)
-    clips = list(_shown_rows(dataset, len(paths)))
+    clips: list[list[Any]] = []
+    verdict = judge_dataset(dataset, _noting_shown(dataset, len(paths), clips))
     return {
         "columns": _COLUMNS,
         "clips": clips,
         "all_clips": len(paths),
         "is_checked": dataset.origin.finished and _is_checked(dataset),
-        "sources": sorted(_lengths(dataset, {row[_COLUMNS.index("source")] for row in clips}).items()),
+        "sources": sorted(_lengths(dataset, set(map(itemgetter(_COLUMNS.index("source")), clips))).items()),
         "pictures": quality_set(dataset.root).folder.relative_to(dataset.root).as_posix(),
         "flags": FLAGS,
         "settings": asdict(dataset.settings),
-        "verdict": asdict(verdict or judge_dataset(dataset)),
+        "verdict": asdict(verdict),
         "summary": vars(summary)
         | {"problems": [*map(asdict, summary.problems[:_LISTED_PROBLEMS])], "all_problems": len(summary.problems)},
         "people": [
@@ -55,7 +57,7 @@ def gather_contents(dataset: Dataset, verdict: Verdict | None = None) -> files.J
         "cleaned": _cleaned_samples(dataset),
         "config": _with_edits_marked(_stored(dataset.root / "config.json")),
         "runs": list(_runs(dataset)),
-    }
+    }, verdict
 
 
 def _is_checked(dataset: Dataset) -> bool:
@@ -116,8 +118,8 @@ def _with_edits_marked(config: files.JsonObject) -> files.JsonObject:
     return config
 
 
-def _shown_rows(dataset: Dataset, total: int) -> Iterator[list[Any]]:
-    """Yield all clips; or, of very many, an even sample and as many again of the flagged and excluded."""
+def _noting_shown(dataset: Dataset, total: int, shown: list[list[Any]]) -> Iterator[files.JsonObject]:
+    """Yield the manifest's rows, and add them to `shown`: of very many, an even sample and as many doubtful ones."""
     every = 1 if total <= _MOST_CLIPS else -(-2 * total // _MOST_CLIPS)
     doubtful = 0
     for index, row in enumerate(MANIFEST.rows(dataset)):
@@ -125,4 +127,5 @@ def _shown_rows(dataset: Dataset, total: int) -> Iterator[list[Any]]:
         doubtful += is_doubtful
         if index % every == 0 or (is_doubtful and 2 * doubtful <= _MOST_CLIPS):
             row["uncleaned"] = _uncleaned(dataset, row["digest"]) if row["cleaned"] else None
-            yield [round(value, 2) if isinstance(value := row.get(name), float) else value for name in _COLUMNS]
+            shown.append([round(cell, 2) if type(cell) is float else cell for cell in map(row.get, _COLUMNS)])
+        yield row

@@ -19,16 +19,16 @@ from vcprep.runtime.shell import shown
 from vcprep.stages.report.contents import gather_contents
 from vcprep.stages.report.edition import note_edition
 from vcprep.stages.report.parts import TEMPLATES, module_tags, template
-from vcprep.stages.report.verdict import Verdict, judge_dataset
+from vcprep.stages.report.verdict import Verdict
 
 _REEL = "report-reel.wav"
 _REEL_PIECES, _REEL_PIECE_MS = 15, 3700
 
 
 def write_report(context: Context, dataset: Dataset) -> Verdict:
-    output, verdict = dataset.output_folder(context.warn), judge_dataset(dataset)
+    output, (contents, verdict) = dataset.output_folder(context.warn), gather_contents(dataset)
     has_reel = _write_reel(output, dataset, kept_clips(dataset))
-    page, edition = render_report(dataset, gather_contents(dataset, verdict) | {"reel": _REEL if has_reel else None})
+    page, edition = render_report(dataset, contents | {"reel": _REEL if has_reel else None})
     output.write_text(dataset.root / "report.html", page)
     note_edition(dataset, edition)
     return verdict

@@ -29,7 +29,7 @@ class CoveredPitch:
 def covered_pitch(dataset: Dataset, digests: Mapping[str, Sequence[str]]) -> dict[str, CoveredPitch]:
     """Given the digests of each speaker's clips, return the range of each speaker who has a pitch."""
     store, ranges = latest_pitch_set(dataset), {}
-    for speaker, own in digests.items():
+    for speaker, own in digests.items() if store.folder.exists() else ():
         tracks_hz = [np.zeros(0, np.float32)]
         for digest in own[:: 1 + len(own) // max(_FEWEST_CLIPS, _SAMPLED_CLIPS // len(digests))]:
             with suppress(DamagedFileError):  # the page shows a dataset whose pitch is still to be tracked

@@ -2,15 +2,15 @@
 
 import statistics
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from vcprep.dataset.decisions import kept_clips
 from vcprep.dataset.folder import Dataset
 from vcprep.dataset.records import AUTO, MAIN
-from vcprep.runtime import wording
+from vcprep.runtime import files, wording
 from vcprep.runtime.shell import shown
 from vcprep.stages.diarize.groups import name_partitions
-from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.quality.flags import read_survey
 from vcprep.stages.quality.records import Survey
 from vcprep.stages.quality.rules import FLAGS, NEED_MODELS, SOUND_FLAGS
@@ -85,18 +85,19 @@ def _amount(row: SpeakerVerdict) -> str:
     )
 
 
-def judge_dataset(dataset: Dataset) -> Verdict:
+def judge_dataset(dataset: Dataset, rows: Iterable[files.JsonObject]) -> Verdict:
+    """`rows` are the manifest's."""
     seconds: dict[str, float] = defaultdict(float)
     sound_s: dict[str, float] = defaultdict(float)
     flagged_s: dict[str, float] = defaultdict(float)
     digests: dict[str, list[str]] = defaultdict(list)
     counts: Counter[str] = Counter()
     bandwidths, clips = [], 0
-    for row in MANIFEST.rows(dataset):
+    for row in rows:
         if row["kept"] or "left_out_as" not in row:
             seconds[row["speaker"]] += row["duration"] * row["kept"]
         if row["kept"]:
-            sound_s[row["speaker"]] += row["duration"] * set(row["flags"]).isdisjoint(SOUND_FLAGS)
+            sound_s[row["speaker"]] += row["duration"] * (not row["flags"] or set(row["flags"]).isdisjoint(SOUND_FLAGS))
             clips += 1
             digests[row["speaker"]].append(row["digest"])
             bandwidths += [row["bandwidth_hz"]] if "bandwidth_hz" in row else []

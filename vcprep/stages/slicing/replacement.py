@@ -46,7 +46,8 @@ class RecordUpdater:
         aside: Iterable[Path] = (),
     ) -> None:
         """`listed` has the keys in RAW, and `lost` those with no file, which may turn up under other names."""
-        self.dataset, self.absent, self.has_written = dataset, found.absent, False
+        self.dataset, self.absent = dataset, found.absent
+        self.written: set[str] = set()  # the keys of the records that were committed
         self.same_words: dict[str, str] = {}  # old digest -> new, of clips that were only rendered again
         self._found, self._listed, self._aside, self._carrier = found, listed, list(aside), EditCarrier(dataset)
         self._released: list[Clip] = []
@@ -74,7 +75,7 @@ class RecordUpdater:
         self.dataset.sources.update((record.key, record) for record in records)
         self._carrier.store()
         self.dataset.slices.append(records)
-        self.has_written |= bool(records)
+        self.written.update(record.key for record in records)
         if os.path.isdir(self.dataset.root / staging.STAGED):
             staging.install(self.dataset, (clip for record in records for clip in record.clips))
 

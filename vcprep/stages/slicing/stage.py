@@ -11,6 +11,7 @@ from vcprep.runtime import files
 from vcprep.runtime.context import Context
 from vcprep.sources.listing import Listing
 from vcprep.stages.enhance.stage import enhance
+from vcprep.stages.manifest import MANIFEST
 from vcprep.stages.slicing import old_records
 from vcprep.stages.slicing.changes import Changes, SliceOptions, find_changes
 from vcprep.stages.slicing.origin import note_origin
@@ -33,6 +34,7 @@ def slice_dataset(
         turns = _diarize(context, updater, settings, changes, options.example)
         require_space(dataset.root, [listed[key] for key in sorted(changes.stale)], settings, known)
         new, misread = listed.keys() - known.keys(), old_records.with_exclusions(dataset, changes.misread)
+        may_only_add = not changes.records_changed and settings == dataset.settings and MANIFEST.is_current(dataset)
         note_origin(dataset, raw if listed else None, finished=False)
         dataset.store_settings(settings)
 
@@ -51,7 +53,9 @@ def slice_dataset(
         gone = [stand_in(known[key], settings, listed.get(key)) for key in sorted(changes.gone)]
         due = [each for each in gone if each.key in changes.rebuilt or is_due(dataset, each, turns.get(each.key))]
         reslice(context, updater, due, turns)
-        if changes.records_changed or updater.has_written:
+        if may_only_add and updater.written and updater.written <= new:
+            dataset.sort_added(updater.written)
+        elif changes.records_changed or updater.written:
             dataset.rewrite_records()
         old_records.warn_of_moved_times(context, dataset, misread)
     updater.finish(context, was_interrupted=not before[0].finished)

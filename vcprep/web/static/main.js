@@ -14,6 +14,7 @@ import { voiceScreen } from "voice.js";
 import { showTraining, trainScreen } from "train.js";
 import { useScreen } from "use.js";
 
+const STATUS_WAIT_MS = 150;
 const SCREENS = { overview: ["Overview", overviewScreen], voice: ["Voice", voiceScreen], clips: ["Clips", clipsScreen], train: ["Train", trainScreen], use: ["Use", useScreen] };
 
 function draw() {
@@ -47,7 +48,20 @@ async function pulse() {
   const isMidway = state.project && isRunning(job) && job.action === "slice";
   if (now === state.stamp || isMidway || (state.project && isBusyHere())) return;
   const project = await ask(`projects/${id}`);
-  if (id !== state.id || edits !== editsBefore || (state.project && isBusyHere())) return;
+  // The status looks at every file, so a large project is shown without waiting for it.
+  const checking = ask(`projects/${id}/status`);
+  const status = await Promise.race([checking, new Promise((resolve) => setTimeout(resolve, STATUS_WAIT_MS))]);
+  if (id === state.id && edits === editsBefore && !(state.project && isBusyHere())) show(Object.assign(project, { status: status ?? state.project?.status }), now);
+  if (status) return;
+  project.status = await checking;
+  if (state.project !== project) return;
+  if (state.step !== "overview") return fill($("notices"), notices(project));
+  if (isBusyHere()) state.stamp = "";
+  else draw();
+}
+
+/** @type {(project: Project, now: string) => void} */
+function show(project, now) {
   // After the user's own edits the table is brought up to date where it is, so that no row moves under their keys.
   const approved = new Set(project.approved);
   const clips = (project.contents ? clipsOf(project.contents) : []).map((clip) => ({ ...clip, approved: approved.has(clip.digest) }));

@@ -38,6 +38,6 @@ export function notices(project) {
   return present([
     state.notCopied.length > 0 && notice(["Not copied:", ...state.notCopied.slice(0, 10), ...(state.notCopied.length > 10 ? [`And ${state.notCopied.length - 10} more.`] : [])].join("\n"), button("Close", forget)),
     project.cut_off.length > 0 && cutOff(project),
-    project.contents.clips.length > 0 && !isPlanned("slice") && clipsNotice(project),
+    project.contents.clips.length > 0 && project.status && !isPlanned("slice") && clipsNotice(project),
   ]);
 }

@@ -61,7 +61,7 @@ function diskCard({ status, dropped, found }) {
 export function overviewScreen(project) {
   const { status, contents } = project;
   return [
-    split(
+    !status ? card("Where it stands", quiet("Looking at the recordings and clips. The other screens can be used meanwhile."), make("progress")) : split(
       card("Where it stands", status.in_use && !isRunning(state.job) && make("p.doubtful", {}, "Another vcprep, perhaps in a terminal, is working on this project. You can review its clips meanwhile."),
         status.steps.map((step) => stepEntry(project, step)),
         actions(nextStep(project), make("a.button", { href: address(inProject("report")), target: "_blank" }, "Open the report")), commandBox([project.status_command])),

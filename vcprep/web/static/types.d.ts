@@ -24,7 +24,7 @@ interface Project {
   raw?: string; raw_is_gone: boolean; suggested_raw?: string; dropped: boolean; found?: Found;
   cut_off: string[]; // the actions that an earlier start of vcprep left unfinished
   contents: Contents;
-  status: { in_use: boolean; steps: Step[]; disk: { what: string; bytes: number; can_be_made_again: boolean }[] };
+  status?: { in_use: boolean; steps: Step[]; disk: { what: string; bytes: number; can_be_made_again: boolean }[] };
   status_command: string;
   approved: string[];
   models: Model[];

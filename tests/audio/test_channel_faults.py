@@ -7,7 +7,7 @@ from scenes import band, says
 from signals import RATE, contents, kept_between, rows, save
 
 import vcprep
-from vcprep.audio import decode
+from vcprep.audio import channel_faults, decode
 from vcprep.audio.channel_faults import may_change, mix_down
 from vcprep.audio.mixdown import ChannelSurvey, mix
 from vcprep.audio.probe import probe
@@ -81,6 +81,16 @@ def test_ordinary_stereo_is_mixed_in_one_way_and_is_not_read_again():
         (survey := ChannelSurvey(2)).add(audio := np.column_stack(channels).astype(np.float32))
         assert not may_change(survey, HIGH)
         assert np.array_equal(mix_down(audio, HIGH), mix(audio, (0.5, 0.5)))
+
+
+@pytest.mark.parametrize("dies_at", [None, 1, 4, 6, 9, 10])
+def test_a_long_survey_is_judged_in_stretches_and_misses_no_change_between_two(monkeypatch, dies_at):
+    monkeypatch.setattr(channel_faults, "_JUDGED_BLOCKS", 4)
+    monkeypatch.setattr(channel_faults, "_SHARED_BLOCKS", 1)
+    survey = ChannelSurvey(2)
+    for block in range(11):
+        survey.add(np.column_stack([VOICE, VOICE * (dies_at is None or block < dies_at)]))
+    assert may_change(survey, HIGH) == (dies_at is not None)
 
 
 @pytest.mark.parametrize("kind", ["WAV", "FLAC", "MP3"])

@@ -18,6 +18,7 @@ from vcprep.audio.windows import edges, sliding_max, sliding_mean, sliding_min
 _COPY_CORRELATION = 0.9  # the correlation of copies
 _BRIEFEST_FLIP_S, _BRIEFEST_UNSURE_FLIP_S = 0.012, 2.0  # of sound: between copies, and between other channels
 _STEADY_S = 2  # a channel whose level holds for this long carries no voice
+_JUDGED_BLOCKS, _SHARED_BLOCKS = 800, 100  # about an hour at a time, to bound memory, and what two such hours share
 _MARGIN = 3  # frames on either side of a change, in which the channel that changes is left out
 
 
@@ -44,13 +45,13 @@ def measure(block: np.ndarray, first: int, sample_rate: int, reference: int) -> 
 
 def may_change(survey: ChannelSurvey, sample_rate: int) -> bool:
     """Return whether the survey's subsampled figures hint at a fault, so that `measure` is worth running."""
-    if not survey.frames:
-        return False
-    channels, weights = (
-        _Channels.of(ChannelStatistics.joined(survey.frames), survey.STEP / sample_rate),
-        survey.weights(),
-    )
-    return bool(_inverted(channels, weights, rough=True).any() or _dead(channels, weights).any())
+    weights, blocks = survey.weights(), len(survey.frames)
+    for first in range(0, max(blocks - _SHARED_BLOCKS, blocks > 0), _JUDGED_BLOCKS - _SHARED_BLOCKS):
+        joined = ChannelStatistics.joined(survey.frames[first : first + _JUDGED_BLOCKS])
+        channels = _Channels.of(joined, survey.STEP / sample_rate)
+        if _inverted(channels, weights, rough=True).any() or _dead(channels, weights).any():
+            return True
+    return False
 
 
 def find_changes(measured: Sequence[ChannelStatistics], weights: Weights, sample_rate: int) -> WeightCurve | None:

@@ -1,11 +1,16 @@
 """Reduce a recording to three figures per 10 ms, which is all that choosing its cuts needs."""
 
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
 import numpy as np
 
 FULL, HIGH, TONAL = range(3)  # the rows of a level track
 SILENCE_DB = -140.0
 _ANALYSIS_HZ = 16000
-_FLUSH_FRAMES = 2000
+_FLUSH_FRAMES, _HASHED_FRAMES = 2000, 2**18
 _TONE_EVERY_FRAMES = 50
 _TONE_WINDOW = np.hanning(1024).astype(np.float32)
 _TONE_GROUP_BINS = 16
@@ -13,6 +18,39 @@ _TONE_GROUP_BINS = 16
 
 def frame_samples(sample_rate: int) -> int:
     return round(sample_rate / 100)
+
+
+@dataclass(frozen=True)
+class LevelTrack:
+    """A recording's track from `LevelMeter`. A long one's lies in a scratch file, row after row."""
+
+    frames: int
+    stored: np.ndarray | Path
+
+    @staticmethod
+    def joined(parts: Iterable[np.ndarray], frames: int, path: Path | None) -> "LevelTrack":
+        if path is None:
+            return LevelTrack(frames, np.concatenate(list(parts), axis=1))
+        with open(path, "wb") as file:
+            first = 0
+            for part in parts:
+                for row, levels in enumerate(part):
+                    file.seek(2 * (row * frames + first))
+                    file.write(levels.tobytes())
+                first += part.shape[1]
+        return LevelTrack(frames, path)
+
+    def row(self, row: int, first: int = 0, stop: int | None = None) -> np.ndarray:
+        stop = self.frames if stop is None else min(stop, self.frames)
+        if isinstance(self.stored, Path):
+            return np.fromfile(self.stored, np.int16, stop - first, offset=2 * (row * self.frames + first))
+        return self.stored[row, first:stop]
+
+    def fingerprint(self) -> str:
+        known = hashlib.blake2b(digest_size=10)
+        for row, first in ((row, first) for row in range(3) for first in range(0, self.frames, _HASHED_FRAMES)):
+            known.update(self.row(row, first, first + _HASHED_FRAMES).tobytes())
+        return known.hexdigest()
 
 
 class LevelMeter:

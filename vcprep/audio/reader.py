@@ -13,7 +13,7 @@ import numpy as np
 from vcprep.audio import channel_faults, decode
 from vcprep.audio.blocks import Block, BlockFormat
 from vcprep.audio.info import AudioInfo, Faults
-from vcprep.audio.levels import LevelMeter, frame_samples
+from vcprep.audio.levels import LevelMeter, LevelTrack, frame_samples
 from vcprep.audio.mixdown import ChannelStatistics, ChannelSurvey, WeightCurve, Weights, even_weights, mix, mix_by_curve
 from vcprep.errors import UnusableAudioError
 from vcprep.runtime.parallel.executor import Task, watcher
@@ -80,7 +80,7 @@ class Scan:
     mono: Mono
     first: int  # the frame of the file at which the scanned stretch begins
     frames: int
-    track: np.ndarray  # (3, frames / hop), from `LevelMeter`
+    track: LevelTrack
     shortfall: str | None
     notes: list[str]  # on how it was read
 
@@ -91,7 +91,7 @@ class TooLongForMemoryError(Exception):
 
 class _PartScan(NamedTuple):
     frames: int
-    track: Path | np.ndarray  # in a file where there are many parts: the parent would hold ten hours' twice over
+    track: Path | np.ndarray  # in a file, where there is a scratch folder
     surveys: dict[BlockFormat, ChannelSurvey]
     kept: Path | np.ndarray | None
     faults: Faults
@@ -127,21 +127,27 @@ def scan(info: AudioInfo, scratch: Path | None, start_s: float = 0, end_s: float
     cut_by_caller = stop is not None and first + frames >= stop
     shortfall = faults.damage if cut_by_caller else info.shortfall(first + frames, faults)
     hop = frame_samples(info.sample_rate)
-    track, decoded, position = np.empty((3, frames // hop), np.int16), [], 0
-    for part in done:
-        if part.kept is not None:
-            decoded.append(Decoded(first + position, part.frames, part.kept))
-        # Parts need not end on a frame. Placing each by its true position keeps the error under one frame.
-        low, position = position // hop, position + part.frames
-        levels = np.fromfile(part.track, np.int16).reshape(3, -1) if isinstance(part.track, Path) else part.track
-        count = levels.shape[1]
-        track[:, low : low + count] = levels
-        track[:, low + count : position // hop] = track[:, low + count - 1, None] if low + count else 0
+    track = LevelTrack.joined(_aligned_levels(done, hop), frames // hop, scratch and scratch / "whole.levels")
+    starts = accumulate((part.frames for part in done), initial=first)
+    decoded = [
+        Decoded(at, part.frames, part.kept) for at, part in zip(starts, done, strict=False) if part.kept is not None
+    ]
     notes = [*filter(None, [info.track_note]), *faults.notes()]
     if mono.changes:
         at_s = min(changes.frames[1] for changes in mono.changes.values()) / info.sample_rate
         notes.append(f"a channel flips or drops out, first at {at_s:.1f} s, so it is mixed stretch by stretch")
     return Scan(replace(mono, decoded=tuple(decoded)), first, frames, track, shortfall, notes)
+
+
+def _aligned_levels(done: Sequence[_PartScan], hop: int) -> Iterator[np.ndarray]:
+    """Parts need not end on a frame. Repeating a level where one falls short keeps the error under one frame."""
+    position, last = 0, np.zeros((3, 1), np.int16)
+    for part in done:
+        low, position = position // hop, position + part.frames
+        levels = np.fromfile(part.track, np.int16).reshape(3, -1) if isinstance(part.track, Path) else part.track
+        last = levels[:, -1:] if levels.size else last
+        yield levels
+        yield last.repeat(position // hop - low - levels.shape[1], axis=1)
 
 
 def _choose_mixing(

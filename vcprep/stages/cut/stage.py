@@ -24,11 +24,11 @@ def cut(
 ) -> Steps:
     """Yield the tasks that find the pauses, and return the `Span` of each clip. None crosses a turn or a pin."""
     rate = scanned.mono.info.sample_rate
-    hop, frames = frame_samples(rate), scanned.track.shape[1]
+    hop, frames = frame_samples(rate), scanned.track.frames
     if _is_one_word(scanned, turns):
         is_kept = (
             scanned.frames >= min(settings.shortest_s, USUAL_SHORTEST_S) * rate
-            and scanned.track[FULL].max(initial=_AUDIBLE) > _AUDIBLE
+            and scanned.track.row(FULL).max(initial=_AUDIBLE) > _AUDIBLE
         )
         turn = None if turns is None else turns[0] if turns else Turn(0, 0)
         return [Span(scanned.first, scanned.first + scanned.frames, turn)] if is_kept else []
@@ -57,7 +57,7 @@ def cut(
 
 def _is_one_word(scanned: Scan, turns: Sequence[Turn] | None) -> bool:
     """Whether a recording is too short to find pauses in, or is a known speaker's grunt that the models miss."""
-    frames = scanned.track.shape[1]
+    frames = scanned.track.frames
     return frames < MIN_CLIP_FRAMES or bool(
         frames < _GRUNT_FRAMES and turns and turns[0].is_wanted and not turns[0].end
     )

@@ -33,13 +33,13 @@ def plan_turns(
     scanned: Scan, activity: Activity, turns: Sequence[Turn], cap: int, shortest: int, stops: Sequence[Stop] = ()
 ) -> Iterator[_Region]:
     """Yield each clip with its turn. A recording that is all one turn is cut as plain slicing cuts it."""
-    rate, frames = scanned.mono.info.sample_rate, scanned.track.shape[1]
+    rate, frames = scanned.mono.info.sample_rate, scanned.track.frames
 
     def frame_at(seconds: float) -> int:
         return min(frames, max(0, round((seconds * rate - scanned.first) / frame_samples(rate))))
 
     spoken = [_Region(frame_at(turn.start), frame_at(turn.end), turn) for turn in turns]
-    regions = _divide(spoken, activity, scanned.track[FULL])
+    regions = _divide(spoken, activity, scanned.track.row(FULL))
     for first, stop, turn in regions:
         own = _within(activity, first, stop)
         if stop - first >= MIN_CLIP_FRAMES and len(own.dips):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vcprep.audio.levels import FULL, HIGH, TONAL
+from vcprep.audio.levels import FULL, HIGH, TONAL, LevelTrack
 from vcprep.audio.reader import Scan, Steps
 from vcprep.audio.windows import edges, sliding_max, sliding_mean, sliding_min
 
@@ -31,12 +31,15 @@ class Activity(NamedTuple):
 
 def level_vad(scanned: Scan) -> Steps:
     """Yield the tasks that judge a scanned recording by its levels, and return its `Activity`."""
-    track, tasks = scanned.track, []
-    for first in range(0, track.shape[1], _JUDGED_FRAMES):
-        low, stop = max(0, first - _CONTEXT_FRAMES), min(first + _JUDGED_FRAMES, track.shape[1])
-        tasks.append(partial(find_activity, track[:, low : stop + _CONTEXT_FRAMES], first - low, stop - low, low))
-    judged = (yield tasks) or [find_activity(track)]
+    firsts = range(0, max(1, scanned.track.frames), _JUDGED_FRAMES)
+    judged = yield [partial(_judge, scanned.track, first) for first in firsts]
     return Activity(*(np.concatenate(column) for column in zip(*judged, strict=True)))
+
+
+def _judge(track: LevelTrack, first: int) -> Activity:
+    low, stop = max(0, first - _CONTEXT_FRAMES), min(first + _JUDGED_FRAMES, track.frames)
+    levels = np.stack([track.row(row, low, stop + _CONTEXT_FRAMES) for row in (FULL, HIGH, TONAL)])
+    return find_activity(levels, first - low, stop - low, low)
 
 
 def find_activity(track: np.ndarray, first: int = 0, stop: int | None = None, offset: int = 0) -> Activity:

@@ -1,6 +1,5 @@
 """Cut and render recordings, each as rounds of tasks, so that a long one spreads over every worker."""
 
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
@@ -112,7 +111,7 @@ def _slice_steps(
     record = SourceRecord(source.key, source.name, stamp(source, settings), "ok", clips=clips, version=VERSION)
     record.columns, record.content, record.turns = source.columns, content_of(source.path), turns
     if not record.stretch and not source.vocals:
-        record.sound = hashlib.blake2b(scanned.track.data, digest_size=10).hexdigest()
+        record.sound = scanned.track.fingerprint()
     record.duration = round(scanned.frames / scanned.mono.info.sample_rate, 6)
     record.joins = joins.get(source.key)
     record.pins = met(record, own_pins) if own_pins else None
@@ -145,6 +144,6 @@ def _why_no_clips(scanned: Scan, source: Source, settings: SliceSettings) -> str
         return f"empty: it ends before {source.start_s:g} s" if source.start_s else "empty: it holds no samples"
     if seconds < (least_s := min(settings.shortest_s, USUAL_SHORTEST_S)) + 0.01:
         return f"too short: {seconds:.2f} s, and a clip needs {least_s:g} s unless --min-seconds is lower"
-    if scanned.track[FULL].max() < -8500:
+    if scanned.track.row(FULL).max() < -8500:
         return "silent: it holds only silence"
     return "silent: it holds only steady noise or clicks, and no voice"

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from vcprep.audio import wav
-from vcprep.audio.levels import LevelMeter
+from vcprep.audio.levels import LevelMeter, LevelTrack
 from vcprep.audio.loudness import block_powers, gain_to_reach
 from vcprep.audio.probe import probe
 from vcprep.audio.reader import Decoded, Mono, Scan, run_here
@@ -234,7 +234,8 @@ class _Reslicer:
         if may_stay and (not turns or "+voice" in self.recipe or "+clean" in self.recipe):
             return [whole]
         (meter := LevelMeter(mono.info.sample_rate)).add(mono.read(whole.start, whole.end))
-        scanned = Scan(mono, whole.start, whole.end - whole.start, meter.finish(), None, [])
+        levels = meter.finish()
+        scanned = Scan(mono, whole.start, whole.end - whole.start, LevelTrack(levels.shape[1], levels), None, [])
         spans: list[Span] = run_here(cut(scanned, self.settings, turns))
         if may_stay and len(spans) <= 1:
             return [whole]

@@ -1,28 +1,42 @@
 """Workers on other machines, through a Dask scheduler. The files travel over shared storage."""
 
+import ctypes
 import logging
 import os
+import platform
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from vcprep.errors import VcprepError
 from vcprep.runtime.parallel.executor import Task, WorkerDiedError
+from vcprep.runtime.parallel.local import SINGLE_THREADED
 from vcprep.version import __version__
 
 _CONNECT_S = 5
 _FIRST_WORKER_S = 20
+_MALLOC_OPTIONS = {-1: "MALLOC_TRIM_THRESHOLD_", -3: "MALLOC_MMAP_THRESHOLD_"}
 
 
 def _inspect(paths: Sequence[str]) -> tuple[str, list[str]]:
     return __version__, [path for path in paths if not os.path.exists(path)]
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Set glibc as in a local worker. Dask has it return every freed array, which makes tasks a third slower."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, variable in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, int(SINGLE_THREADED[variable]))
+
+
 def _run(task: Task) -> Any:
     from threadpoolctl import threadpool_limits
 
+    _keep_freed_memory()
     with threadpool_limits(1):  # as in a local worker, which also makes the sums round alike
         return task()
 
